@@ -1,0 +1,95 @@
+"""Users' input as arrays that the kernels accept."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ._threads import CHUNK, map_chunks
+
+FloatArray = NDArray[np.float64]
+
+
+def as_real(values: ArrayLike, name: str) -> NDArray[Any]:
+    """View `values` as an array of real numbers, in their own dtype and with their mask, if any."""
+    try:
+        array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        if array.dtype.kind == "O":
+            if hasattr(values, "isna"):  # pandas' NA has no float value
+                array = np.where(values.isna(), np.nan, array)
+            return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}; convert it first")
+    return array
+
+
+def as_float(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return `values` as an aligned C-contiguous array, copied only if need be.
+
+    Masked and missing entries become NaN. The result may be the caller's own memory: never write
+    to it.
+    """
+    array = as_real(values, name)
+    if isinstance(array, np.ma.MaskedArray):
+        array = array.astype(dtype).filled(np.nan)
+    array = np.asarray(array, dtype=dtype, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def as_scalar(value: Any, name: str) -> float:
+    """Return `value` as one float that is not NaN."""
+    array = as_float(value, name)
+    if array.ndim or np.isnan(array):
+        raise ValueError(f"{name} must be one number; got {value!r}")
+    return float(array)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a read-only view, so that one compiled kernel serves writable arrays as well."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def as_rows(array: NDArray[Any], axis: int) -> NDArray[Any]:
+    """Return a read-only C-contiguous matrix whose rows run along `axis`."""
+    if array.ndim == 0 or axis not in (-1, array.ndim - 1):
+        array = np.moveaxis(array, axis, -1)
+    shape = array.shape
+    rows = array.size // shape[-1] if shape[-1] else int(np.prod(shape[:-1]))
+    return read_only(np.ascontiguousarray(array).reshape(rows, shape[-1]))
+
+
+def elementwise(kernel: Callable[..., None], *options: Any, **operands: Any) -> Any:
+    """Broadcast `operands` and run ``kernel(out, *options, *operands)`` over them on the pool.
+
+    The kernel gets flat arrays. After the first, an operand that holds one value arrives as a
+    float, so that work which depends on it alone is done once; `_kernels.jit.at` reads both kinds.
+    """
+    arrays: list[Any] = [
+        value if type(value) is float else as_float(value, name) for name, value in operands.items()
+    ]
+    arrays[0] = np.asarray(arrays[0])
+    shapes = {array.shape for array in arrays if type(array) is not float and array.ndim}
+    shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+    for i, array in enumerate(arrays):
+        if type(array) is float:
+            continue
+        if i and array.size == 1:
+            arrays[i] = array.item()
+        else:
+            arrays[i] = (array if array.shape == shape else np.broadcast_to(array, shape)).ravel()
+            arrays[i].setflags(write=False)
+    out = np.empty(arrays[0].size)
+    if out.size <= CHUNK:
+        kernel(out, *options, *arrays)
+    else:
+
+        def run(part: slice) -> None:
+            kernel(out[part], *options, *(a if type(a) is float else a[part] for a in arrays))
+
+        map_chunks(run, out.size)
+    return out.reshape(shape)[()]

@@ -1,0 +1,111 @@
+"""The deformed logarithm and exponential. The limit q -> 1 is taken here and nowhere else."""
+
+import math
+from typing import Any
+
+from .elementary import exp, expm1, fma, log, log_near, select
+from .jit import at, inline, kernel
+
+_NEGLIGIBLE = 2.0**-60
+
+
+@inline
+def _with_limit(k: float, u: float, value: float) -> float:
+    """Return value / k, where value is k u to first order; that is u as k -> 0."""
+    return select((k == 0.0) | (abs(k * u) < _NEGLIGIBLE), u, value * (1.0 / k))
+
+
+@inline
+def log1p_over(k: float, u: float) -> float:
+    """Return log(1 + k u) / k, with 1 + k u cut off at 0."""
+    base = fma(k, u, 1.0)
+    return _with_limit(k, u, log_near(select(base < 0.0, 0.0, base), k * u))
+
+
+@inline
+def expm1_over(k: float, u: float) -> float:
+    """Return (exp(k u) - 1) / k, the inverse of `log1p_over`."""
+    return _with_limit(k, u, expm1(k * u))
+
+
+@inline
+def qlog(x: float, q: float) -> float:
+    """Return ln_q x."""
+    return expm1_over(1.0 - q, log(x))
+
+
+@inline
+def _one_plus(x: float, q: float) -> float:
+    """Return 1 + (1 - q) x, exact at the cut-off even where 1 - q is rounded."""
+    k = 1.0 - q
+    base = fma(k, x, 1.0)
+    lost = select(abs(q) < 1.0, (1.0 - k) - q, 1.0 - (k + q))
+    return select(abs(base) < 0.5, fma(lost, x, base), base)
+
+
+@inline
+def log_qexp(x: float, q: float) -> float:
+    """Return log exp_q x."""
+    k, base = 1.0 - q, _one_plus(x, q)
+    overflow = base == math.inf
+    base = select(overflow, abs(x), select(base < 0.0, 0.0, base))
+    return _with_limit(k, x, log_near(base, k * x) + select(overflow, log(abs(k)), 0.0))
+
+
+@inline
+def qexp(x: float, q: float) -> float:
+    """Return exp_q x: 0 beyond the cut-off for q < 1, and inf beyond the pole for q > 1."""
+    return exp(log_qexp(x, q))
+
+
+@inline
+def _qprod(x: float, y: float, sign: float, q: float) -> float:
+    """Return exp_q(ln_q x + sign ln_q y), or [x^k + sign (y^k - 1)]^(1/k) with k = 1 - q."""
+    k, log_x, log_y = 1.0 - q, log(x), log(y)
+    a, b = k * log_x, k * log_y
+    # The base is e^kept + (e^plus - e^minus). The closer pair is subtracted through expm1, and
+    # the largest power is factored out, so that nothing cancels needlessly or overflows.
+    minus, other = select(sign > 0.0, 0.0, b), select(sign > 0.0, b, 0.0)
+    swap = abs(a - minus) < abs(other - minus)
+    kept, plus = select(swap, other, a), select(swap, a, other)
+    gap, upper = select(plus == minus, 0.0, plus - minus), select(plus > minus, plus, minus)
+    lead = select((gap == 0.0) | (kept > upper), kept, upper)
+    rest = -math.copysign(1.0, gap) * expm1(-abs(gap))
+    rest *= exp(select(upper >= lead, 0.0, upper - lead))
+    kept = select(kept == lead, 0.0, kept - lead)
+    base = exp(kept) + rest
+    log_base = lead + log_near(select(base < 0.0, 0.0, base), expm1(kept) + rest)
+    log_base = select(base <= 0.0, -math.inf, log_base)
+    log_base = select(math.isnan(a) | math.isnan(b), math.nan, log_base)
+    return select(k == 0.0, select(sign > 0.0, x * y, x / y), exp(log_base / k))
+
+
+@kernel
+def fill_qlog(out: Any, x: Any, q: Any) -> None:
+    for i in range(out.size):
+        out[i] = qlog(x[i], at(q, i))
+
+
+@kernel
+def fill_qexp(out: Any, x: Any, q: Any) -> None:
+    for i in range(out.size):
+        out[i] = qexp(x[i], at(q, i))
+
+
+@kernel
+def fill_qsum(out: Any, x: Any, y: Any, q: Any) -> None:
+    for i in range(out.size):
+        total = fma(at(y, i), _one_plus(x[i], at(q, i)), x[i])
+        out[i] = select(at(q, i) == 1.0, x[i] + at(y, i), total)
+
+
+@kernel
+def fill_qdiff(out: Any, x: Any, y: Any, q: Any) -> None:
+    for i in range(out.size):
+        out[i] = (x[i] - at(y, i)) / select(at(q, i) == 1.0, 1.0, _one_plus(at(y, i), at(q, i)))
+
+
+@kernel
+def fill_qprod(out: Any, sign: float, x: Any, y: Any, q: Any) -> None:
+    for i in range(out.size):
+        out[i] = _qprod(x[i], at(y, i), sign, at(q, i))

@@ -1,0 +1,96 @@
+"""The ways in which a function is compiled, and the disk cache."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba import types
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.extending import overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+_SOURCES = _digest(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    + numba.__version__.encode()
+)
+
+
+class _CacheFiles(IndexDataCacheFile):
+    """One file for each signature, named after every kernel source.
+
+    Numba's own index watches only the cached function's file, so it misses a changed callee, and
+    two processes that update it at once can pair a signature with another's code.
+    """
+
+    def __init__(self, folder: str, function: str) -> None:
+        self._folder, self._function = Path(folder), function
+
+    def _path(self, key: Any) -> Path:
+        return self._folder / f"{self._function}.{_SOURCES}.{_digest(repr(key).encode())}.nbc"
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            return pickle.loads(self._path(key).read_bytes())
+
+    def save(self, key: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs only the next start-up
+            for path in self._folder.glob(f"{self._function}.*.nbc"):
+                if _SOURCES not in path.name:
+                    path.unlink()
+            with self._open_for_write(str(self._path(key))) as file:
+                file.write(self._dump(data))
+
+
+def _compile(function: Callable[..., Any], reorder: bool = False, **options: bool) -> Any:
+    # Numba hands a caller's flags down to its callees unless they state their own.
+    flags = {"reassoc", "contract", "nsz"} if reorder else False
+    settings = {"error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": False} | options
+    return numba.njit(function, fastmath=flags, nogil=True, **settings)
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point that Python calls: it releases the GIL and is cached on disk."""
+    compiled = _compile(function)
+    with suppress(RuntimeError):  # no folder is writable: compile in each process
+        cache = FunctionCache(function)
+        name = f"{function.__module__.removeprefix('qfit._kernels.')}.{function.__name__}"
+        cache._cache_file = _CacheFiles(cache.cache_path, name)
+        compiled._cache = cache
+    return compiled
+
+
+def inline(function: Function) -> Function:
+    """Compile a small formula that is always inlined, so that loops over it vectorise."""
+    return _compile(function, forceinline=True)
+
+
+def routine(function: Function) -> Function:
+    """Compile a step that only compiled code may call; without a wrapper it compiles sooner."""
+    return _compile(function, no_cpython_wrapper=True)
+
+
+def reduction(function: Function) -> Function:
+    """Compile a `routine` whose sums may be reordered, as vector instructions need."""
+    return _compile(function, reorder=True, no_cpython_wrapper=True)
+
+
+def at(operand: Any, index: int) -> Any:
+    """Return ``operand[index]``, or the operand itself if it is a scalar."""
+    return operand[index] if hasattr(operand, "__len__") else operand
+
+
+@overload(at, strict=False, jit_options={"forceinline": True})
+def _at(operand: Any, index: Any) -> Any:
+    if isinstance(operand, types.Array):
+        return lambda operand, index: operand[index]
+    return lambda operand, index: operand

@@ -1,0 +1,122 @@
+"""The thread pool on which serial, GIL-free kernels run.
+
+Numba's own threading layers either die in a forked child or abort when two Python threads enter
+them. Work is cut at fixed boundaries, so no result depends on the number of workers.
+"""
+
+import operator
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+CHUNK = 1 << 16
+"""Values in one task, for kernels that take a few nanoseconds a value."""
+
+_workers: ContextVar[int | None] = ContextVar("qfit_workers", default=None)
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # Threads start on demand. Work nested in a task stays on that task's thread.
+    return ThreadPoolExecutor(max(32, _usable_cores()), "qfit", _workers.set, (1,))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def get_workers() -> int:
+    """Return the number of threads that qfit uses in this context.
+
+    Returns
+    -------
+    int
+        The value of the enclosing `set_workers`, or else the number of usable cores.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.get_workers() >= 1
+    True
+    """
+    return _workers.get() or _usable_cores()
+
+
+@contextmanager
+def set_workers(workers: int) -> Iterator[None]:
+    """Set the number of threads within a ``with`` block. Results do not depend on it.
+
+    Parameters
+    ----------
+    workers : int
+        The number of threads. Negative values count back from the usable cores, so -1 is all
+        of them, as in `scipy.fft.set_workers`.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> with qfit.set_workers(1):
+    ...     qfit.get_workers()
+    1
+    """
+    count, cores = operator.index(workers), _usable_cores()
+    if count == 0 or count < -cores:
+        raise ValueError(f"workers must be positive, or from -1 to -{cores}; got {workers}")
+    token = _workers.set(count if count > 0 else cores + 1 + count)
+    try:
+        yield
+    finally:
+        _workers.reset(token)
+
+
+def map_tasks(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """Return ``[function(task) for task in tasks]``, sharing the tasks among the workers.
+
+    An exception or Ctrl-C stops the work after the tasks that are already running.
+    """
+    helpers = min(get_workers(), len(tasks)) - 1 if len(tasks) > 1 else 0
+    if not helpers:
+        return [function(task) for task in tasks]
+    results: list[Any] = [None] * len(tasks)
+    pending = deque(range(len(tasks)))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    index = pending.popleft()
+                except IndexError:
+                    return
+                results[index] = function(tasks[index])
+        finally:
+            pending.clear()
+
+    futures = []
+    with suppress(RuntimeError):  # the pool takes no work once the interpreter is shutting down
+        for _ in range(helpers):
+            futures.append(_pool().submit(drain))
+    with set_workers(1):
+        drain()
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return results
+
+
+def map_chunks(function: Callable[[slice], Result], size: int, chunk: int = CHUNK) -> list[Result]:
+    """Call `function` on consecutive slices of ``range(size)``; return the results in order."""
+    return map_tasks(function, [slice(i, min(i + chunk, size)) for i in range(0, size, chunk)])

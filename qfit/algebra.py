@@ -1,0 +1,146 @@
+"""The q-algebra. Each function is the ordinary one at q = 1, and is accurate next to it."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ._arrays import elementwise
+from ._kernels import deformed
+
+
+def qlog(x: ArrayLike, q: ArrayLike) -> Any:
+    """Return the q-logarithm, (x^(1-q) - 1) / (1-q).
+
+    Parameters
+    ----------
+    x : array_like
+        A negative value gives NaN.
+    q : array_like
+        The index. All arguments broadcast.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.qlog(4.0, [0.5, 1, 2]).round(4)
+    array([2.    , 1.3863, 0.75  ])
+    """
+    return elementwise(deformed.fill_qlog, x=x, q=q)
+
+
+def qexp(x: ArrayLike, q: ArrayLike) -> Any:
+    """Return the q-exponential, [1 + (1-q) x]_+ ^ (1/(1-q)), the inverse of `qlog`.
+
+    Parameters
+    ----------
+    x : array_like
+        Where 1 + (1-q) x <= 0 the result is 0 for q < 1, and inf for q > 1.
+    q : array_like
+        The index. All arguments broadcast.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.qexp([-3.0, 0.0, 2.0], 0.5)
+    array([0., 1., 4.])
+    """
+    return elementwise(deformed.fill_qexp, x=x, q=q)
+
+
+def qsum(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
+    """Return the q-sum, x + y + (1-q) x y, so that ln_q(a b) = qsum(ln_q a, ln_q b).
+
+    Parameters
+    ----------
+    x, y : array_like
+        The terms.
+    q : array_like
+        The index. All arguments broadcast.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.qsum(2.0, 3.0, [0.5, 1])
+    array([8., 5.])
+    """
+    return elementwise(deformed.fill_qsum, x=x, y=y, q=q)
+
+
+def qdiff(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
+    """Return the q-difference, (x - y) / (1 + (1-q) y), the inverse of `qsum`.
+
+    Parameters
+    ----------
+    x, y : array_like
+        The terms.
+    q : array_like
+        The index. All arguments broadcast.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.qdiff(8.0, 3.0, [0.5, 1])
+    array([2., 5.])
+    """
+    return elementwise(deformed.fill_qdiff, x=x, y=y, q=q)
+
+
+def qprod(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
+    """Return the q-product, exp_q(ln_q x + ln_q y).
+
+    Parameters
+    ----------
+    x, y : array_like
+        The factors. A negative value gives NaN unless q = 1.
+    q : array_like
+        The index. All arguments broadcast.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.qprod(4.0, 9.0, [0.5, 1]).round(10)
+    array([16., 36.])
+    """
+    return elementwise(deformed.fill_qprod, 1.0, x=x, y=y, q=q)
+
+
+def qdiv(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
+    """Return the q-quotient, exp_q(ln_q x - ln_q y), the inverse of `qprod`.
+
+    Parameters
+    ----------
+    x, y : array_like
+        Dividend and divisor. A negative value gives NaN unless q = 1.
+    q : array_like
+        The index. All arguments broadcast.
+
+    Returns
+    -------
+    float or ndarray
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.qdiv(16.0, 9.0, 0.5).round(10)
+    np.float64(4.0)
+    """
+    return elementwise(deformed.fill_qprod, -1.0, x=x, y=y, q=q)
