@@ -1,0 +1,30 @@
+"""What every plot needs: axes, literal labels and a bounded number of points."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def pyplot() -> Any:
+    """Import matplotlib's pyplot, or say how to get it."""
+    try:
+        import matplotlib.pyplot
+    except ImportError:
+        raise ImportError("plots need matplotlib: run `pip install matplotlib`") from None
+    return matplotlib.pyplot
+
+
+def get_axes(ax: Any = None) -> Any:
+    """Return `ax`, or the axes of a new figure."""
+    return pyplot().subplots(layout="constrained")[1] if ax is None else ax
+
+
+def literal(text: object) -> str:
+    """Keep matplotlib from reading a user's label as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def thin(size: int, most: int = 2000) -> NDArray[np.intp]:
+    """Return at most `most` evenly spaced indices, the first and the last among them."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(np.intp)
