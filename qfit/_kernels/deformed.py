@@ -10,7 +10,7 @@ _NEGLIGIBLE = 2.0**-60
 
 
 @inline
-def _with_limit(k: float, u: float, value: float) -> float:
+def with_limit(k: float, u: float, value: float) -> float:
     """Return value / k, where value is k u to first order; that is u as k -> 0."""
     return select((k == 0.0) | (abs(k * u) < _NEGLIGIBLE), u, value * (1.0 / k))
 
@@ -19,13 +19,13 @@ def _with_limit(k: float, u: float, value: float) -> float:
 def log1p_over(k: float, u: float) -> float:
     """Return log(1 + k u) / k, with 1 + k u cut off at 0."""
     base = fma(k, u, 1.0)
-    return _with_limit(k, u, log_near(select(base < 0.0, 0.0, base), k * u))
+    return with_limit(k, u, log_near(select(base < 0.0, 0.0, base), k * u))
 
 
 @inline
 def expm1_over(k: float, u: float) -> float:
     """Return (exp(k u) - 1) / k, the inverse of `log1p_over`."""
-    return _with_limit(k, u, expm1(k * u))
+    return with_limit(k, u, expm1(k * u))
 
 
 @inline
@@ -49,7 +49,7 @@ def log_qexp(x: float, q: float) -> float:
     k, base = 1.0 - q, _one_plus(x, q)
     overflow = base == math.inf
     base = select(overflow, abs(x), select(base < 0.0, 0.0, base))
-    return _with_limit(k, x, log_near(base, k * x) + select(overflow, log(abs(k)), 0.0))
+    return with_limit(k, x, log_near(base, k * x) + select(overflow, log(abs(k)), 0.0))
 
 
 @inline

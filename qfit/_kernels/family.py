@@ -9,8 +9,8 @@ k = 0 is q = 1, and k = -1 is the uniform limit.
 
 import math
 
-from .deformed import log1p_over
-from .elementary import fma, log, polynomial, select
+from .deformed import log1p_over, with_limit
+from .elementary import expm1, fma, log, polynomial, select
 from .jit import inline
 
 # log Gamma(a + 1/2) - log Gamma(a) - log(a) / 2 is odd in k = 1 / (2a). These are the coefficients
@@ -33,7 +33,6 @@ _CURVATURE = tuple(n * c for n, c in zip(_POWERS, _SLOPE, strict=True))
 _CURVATURE = tuple(a - b for a, b in zip(_CURVATURE[:-1], _SLOPE, strict=False))
 _SHIFT = 8
 _LOG_NORMAL_PEAK = -0.5 * math.log(2.0 * math.pi)
-_HUGE = 1e150
 
 
 @inline
@@ -88,10 +87,22 @@ def power(p: int, z: float) -> float:
 @inline
 def spread(p: int, k: float, z: float) -> float:
     """Return log(1 + k z^p) / k: inf outside a compact support, finite where z^p overflows."""
-    u = power(p, z)
-    if k > 0.0 and abs(z) > _HUGE:
-        return (log(k) + p * log(abs(z))) / k
-    return log1p_over(k, u)
+    # A huge z is brought into range by a power of 2; the 1 is negligible before and after.
+    size = select(k > 1e-25, abs(z), 0.0)
+    shrink = select(size > 2.0**750, 2.0**-600, select(size > 2.0**450, 2.0**-300, 1.0))
+    restore = select(size > 2.0**750, 2.0, 1.0) * (300.0 * math.log(2.0) * p / k)
+    return log1p_over(k, power(p, z * shrink)) + select(size > 2.0**450, restore, 0.0)
+
+
+@inline
+def from_spread(p: int, k: float, total: float, factor: float) -> float:
+    """Return `factor` times the z >= 0 whose `spread` is `total`, without early overflow."""
+    exponent = k * total
+    huge = exponent > 600.0
+    grown = expm1(select(huge, exponent * (1.0 / p) - 200.0, exponent))
+    u = select(huge, 1.0 / k, with_limit(k, total, grown))
+    z = factor * select(p == 2, math.sqrt(u), u)
+    return select(huge, z * grown * math.exp(200.0), z)
 
 
 @inline
