@@ -1,0 +1,179 @@
+"""Functions of weights on the simplex, row by row: entropy, divergence and entmax's Jacobian."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from .deformed import expm1_over
+from .elementary import exp, log, log_near, polynomial, select
+from .jit import at, inline, kernel, reduction
+from .threshold import find_at_least, largest
+
+_SMALLEST, _SMALLEST_NORMAL, _LARGEST = 5e-324, sys.float_info.min, sys.float_info.max
+_SLOPE_SERIES = tuple((n + 1) / math.factorial(n + 2) for n in reversed(range(12)))
+
+
+@inline
+def _log_slope(k: float, log_p: float, weight: float, weighted_power: float) -> float:
+    """Return weight d/dk (p^k - 1)/k, given weighted_power = weight p^k."""
+    x = k * log_p
+    series = weight * log_p * log_p * polynomial(x, _SLOPE_SERIES)
+    far = select(weighted_power == 0.0, 0.0, weighted_power * (x - 1.0))
+    return select(abs(x) < 0.25, series, (far + weight) / (k * k))
+
+
+@kernel
+def fill_cross_entropy(out: Any, log_p: Any, targets: Any, q: Any) -> None:
+    """Fill each row of `out` with sum(-y ln_q p), its derivative in q, and the terms y p^(1-q)."""
+    for row in range(log_p.shape[0]):
+        k, loss, slope = 1.0 - at(q, row), 0.0, 0.0
+        for i in range(log_p.shape[1]):
+            y, x = targets[row, i], log_p[row, i]
+            pull = 0.0
+            if y > 0.0:
+                pull = y * exp(select(k == 0.0, 0.0, k * x))
+                loss -= y * expm1_over(k, x)
+                slope += math.inf if x == -math.inf and k <= 0.0 else _log_slope(k, x, y, pull)
+            out[row, i + 2] = pull
+        out[row, 0], out[row, 1] = loss, slope
+
+
+@reduction
+def _entropy_sums(p: Any, count: int, k: float) -> tuple[float, float]:
+    entropy = slope = 0.0
+    for i in range(count):
+        log_p = log(p[i])
+        power_log = expm1_over(k, log_p)
+        entropy -= p[i] * power_log
+        slope -= _log_slope(k, log_p, p[i], p[i] * (1.0 + k * power_log))
+    return entropy, slope
+
+
+@kernel
+def fill_entropy(out: Any, weights: Any, alpha: Any) -> None:
+    """Fill each row of `out` with S_alpha / alpha and its derivative in alpha."""
+    index, p = np.empty(weights.shape[1], np.uintp), np.empty(weights.shape[1])
+    for row in range(weights.shape[0]):
+        a = at(alpha, row)
+        count = find_at_least(index, weights[row], 1.0, _SMALLEST_NORMAL)
+        for i in range(count):
+            p[i] = weights[row, index[i]]
+        entropy, slope = _entropy_sums(p, count, a - 1.0)
+        out[row, 0] = entropy / a if count else math.nan
+        out[row, 1] = (slope - out[row, 0]) / a
+
+
+@inline
+def _rates(p: float, k: float) -> tuple[float, float]:
+    """Return dp/dz = p^(1-k) and -dp/dk at a fixed threshold, up to a multiple of the first."""
+    log_p = log(p)
+    rate = exp((1.0 - k) * log_p)
+    # For k > 1 the rate can be huge, and its multiple would swamp the rest before it cancels.
+    return rate, select(k > 1.0, p * (k * log_p - 1.0) / (k * k), _log_slope(k, log_p, rate, p))
+
+
+@kernel
+def fill_vjp(out: Any, out_alpha: Any, weights: Any, cotangent: Any, alpha: Any) -> None:
+    """Fill `out` and `out_alpha` with the gradients of cotangent . entmax in z and in alpha."""
+    size = weights.shape[1]
+    index, rate, drift = np.empty(size, np.uintp), np.empty(size), np.empty(size)
+    for row in range(weights.shape[0]):
+        k, p, v, gradient = at(alpha, row) - 1.0, weights[row], cotangent[row], out[row]
+        count = find_at_least(index, p, 1.0, _SMALLEST)
+        blank = 0.0 if count else math.nan
+        for i in range(size):
+            gradient[i] = blank
+        out_alpha[row] = blank
+        if not count:
+            continue
+        for i in range(count):
+            drift[i] = p[index[i]]
+        for i in range(count):
+            rate[i], drift[i] = _rates(drift[i], k)
+        # Measured from the entry with the largest rate, nothing cancels and that rate drops out.
+        anchor, steepest = 0, 0.0
+        for i in range(count):
+            rate[i] = min(rate[i], _LARGEST)
+            if rate[i] > steepest:
+                anchor, steepest = i, rate[i]
+        origin, total, pull = np.float64(v[index[anchor]]), 0.0, 0.0
+        for i in range(count):
+            total += rate[i] / steepest
+            pull += rate[i] / steepest * (v[index[i]] - origin)
+        mean, slope, others = pull / total, 0.0, 0.0
+        for i in range(count):
+            centred = v[index[i]] - origin - mean
+            gradient[index[i]] = rate[i] * centred
+            others += select(i == anchor, 0.0, rate[i] * centred)
+            slope -= drift[i] * centred
+        gradient[index[anchor]] = 0.0 - others
+        out_alpha[row] = slope
+
+
+@inline
+def _divergence(w: float, prior: float, k: float) -> float:
+    """Return alpha times a term of the Bregman divergence, accurate also as w -> prior."""
+    log_ratio = -log_near(prior / w, (prior - w) / w)
+    if k == 0.0:
+        return select(w < _SMALLEST_NORMAL, 0.0, w * log_ratio) - (w - prior)
+    power = exp(k * log(prior))
+    near = power * expm1_over(k, log_ratio)
+    rise = select(k * log_ratio < 1.0, near, (exp(k * log(w)) - power) / k)
+    return select(w < _SMALLEST_NORMAL, 0.0, w * rise) - power * (w - prior)
+
+
+@inline
+def _objective_terms(w: float, risk: float, prior: float, k: float) -> tuple[float, float]:
+    penalty = select(prior > 0.0, _divergence(w, prior, k), select(w > 0.0, math.inf, 0.0))
+    return select(w > 0.0, w * risk, 0.0), penalty
+
+
+@reduction
+def _objective_sums(w: Any, risks: Any, prior: Any, k: float) -> tuple[float, float, float]:
+    risk = penalty = prior_risk = 0.0
+    for i in range(w.size):
+        prior_risk += select(prior[i] > 0.0, prior[i] * risks[i], 0.0)
+    if k == 0.0:
+        for i in range(w.size):
+            a, b = _objective_terms(w[i], risks[i], prior[i], 0.0)
+            risk, penalty = risk + a, penalty + b
+    else:
+        for i in range(w.size):
+            a, b = _objective_terms(w[i], risks[i], prior[i], k)
+            risk, penalty = risk + a, penalty + b
+    return risk, penalty, prior_risk
+
+
+@kernel
+def fill_objective(
+    out: Any, weights: Any, risks: Any, prior: Any, alpha: Any, temperature: float
+) -> None:
+    """Fill each row of `out` with J(weights) and J(prior). One row of `prior` may serve all."""
+    for row in range(weights.shape[0]):
+        a, shares = at(alpha, row), prior[row % prior.shape[0]]
+        risk, penalty, out[row, 1] = _objective_sums(weights[row], risks[row], shares, a - 1.0)
+        cost = temperature * (penalty / a) if penalty > 0.0 else 0.0
+        out[row, 0] = math.inf if penalty == math.inf else risk + cost
+
+
+@kernel
+def fill_prior_scores(out: Any, risks: Any, prior: Any, alpha: Any, temperature: float) -> None:
+    """Fill `out` with scores whose entmax is the Gibbs weights. One prior may serve all rows."""
+    shrink = 0.5 if temperature > 1.0 else 1.0
+    offsets, known = np.empty(risks.shape[1]), math.nan
+    for row in range(risks.shape[0]):
+        k, shares, scores = at(alpha, row) - 1.0, prior[row % prior.shape[0]], out[row]
+        if k != known or prior.shape[0] > 1:
+            known = k
+            for i in range(offsets.size):
+                log_prior = log(shares[i])
+                offsets[i] = select(k > 1.0, exp(k * log_prior) / k, expm1_over(k, log_prior))
+        for i in range(offsets.size):
+            risk = risks[row, i]
+            scores[i] = select((shares[i] > 0.0) | (risk != risk), -shrink * risk, -math.inf)
+        top = largest(scores, 1.0)
+        for i in range(offsets.size):
+            gap = select(scores[i] == top, 0.0, (scores[i] - top) / (shrink * temperature))
+            scores[i] = select(top > -math.inf, gap + offsets[i], math.nan)

@@ -1,0 +1,128 @@
+"""Scores as a matrix with one choice in each row, and the solver run over it."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._arrays import FloatArray, as_float, as_real, as_rows, as_scalar, read_only
+from .._kernels import threshold
+from .._threads import CHUNK, map_chunks
+
+_TASK = 4 * CHUNK  # a sparse row takes under a nanosecond a score
+_NO_PEAKS = np.empty((0, 2))
+_NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def as_scores(values: ArrayLike, name: str, masked: float = -math.inf) -> NDArray[Any]:
+    """Return `values` in float32 if they are floats no wider than that, or else in float64."""
+    if type(values) is np.ndarray and values.dtype in _NATIVE and values.flags.aligned:
+        return values
+    array = as_real(values, name)
+    narrow = array.dtype.kind not in "biu" and array.dtype.itemsize <= 4
+    dtype = np.float32 if narrow else np.float64
+    if isinstance(array, np.ma.MaskedArray):
+        array = array.astype(dtype).filled(masked)
+    return as_float(array, name, dtype)
+
+
+def as_temperature(temperature: float) -> float:
+    value = temperature if type(temperature) is float else as_scalar(temperature, "temperature")
+    if not 0 <= value < math.inf:
+        raise ValueError(f"temperature must be finite and not negative; got {temperature}")
+    return value
+
+
+def check_distributions(rows: NDArray[Any], name: str) -> None:
+    """Refuse rows that lie off the simplex by more than rounding or an optimiser's probing."""
+    if rows.size and not (rows.min() >= 0 and abs(rows.sum(axis=1) - 1).max() <= 1e-3):
+        raise ValueError(f"{name} must not be negative and must sum to 1 along the axis")
+
+
+class Rows:
+    """An array's slices along one axis as the rows of `matrix`, and the way back."""
+
+    __slots__ = ("axis", "matrix", "outer", "shape")
+
+    def __init__(self, array: NDArray[Any], axis: int, name: str) -> None:
+        self.shape = shape = array.shape
+        if not -len(shape) <= axis < len(shape):
+            raise np.exceptions.AxisError(axis, len(shape), name)
+        if not shape[axis]:
+            raise ValueError(f"{name} has nothing to choose from: axis {axis} is empty")
+        self.axis = axis = axis % len(shape)
+        self.outer = shape[:axis] + shape[axis + 1 :]
+        self.matrix = as_rows(array, axis)
+
+    def like(self, values: NDArray[Any], name: str) -> NDArray[Any]:
+        """Return as rows an array that broadcasts to this one."""
+        return as_rows(self._broadcast(values, self.shape, name), self.axis)
+
+    def each(self, values: NDArray[Any], name: str) -> NDArray[Any]:
+        """Return one value for each row, from an array without the axis or with length 1 on it."""
+        if values.ndim == len(self.shape) and values.shape[self.axis] == 1:
+            values = values.squeeze(self.axis)
+        return read_only(self._broadcast(values, self.outer, f"{name} (one for each row)").ravel())
+
+    @staticmethod
+    def _broadcast(values: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[Any]:
+        try:
+            return values if values.shape == shape else np.broadcast_to(values, shape)
+        except ValueError:
+            raise ValueError(f"{name} must broadcast to {shape}; got {values.shape}") from None
+
+    def index(self, value: ArrayLike, name: str = "alpha", above: float = 0.0) -> Any:
+        """Return an entropic index as a float, or as an array with one for each row."""
+        if type(value) is float and above < value < math.inf:
+            return value
+        array = as_float(value, name)
+        bad = array[~((array > above) & (array < math.inf))]
+        if bad.size:
+            wanted = "positive and finite" if above == 0 else "finite"
+            raise ValueError(f"{name} must be {wanted}; got {bad[0]}")
+        return self.each(array, name) if array.ndim else float(array)
+
+    def restore(self, matrix: NDArray[Any]) -> NDArray[Any]:
+        """Return a matrix like this one in the shape of the array."""
+        if self.axis == len(self.outer):
+            return matrix.reshape(self.shape)
+        return np.moveaxis(matrix.reshape(*self.outer, matrix.shape[1]), -1, self.axis)
+
+    def reduced(self, values: NDArray[Any]) -> Any:
+        """Return one value for each row in the shape of the array less its axis, and its dtype."""
+        return values.astype(self.matrix.dtype).reshape(self.outer)[()]
+
+
+def map_rows(kernel: Callable[..., Any], width: int, *arguments: Any) -> list[Any]:
+    """Run `kernel` on blocks of rows, cutting each array that has as many as the first."""
+    count = len(arguments[0])
+    if count * width <= _TASK:
+        return [kernel(*arguments)]
+
+    def run(part: slice) -> Any:
+        return kernel(*(a[part] if np.ndim(a) and len(a) == count else a for a in arguments))
+
+    return map_chunks(run, count, max(1, _TASK // width))
+
+
+def solve(
+    z: NDArray[Any],
+    alpha: Any,
+    sign: float = 1.0,
+    temperature: float = 1.0,
+    peaks: FloatArray = _NO_PEAKS,
+) -> tuple[NDArray[Any], bool]:
+    """Return entmax(sign z / temperature) of read-only rows, and whether any row is NaN."""
+    out = np.empty(z.shape, z.dtype)
+    failures = map_rows(threshold.fill_weights, z.shape[1], out, peaks, z, alpha, sign, temperature)
+    return out, any(failures)
+
+
+def solve_with_value(
+    z: NDArray[Any], alpha: Any, temperature: float = 1.0
+) -> tuple[NDArray[Any], FloatArray, FloatArray]:
+    """Return the weights, the largest scores, and (optimal value - largest score) / temperature."""
+    peaks = np.empty((len(z), 2))
+    return solve(z, alpha, 1.0, temperature, peaks)[0], peaks[:, 0], peaks[:, 1]
