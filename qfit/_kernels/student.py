@@ -16,6 +16,8 @@ from .jit import inline
 
 _STEPS = 10
 _ORDER = 16
+REFINEMENTS = 3
+"""Calls of `refine` that take `first_guess` to full precision for every shape."""
 
 
 def _root_series(order: int) -> list[float]:
@@ -127,5 +129,7 @@ def refine(k: float, depth: float, v: float) -> float:
 
 
 @inline
-def spread_from_root(k: float, v: float) -> float:
-    return v * v * select(k < 0.0, 1.0 / (1.0 - k), 1.0)
+def spread_from_root(k: float, depth: float, v: float) -> float:
+    """Return the spread at a refined v. The steps are undefined at a depth of 0 or inf."""
+    total = v * v * select(k < 0.0, 1.0 / (1.0 - k), 1.0)
+    return select((depth == 0.0) | (depth == math.inf), depth, total)
