@@ -15,3 +15,5 @@ class FitError(ValueError):
     ...     print(error)
     the data is constant...
     """
+
+    outcome = -1  # the optimiser's code for the cause, from which a batch takes its status

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numba
 from numba import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -94,3 +94,14 @@ def _at(operand: Any, index: Any) -> Any:
     if isinstance(operand, types.Array):
         return lambda operand, index: operand[index]
     return lambda operand, index: operand
+
+
+@intrinsic
+def frozen(typing_context: Any, array: Any) -> Any:
+    """Type an array as read-only, as users' input is, so that a callee is compiled only once."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        context.nrt.incref(builder, array, args[0])
+        return args[0]
+
+    return array.copy(readonly=True)(array), generate

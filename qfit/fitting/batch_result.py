@@ -1,0 +1,138 @@
+"""The result of many fits."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._report import Summary
+from ..likelihood import Maxima
+from ..likelihood.covariance import Sandwich
+from .estimates import Estimates
+from .result import FitResult
+from .summary import TITLES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_SHOWN = 20
+
+
+class BatchResult(Estimates):
+    """Many fits of one model. It has a `FitResult`'s attributes, as arrays.
+
+    A series with no estimate has NaN, and its `status` says why. ``batch[i]`` is the `FitResult`
+    at position i.
+
+    Attributes
+    ----------
+    labels : array_like
+        What each fit belongs to: a column, group, window, lag or threshold.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> x = qfit.qgaussian([1.2, 1.8]).rvs((50_000, 2), rng=0)
+    >>> qfit.fit(x).q.round(1)
+    array([1.2, 1.8])
+    """
+
+    def __init__(
+        self,
+        maxima: Maxima,
+        sandwich: Sandwich | None,
+        label_name: str,
+        labels: Any,
+        shape: tuple[int, ...] | None = None,
+    ) -> None:
+        super().__init__(maxima, sandwich)
+        self.labels, self._label_name = labels, label_name
+        self._shape = shape or maxima.records.shape
+
+    def __repr__(self) -> str:
+        return f"BatchResult({self.family}, {len(self):,} fits by {self._label_name})"
+
+    def __len__(self) -> int:
+        return self._maxima.records.size
+
+    def __getitem__(self, position: int | tuple[int, ...]) -> FitResult:
+        if isinstance(position, tuple):
+            position = int(np.ravel_multi_index(position, self._shape))
+        row = range(len(self))[position]
+        return FitResult(self._maxima.row(row), self._sandwich and self._sandwich.row(row))
+
+    @property
+    def resolution(self) -> Any:
+        """The step with which each series was fitted as rounded; NaN if as exact."""
+        return self._shaped(self._steps)
+
+    def to_frame(self, alpha: float = 0.05) -> "pd.DataFrame":
+        """Return a tidy table with a row for each fit.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the coverage of the interval for q.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> x = qfit.qgaussian(1.5).rvs(1000, rng=0)
+        >>> list(qfit.fit_rolling(x, 500, step=100).to_frame())[:5]
+        ['window_end', 'q', 'q_se', 'q_low', 'q_high']
+        """
+        import pandas as pd
+
+        return pd.DataFrame({self._label_name: self.labels} | self._columns(alpha))
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Return the count of each status and the first and last rows of the table, as text.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the coverage of the interval for q.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> print(qfit.fit(qfit.qgaussian(1.5).rvs((500, 3), rng=0)).summary())
+        3 q-Gaussian fits by series: 3 ok
+        ...
+        """
+        counts = Counter(self.status.ravel().tolist())
+        statuses = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+        frame = self.to_frame(alpha).drop(columns=["loc_se", "scale_se", "llf"])
+        if frame["resolution"].isna().all():
+            del frame["resolution"]
+        table = frame.to_string(index=False, max_rows=_ROWS_SHOWN, float_format="{:.5g}".format)
+        errors = "assume independent values" if not self._sandwich else f"are {self.cov_type}"
+        return Summary(
+            f"{len(self):,} {TITLES[self.family]} fits by {self._label_name}: {statuses}\n\n"
+            f"{table}\n\nErrors and {100 * (1 - alpha):g}% intervals {errors}."
+        )
+
+    def plot(self, ax: Any = None, alpha: float = 0.05) -> Any:
+        """Draw q with its confidence band against the labels.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw.
+        alpha : float, default 0.05
+            One minus the coverage of the band.
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> import qfit
+        >>> ax = qfit.fit_rolling(qfit.qgaussian(1.5).rvs(1000, rng=0), 500, step=50).plot()
+        """
+        from ..plots.scan import plot_band
+
+        low, high = self._interval(0, alpha, None).T
+        xlabel = self._label_name.replace("_", " ")
+        return plot_band(self.labels, self._parameters[:, 0], low, high, ax, xlabel)

@@ -1,0 +1,60 @@
+"""The keywords that all the fit functions share, and the steps from them to a result."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._arrays import as_float, as_real
+from ..likelihood import Maxima, Model
+from ..likelihood.chunks import kept
+from ..likelihood.covariance import Sandwich, check_cov_type, robust_covariance
+
+
+def label_codes(labels: Any, size: int, name: str) -> tuple[np.ndarray, Any]:
+    """Return an integer code for each of `size` labels, and the distinct labels in order."""
+    import pandas as pd
+
+    labels = labels if isinstance(labels, pd.Series | pd.Index) else np.asarray(labels)
+    if labels.shape != (size,):
+        raise ValueError(
+            f"{name} must have one label for each of {size} values; got {labels.shape}"
+        )
+    codes, distinct = pd.factorize(labels, sort=True)
+    if size and codes.min() < 0:
+        raise ValueError(f"{name} has missing labels: give those values a group, or remove them")
+    return codes, distinct
+
+
+def sandwich(
+    maxima: Maxima,
+    cov_type: str,
+    cov_kwds: Mapping[str, Any] | None,
+    source: Callable[[int], tuple[Any, Any, Any, Model]] | None = None,
+    size: int = 0,
+    least_lags: Any = 0,
+) -> Sandwich | None:
+    """Return the robust covariance that the keywords ask for, if any.
+
+    Clusters are given for `size` positions. ``source(row)`` returns a fit's positions among
+    those, with its values and weights there and its model, so that labels follow the values.
+    """
+    kind, options = check_cov_type(cov_type, cov_kwds), cov_kwds or {}
+    if kind == "nonrobust":
+        return None
+    if kind != "cluster":
+        return robust_covariance(maxima, kind, maxlags=options.get("maxlags"), least=least_lags)
+    if source is None:
+        raise ValueError("cov_type='cluster' needs values that can be matched to labels one by one")
+    codes, _ = label_codes(options["groups"], size, "groups")
+
+    def groups(row: int) -> np.ndarray:
+        positions, values, weights, model = source(row)
+        raw = as_real(values, "x")
+        keep = kept(raw, as_float(raw, "x"), model)
+        keep = np.ones(raw.size, bool) if keep is None else keep
+        return codes[positions][
+            keep if weights is None else keep & (as_float(weights, "weights") > 0)
+        ]
+
+    return robust_covariance(maxima, kind, groups)

@@ -1,0 +1,134 @@
+"""The covariance of the estimates: from the observed information, or a sandwich."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import FloatArray
+from .._kernels.newton import CONVERGED, UNIFORM
+from .dependence import block_length, window_sums
+from .maxima import Maxima
+
+COV_TYPES = {"nonrobust": "nonrobust", "hc0": "HC0", "hac": "HAC", "cluster": "cluster"}
+_OPTIONS = {"HAC": {"maxlags"}, "cluster": {"groups"}}
+_SYMMETRIC = [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
+
+
+class Sandwich(NamedTuple):
+    """For each fit, a robust covariance of (k, loc / scale, log scale), whose entries have no unit."""
+
+    kind: str
+    matrix: FloatArray
+    df: FloatArray  # of the Student t that gives critical values
+    maxlags: Any
+
+    def row(self, row: int) -> "Sandwich":
+        lags = None if self.maxlags is None else self.maxlags[[row]]
+        return Sandwich(self.kind, self.matrix[[row]], self.df[[row]], lags)
+
+
+def check_cov_type(cov_type: Any, cov_kwds: Mapping[str, Any] | None) -> str:
+    """Return the usual spelling of `cov_type`."""
+    if (kind := COV_TYPES.get(str(cov_type).lower(), "")) == "":
+        raise ValueError(f"cov_type must be one of {[*COV_TYPES.values()]}; got {cov_type!r}")
+    options = cov_kwds or {}
+    if unknown := set(options) - _OPTIONS.get(kind, set()):
+        raise ValueError(
+            f"cov_kwds takes 'maxlags' with cov_type='HAC' and 'groups' with cov_type='cluster';"
+            f" got {sorted(unknown)} with {kind!r}"
+        )
+    if kind == "cluster" and options.get("groups") is None:
+        raise ValueError("cov_type='cluster' needs cov_kwds={'groups': a label for each value}")
+    lags = options.get("maxlags")
+    if lags is not None and not (isinstance(lags, int | np.integer) and lags >= 0):
+        raise ValueError(f"maxlags must be a whole number, 0 or more; got {lags!r}")
+    return kind
+
+
+def wald_holds(maxima: Maxima) -> np.ndarray:
+    """Whether each fit has q > 0; from q = 0 down the information is infinite."""
+    records = maxima.records
+    return (records["outcome"] == CONVERGED) & (records["k"] > -1.0 / (maxima.model.p + 1))
+
+
+def inverse_information(maxima: Maxima) -> FloatArray:
+    """Return minus the inverse Hessians; a held parameter has zeros, a failed fit NaN."""
+    free = np.outer(maxima.model.free, maxima.model.free)
+    interior = (maxima.records["outcome"] == CONVERGED)[:, None, None]
+    information = np.where(interior & free, -maxima.records["hessian"][:, _SYMMETRIC], np.eye(3))
+    # Next to an edge the information is too ill-conditioned to invert without equal diagonals.
+    root = np.sqrt(np.abs(np.diagonal(information, axis1=1, axis2=2)))
+    size = root[:, :, None] * root[:, None, :]
+    inverse = np.linalg.inv(information / size + 1e-15 * np.eye(3)) / size
+    return np.where(free, np.where(interior, inverse, math.nan), 0.0)
+
+
+def influence(maxima: Maxima, most: int | None = None) -> tuple[FloatArray, FloatArray | None]:
+    """Return how far each observation of a single fit moves the three estimates, and weights."""
+    scores, weights = maxima.observations().scores(maxima.point(), most)
+    return inverse_information(maxima)[0] @ scores[1:], weights
+
+
+def choose_lags(pull: FloatArray, free: np.ndarray, least: int = 0) -> int:
+    """Return the bandwidth for the influence function of q, or of the first free parameter."""
+    return min(max(round(block_length(pull[free.argmax()])), least), pull.shape[1] - 1)
+
+
+def long_run(pull: FloatArray, lags: int) -> tuple[FloatArray, float]:
+    """Return the Newey-West covariance, and its equivalent degrees of freedom."""
+    from statsmodels.stats.sandwich_covariance import S_white_simple
+
+    # Bartlett's weights are those of moving sums, whose cost does not grow with the bandwidth.
+    matrix = S_white_simple(window_sums(pull, lags + 1).T) / (lags + 1)
+    return matrix, 1.5 * pull.shape[1] / (lags + 1)
+
+
+def _sandwich(maxima: Maxima, kind: str, groups: Any, lags: Any, least: int) -> tuple[Any, ...]:
+    from statsmodels.stats.sandwich_covariance import S_crosssection, S_white_simple
+
+    if kind != "HC0" and maxima.observations().counts.size:
+        raise ValueError(
+            f"cov_type={kind!r} needs the values in their order, which censored and binned data"
+            " do not keep; use 'HC0'"
+        )
+    pull, weights = influence(maxima)
+    if kind == "HC0":
+        return S_white_simple((pull if weights is None else pull * np.sqrt(weights)).T), math.inf, 0
+    if weights is not None:
+        pull *= weights
+    if kind == "HAC":
+        size = pull.shape[1]
+        lags = choose_lags(pull, maxima.model.free, least) if lags is None else min(lags, size - 1)
+        return *long_run(pull, lags), lags
+    labels, codes = np.unique(groups, return_inverse=True)
+    if labels.size < 2:
+        raise ValueError("cov_type='cluster' needs values from at least two groups")
+    return S_crosssection(pull.T, codes) * labels.size / (labels.size - 1), labels.size - 1, 0
+
+
+def robust_covariance(
+    maxima: Maxima, kind: str, groups: Any = None, maxlags: Any = None, least: Any = 0
+) -> Sandwich:
+    """Return each fit's sandwich.
+
+    ``groups(row)`` gives a fit's cluster codes, and `least` is a floor for chosen bandwidths.
+    """
+    size = maxima.records.size
+    matrix, df, lags = inverse_information(maxima), np.full(size, math.inf), np.zeros(size, int)
+    least = np.broadcast_to(least, size)
+    for row in np.flatnonzero(maxima.records["outcome"] == CONVERGED).tolist():
+        codes = groups(row) if groups else None
+        matrix[row], df[row], lags[row] = _sandwich(
+            maxima.row(row), kind, codes, maxlags, least[row]
+        )
+    return Sandwich(kind, matrix, df, lags if kind == "HAC" else None)
+
+
+def units(maxima: Maxima) -> FloatArray:
+    """Return, for each fit, the factors that turn (k, loc / scale, log scale) into parameters."""
+    k, scale = maxima.records["k"], maxima.records["scale"]
+    slope = maxima.model.p / np.where(k > -1.0, 1.0 + k, 1.0) ** 2
+    failed = maxima.records["outcome"] > UNIFORM
+    return np.where(failed[:, None], math.nan, np.stack([slope, scale, scale], axis=1))

@@ -1,0 +1,240 @@
+"""Running the optimiser on one data set or on many, and holding what it found."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import FloatArray, as_float, elementwise, read_only
+from .._errors import FitError
+from .._kernels.mle.record import MISSING
+from .._kernels.mle.search import estimate_all, fill_q
+from .._kernels.newton import COLLAPSED, STALLED, UNIFORM
+from .._threads import map_chunks, map_tasks
+from .chunks import IN_MEMORY, Chunks, kept
+from .model import Model, make_model
+from .observations import Observations, Point
+from .outcomes import failure
+from .prepare import observe, rounded
+from .rounding import grid_step
+
+_NO_VALUES = read_only(np.empty(0))
+_VALUES_PER_TASK = 1 << 16
+
+
+@dataclass(slots=True)
+class Maxima:
+    """Fits of one model, one in each of `records`.
+
+    A row's data is a slice of `values`, unless the row has observations of its own in `special`.
+    """
+
+    model: Model
+    values: FloatArray
+    records: np.ndarray
+    special: dict[int, Observations]
+
+    def observations(self, row: int = 0) -> Observations:
+        if row in self.special:
+            return self.special[row]
+        record = self.records[row]
+        floor = self.model.loc if self.model.p == 1 else -math.inf
+        return Observations(
+            self.model.p, self.values[record["start"] : record["stop"]], floor=floor
+        )
+
+    def point(self, row: int = 0) -> Point:
+        return self.records[["k", "centre", "offset", "scale"]][row].item()
+
+    def row(self, row: int) -> "Maxima":
+        special = {0: self.special[row]} if row in self.special else {}
+        return Maxima(self.model, self.values, self.records[row : row + 1], special)
+
+    def parameters(self) -> FloatArray:
+        """Return q, loc and scale, a row for each fit; NaN for one that failed."""
+        records, model = self.records, self.model
+        out = np.empty((records.size, 3))
+        out[:, 0] = q_of(model.p, records["k"]) if model.free[0] else model.q
+        out[:, 1], out[:, 2] = records["centre"] + records["offset"], records["scale"]
+        out[records["outcome"] > UNIFORM] = math.nan
+        return out
+
+    def apply(self, work: Callable[[FloatArray, np.ndarray, Any], None]) -> None:
+        """Call ``work(values, records, rows)`` for copies of all the records of successful fits."""
+        good = self.records["outcome"] <= UNIFORM
+        special = [row for row in self.special if good[row]]
+        good[special] = False
+        rows = np.flatnonzero(good)
+        map_chunks(
+            lambda part: work(self.values, self.records[rows[part]], rows[part]),
+            rows.size,
+            _rows_per_task(self.records["count"]),
+        )
+
+        def on_special(row: int) -> None:
+            self.check_unchanged(row)
+            run(lambda *args: work(*args, [row]), self.special[row], self.records[[row]])
+
+        map_tasks(on_special, special)
+
+    def check_unchanged(self, row: int = 0) -> None:
+        """Refuse to go on if a large input, which was not copied, has been altered since."""
+        observations, record = self.special.get(row), self.records[row]
+        if observations is None or observations.step or not isinstance(observations.values, Chunks):
+            return
+        if record["outcome"] < UNIFORM:
+            llf = observations.likelihood(*self.point(row))[0]
+            if not abs(llf - record["llf"]) < 1e-4 + 1e-13 * (abs(llf) + record["count"]):
+                raise ValueError("the data was changed after the fit: fit it again, or fit a copy")
+
+
+def q_of(p: int, k: Any) -> Any:
+    """Return q for an array of shapes."""
+    return elementwise(fill_q, p, k=k)
+
+
+def _rows_per_task(sizes: np.ndarray) -> int:
+    return int(_VALUES_PER_TASK / (sizes.sum() / max(sizes.size, 1) + 500)) + 1
+
+
+def run(kernel: Callable[..., None], observations: Observations, record: np.ndarray) -> None:
+    """Call ``kernel(values, record)`` so that it sees `observations`."""
+    if observations.plain:
+        return kernel(observations.values, record)
+    hook = observations.likelihood
+    sample = observations.describe(record)
+    record["hook"] = id(hook)
+    try:
+        kernel(sample, record)
+    finally:
+        record["hook"] = 0
+
+
+def _looks_rounded(record: Any) -> Any:
+    outcome = record["outcome"]
+    return (record["maybe_rounded"] != 0) | ((outcome >= COLLAPSED) & (outcome <= STALLED))
+
+
+def _coarse_step(observations: Observations, record: Any) -> float | None:
+    """Return the step of the values' grid, if exact values would misrepresent them."""
+    values = observations.values
+    if isinstance(values, Chunks) and grid_step(np.unique(values.outline.sample)) is None:
+        if len(set(values.outline.sample[:: values.outline.sample.size // 500 + 1])) > 2:
+            return None  # spares a tally of all the values
+    distinct, weights = observations.cells
+    if observations.weights is None and not (weights > 1).any():
+        return None  # without a tie there is no sign of rounding
+    step = grid_step(distinct)
+    found = record["outcome"] <= UNIFORM
+    return step if step and not (found and step <= record["scale"] / 3) else None
+
+
+def maximise(observations: Observations, model: Model, record: Any = None) -> Maxima:
+    """Fit one data set, or raise `FitError`. `record` may hold its fit as exact values."""
+    if record is None:
+        record = model.records()
+        run(estimate_all, observations, record)
+    if model.resolution == "auto" and not observations.step and _looks_rounded(record[0]):
+        if step := _coarse_step(observations, record[0]):
+            return maximise(rounded(observations, model, step), model)
+    if (outcome := record["outcome"].item()) > UNIFORM:
+        raise failure(outcome)
+    if observations.plain:
+        return Maxima(model, observations.gather(), record, {})
+    return Maxima(model, _NO_VALUES, record, {0: observations})
+
+
+def maximise_series(x: Any, model: Model, weights: Any = None) -> Maxima:
+    """Fit one series as a user passes it. With nan_policy="propagate", NaN gives a failed row."""
+    if type(x) is np.ndarray and x.dtype == np.float64 and x.size <= IN_MEMORY and x.ndim == 1:
+        # The common case goes straight to the kernel, which notices all that needs more care.
+        if weights is None and model.exact and model.threshold is None:
+            values, record = x.copy(), model.records()
+            values.setflags(write=False)
+            if estimate_all(values, record):
+                return Maxima(model, values, record, {})
+    try:
+        return maximise(observe(x, model, weights), model)
+    except FitError as error:
+        if error.outcome != MISSING or model.nan_policy != "propagate":
+            raise
+    record = model.records()
+    record["outcome"] = MISSING
+    return Maxima(model, _NO_VALUES, record, {})
+
+
+def estimate_parameters(data: Any, dist: str, fixed: Mapping[str, float]) -> tuple[float, ...]:
+    """Return q, loc and scale for exact or censored values."""
+    model = make_model(dist, fixed=fixed, resolution=None)
+    return tuple(maximise_series(data, model).parameters()[0].tolist())
+
+
+def maximise_each(model: Model, fits: list[Callable[[], Maxima]]) -> Maxima:
+    """Run single fits as the rows of a batch, where a failure only marks its own row."""
+    result = Maxima(model, _NO_VALUES, model.records(len(fits)), {})
+    _fill_rows(result, dict(enumerate(fits)))
+    return result
+
+
+def _fill_rows(result: Maxima, fits: Mapping[int, Callable[[], Maxima]]) -> None:
+    def fill(row: int) -> None:
+        try:
+            single = fits[row]()
+        except FitError as error:
+            if error.outcome == MISSING and result.model.nan_policy == "raise":
+                raise
+            result.records[row]["outcome"], result.records[row]["llf"] = error.outcome, math.nan
+        else:
+            result.records[row] = single.records[0]
+            if single.records[0]["outcome"] <= UNIFORM:
+                result.special[row] = single.observations()
+
+    # Small fits are mostly Python, which threads would only slow; large ones use threads within.
+    for row in fits:
+        fill(row)
+
+
+def maximise_segments(
+    raw: Any, starts: Any, stops: Any, model: Model, weights: Any = None
+) -> Maxima:
+    """Fit ``raw[start:stop]`` for each pair, in compiled loops where the values are plain."""
+
+    def single(row: int) -> Callable[[], Maxima]:
+        part = slice(starts[row], stops[row])
+        return lambda: maximise_series(raw[part], model, None if weights is None else weights[part])
+
+    if weights is not None or not model.exact or (stops - starts).max(initial=0) > IN_MEMORY:
+        return maximise_each(model, [single(row) for row in range(starts.size)])
+    values, records = as_float(raw, "x"), model.records(starts.size)
+    records["start"], records["stop"] = starts, stops
+    if (keep := kept(raw, values, model)) is not None:
+        before = np.r_[0, keep.cumsum()]
+        values, records["start"], records["stop"] = values[keep], before[starts], before[stops]
+    values = read_only(values)
+    map_chunks(
+        lambda part: estimate_all(values, records[part]),
+        starts.size,
+        _rows_per_task(stops - starts),
+    )
+    missing = np.isnan(records["low"]) | np.isnan(records["high"])
+    if missing.any() and model.nan_policy == "raise":
+        raise failure(
+            MISSING,
+            "the data holds NaN. Pass nan_policy='omit' to leave such values"
+            " out, or 'propagate' to mark their series and fit the others",
+        )
+    records["outcome"][missing] = MISSING
+    result = Maxima(model, values, records, {})
+    if model.resolution == "auto":
+
+        def again(row: int) -> Callable[[], Maxima]:
+            record = records[[row]]
+            record["start"], record["stop"] = 0, values.size
+            return lambda: maximise(result.observations(row), model, record)
+
+        _fill_rows(
+            result, {row: again(row) for row in np.flatnonzero(_looks_rounded(records)).tolist()}
+        )
+    return result

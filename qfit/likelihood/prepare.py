@@ -1,0 +1,179 @@
+"""From what users pass to checked `Observations`."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._arrays import FloatArray, as_float, as_real, read_only
+from .._kernels.mle.record import EMPTY, MISSING, NOT_FINITE, OUTSIDE, TOO_FEW
+from .._kernels.newton import FLAT
+from .chunks import IN_MEMORY, Chunks, is_dask, kept, outline, select
+from .model import Model
+from .observations import Observations
+from .outcomes import failure
+
+
+def is_censored(x: Any) -> bool:
+    return type(x).__name__ == "CensoredData"  # `isinstance` would import scipy.stats
+
+
+def as_weights(weights: Any, shape: tuple[int, ...]) -> FloatArray:
+    array = as_float(weights, "weights")
+    if array.shape != shape:
+        raise ValueError(f"weights must have the data's shape, {shape}; got {array.shape}")
+    if array.size and not (array.min() >= 0 and array.max() < math.inf):
+        raise ValueError("weights are frequencies: they must be finite and not negative")
+    return array
+
+
+def observe(x: Any, model: Model, weights: Any = None) -> Observations:
+    """Return one series as observations. A small series is copied; a large one is not."""
+    floor = model.loc if model.p == 1 else -math.inf
+    if is_censored(x):
+        parts = _censored(x, model, weights)
+    else:
+        parts = _values(x if is_dask(x) else as_real(x, "x"), model, weights)
+    observations = Observations(model.p, truncation=model.truncation, floor=floor, **parts)
+    _check_range(observations, model)
+    if isinstance(model.resolution, float):
+        return rounded(observations, model, model.resolution)
+    return observations
+
+
+def _values(raw: Any, model: Model, weights: Any) -> dict[str, Any]:
+    if raw.ndim != 1 or (is_dask(raw) and weights is not None):
+        what = (
+            "a Dask array must be one series without weights" if is_dask(raw) else "x must be 1-D"
+        )
+        raise ValueError(f"{what}; got shape {raw.shape}")
+    if weights is not None:
+        values, weights = as_float(raw, "x"), as_weights(weights, raw.shape)
+        keep, positive = kept(raw, values, model), weights > 0
+        keep = positive if keep is None else keep & positive
+        return {"values": read_only(values[keep]), "weights": weights[keep]}
+    if is_dask(raw) or raw.size > IN_MEMORY:
+        chunks = Chunks(raw, model)
+        return {"values": chunks if chunks.size > IN_MEMORY else chunks.gather()}
+    return {"values": read_only(select(raw, model).copy())}
+
+
+def _censored(data: Any, model: Model, weights: Any) -> dict[str, Any]:
+    if weights is not None:
+        raise ValueError(
+            "CensoredData does not keep its values' order, so weights cannot be matched to them:"
+            " repeat the values instead"
+        )
+    # SciPy offers no public way to read these four arrays.
+    exact, left, right, between = data._uncensored, data._left, data._right, data._interval
+    ends = np.empty((left.size + right.size + len(between), 2))
+    ends[:, 0] = np.concatenate([np.full(left.size, -math.inf), right, between[:, 0]])
+    ends[:, 1] = np.concatenate([left, np.full(right.size, math.inf), between[:, 1]])
+    if model.threshold is not None:
+        below = ends[:, 0] < model.threshold
+        open_above = ends[:, 1] == math.inf  # lost to view before it reached the threshold
+        if model.threshold > 0 and (below & ~open_above & (ends[:, 1] > model.threshold)).any():
+            raise failure(
+                OUTSIDE, "some censoring intervals straddle the threshold: move it to their ends"
+            )
+        ends = ends[(ends[:, 1] > model.threshold) & ~(below & open_above)]
+    counts = np.ones(len(ends))
+    if len(ends) > 1:  # a study that ends on one day censors many values alike
+        first = np.flatnonzero(np.r_[True, (ends[1:] != ends[:-1]).any(axis=1)])
+        ends, counts = ends[first], np.diff(first, append=len(ends)).astype(np.float64)
+    if not exact.size and np.isinf(ends).all(axis=0).any() and len(ends):
+        raise failure(FLAT, "every value is censored on the same side, so there is no estimate")
+    return _values(as_real(exact, "x"), model, None) | {"ends": ends, "counts": counts}
+
+
+def _check_range(observations: Observations, model: Model) -> None:
+    values, ends = observations.values, observations.ends
+    if not observations.count:
+        above = f" above the threshold {model.threshold:g}; lower it" if model.threshold else ""
+        raise failure(EMPTY, f"the data is empty: there are no values{above or ' to fit'}")
+    _, low, high, _, _ = values.outline if isinstance(values, Chunks) else outline(values)
+    if math.isnan(low) or math.isnan(high):
+        raise failure(MISSING)
+    if low == -math.inf or high == math.inf:
+        raise failure(NOT_FINITE)
+    floor = observations.floor
+    if low < floor or (ends.size and ends[:, 1].min() <= floor):
+        raise failure(
+            OUTSIDE,
+            f"the value {min(low, ends[:, 1].min(initial=low)):g} is outside the support: the"
+            f" q-exponential starts at loc = {floor:g}. Pass `threshold` to keep only larger"
+            " values, or fix a lower loc",
+        )
+    if observations.truncation:
+        start, stop = observations.truncation
+        if low < start or high > stop or ((ends[:, 1] <= start) | (ends[:, 0] >= stop)).any():
+            raise failure(
+                OUTSIDE,
+                f"some values are outside the truncation range [{start:g}, {stop:g}]."
+                " Remove them, or widen the range",
+            )
+
+
+def _check_span(cells: float, model: Model, what: str) -> None:
+    """The shares of c neighbouring cells are c - 1 numbers, so they fix that many parameters."""
+    if cells <= model.free.sum():
+        raise failure(
+            TOO_FEW,
+            f"the data spans only {cells:g} {what}: too few distinct values to determine"
+            f" {model.free.sum()} parameters. Use finer data, or hold a parameter with `fixed`",
+        )
+
+
+def rounded(observations: Observations, model: Model, step: float) -> Observations:
+    """Return the same observations, each value standing for an interval of width `step`."""
+    cells = observations.cells
+    if not cells[0].size:
+        return observations
+    if not observations.counts.size:
+        _check_span(np.rint(np.ptp(cells[0]) / step) + 1, model, f"steps of {step:g}")
+    truncation = observations.truncation
+    if model.threshold is not None and (not truncation or truncation[0] == model.threshold):
+        # Rounding came first: the values kept are those whose cell's centre is over the threshold.
+        lowest = cells[0][0] - step * max(
+            math.ceil((cells[0][0] - model.threshold) / step - 1.03), 0
+        )
+        truncation = (lowest - 0.5 * step, truncation[1] if truncation else math.inf)
+    result = replace(observations, step=step, truncation=truncation)
+    vars(result)["cells"] = cells
+    return result
+
+
+def observe_bins(counts: Any, edges: Any, model: Model) -> Observations:
+    """Return a histogram as observations, truncated to its outer edges."""
+    counts, edges = as_float(counts, "counts"), as_float(edges, "edges").copy()
+    if counts.ndim != 1 or edges.shape != (counts.size + 1,):
+        raise ValueError(
+            "counts must be 1-D, with one more edge than counts;"
+            f" got shapes {counts.shape} and {edges.shape}"
+        )
+    if not (edges[1:] > edges[:-1]).all():
+        raise ValueError("edges must increase strictly")
+    if not ((counts >= 0) & (counts < math.inf)).all():
+        raise ValueError("counts must be finite and not negative")
+    if model.threshold is not None:
+        first = edges.searchsorted(model.threshold - 1e-9 * abs(model.threshold))
+        counts, edges = counts[first:], edges[first:]
+    used = np.flatnonzero(counts)
+    if not used.size:
+        raise failure(EMPTY, "the data is empty: no bin that is fitted has a count")
+    floor = model.loc if model.p == 1 else -math.inf
+    start, stop = model.truncation or (floor, math.inf)
+    limits = max(edges[0].item(), start), min(edges[-1].item(), stop)
+    observations = Observations(
+        model.p,
+        read_only(np.empty(0)),
+        ends=np.stack([edges[used], edges[used + 1]], axis=1),
+        counts=counts[used],
+        truncation=None if limits == (floor, math.inf) else limits,
+        floor=floor,
+        edges=edges,
+    )
+    _check_range(observations, model)
+    _check_span(used[-1] - used[0] + 1, model, "bins")
+    return observations

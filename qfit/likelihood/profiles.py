@@ -1,0 +1,54 @@
+"""Intervals and tests from the likelihood ratio."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._arrays import FloatArray
+from .._kernels.mle.calibration import fill_inflation
+from .._kernels.mle.profile import fill_bounds
+from .._kernels.mle.record import OUTSIDE
+from .._kernels.mle.search import estimate_all
+from .maxima import Maxima, q_of
+
+
+def profile_interval(maxima: Maxima, index: int, z: Any, calibrated: bool) -> FloatArray:
+    """Return, for each fit, where the root of the likelihood ratio statistic reaches `z`.
+
+    `z` is one number or one for each fit. A held parameter's interval is its value.
+    """
+    if not maxima.model.free[index]:
+        return maxima.parameters()[:, [index, index]]
+    out, z = np.full((maxima.records.size, 2), math.nan), np.broadcast_to(z, maxima.records.shape)
+
+    def work(values: FloatArray, records: np.ndarray, rows: Any) -> None:
+        bounds = np.empty((records.size, 2))
+        fill_bounds(bounds, values, records, index, z[rows], calibrated)
+        out[rows] = bounds
+
+    maxima.apply(work)
+    return q_of(maxima.model.p, out) if index == 0 else out
+
+
+def profile_llf(maxima: Maxima, q: float) -> FloatArray:
+    """Return each fit's highest log-likelihood with q held; -inf if that q cannot hold the data."""
+    held = replace(maxima.model, q=q).records()["held_k"]
+    out = np.full(maxima.records.size, math.nan)
+
+    def work(values: FloatArray, records: np.ndarray, rows: Any) -> None:
+        records["held_k"] = held
+        estimate_all(values, records)
+        out[rows] = np.where(records["outcome"] == OUTSIDE, -math.inf, records["llf"])
+
+    maxima.apply(work)
+    return out
+
+
+def ratio_statistic(maxima: Maxima, q: float) -> tuple[FloatArray, FloatArray]:
+    """Return each fit's likelihood ratio statistic against `q`, and its calibration factor."""
+    statistic = np.maximum(2.0 * (maxima.records["llf"] - profile_llf(maxima, q)), 0.0)
+    factors = np.empty(statistic.size)
+    fill_inflation(factors, maxima.records, replace(maxima.model, q=q).records()["held_k"].item())
+    return statistic, factors
