@@ -1,0 +1,15 @@
+"""The q at which the entropy S_q is extensive, from how the number of states grows."""
+
+from .extensive import ExtensiveResult, extensive_q
+from .fit import fit_state_count
+from .result import StateCountResult
+from .sequences import StateCounts, count_states
+
+__all__ = [
+    "ExtensiveResult",
+    "StateCountResult",
+    "StateCounts",
+    "count_states",
+    "extensive_q",
+    "fit_state_count",
+]

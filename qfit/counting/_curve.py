@@ -1,0 +1,214 @@
+"""log W against log N with a model of its noise, and nested least squares on its upper part."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from .._arrays import FloatArray
+from ._observations import Observations
+
+_MOST_POINTS = 256
+_TRUSTED = 1000.0  # the degrees of freedom that stated standard errors are worth
+
+
+def chebyshev(u: FloatArray, terms: int) -> FloatArray:
+    """Return well-conditioned columns that span u, u^2, ... beside a constant."""
+    low, high = u.min(-1, keepdims=True), u.max(-1, keepdims=True)
+    angle = np.arccos(np.clip(2 * (u - low) / np.maximum(high - low, 1e-300) - 1, -1, 1))
+    return np.cos(angle[..., None] * np.arange(1, terms + 1))
+
+
+@dataclass(frozen=True)
+class Nested:
+    """Regressions on the first 1, 2, ... columns of a design; the last axis runs over them."""
+
+    triangle: FloatArray
+    effects: FloatArray
+    rss: FloatArray
+    df: FloatArray
+
+    @property
+    def variance(self) -> FloatArray:
+        return self.rss / self.df
+
+    def estimates(self) -> tuple[FloatArray, FloatArray]:
+        """Return coefficients and standard errors, with a row for each regression."""
+        inverse = np.linalg.inv(self.triangle).swapaxes(-1, -2)
+        variances = np.cumsum(inverse**2, -2) * self.variance[..., None]
+        return np.cumsum(inverse * self.effects[..., None], -2), np.sqrt(variances)
+
+    def pvalue(self, last: int) -> float:
+        """Test the regression that ends with column `last` against the next two; NaN if none."""
+        wider = np.arange(last + 1, min(last + 3, self.rss.size))
+        if not wider.size:
+            return np.nan
+        gain = np.maximum(self.rss[last] - self.rss[wider], 0) / (wider - last)
+        return float(fdtrc(wider - last, self.df[wider], gain / self.variance[wider]).min())
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Points from the largest N down, so that a range of N is a count of leading points.
+
+    `whitener` is lower triangular and makes the errors independent with equal variance.
+    """
+
+    x: FloatArray  # log(N / largest N)
+    y: FloatArray
+    log_top: float
+    whitener: FloatArray
+    floor: FloatArray  # the rounding variance of each whitened point
+    known_df: float
+    cumulative: bool
+    noise: str
+
+    def whiten(self, columns: FloatArray) -> tuple[FloatArray, FloatArray]:
+        count = columns.shape[-2]
+        matrix = self.whitener[:count, :count]
+        return matrix @ columns, matrix @ self.y[:count]
+
+    def regress(self, columns: FloatArray) -> Nested:
+        """Fit a design, or a stack of designs, to as many points as it has rows."""
+        count = columns.shape[-2]
+        width = min(columns.shape[-1], count - 1)
+        design, response = self.whiten(columns[..., :width])
+        response = np.broadcast_to(response[:, None], (*design.shape[:-1], 1))
+        r = np.linalg.qr(np.concatenate([design, response], -1), "r")
+        rss = np.cumsum(r[..., :0:-1, -1] ** 2, -1)[..., ::-1]
+        df = count - np.arange(1.0, width + 1)
+        rss = np.maximum(rss, self.floor[:count].mean() * df) + self.known_df
+        return Nested(
+            r[..., :-1, :-1] + 1e-30 * np.eye(width), r[..., :-1, -1], rss, df + self.known_df
+        )
+
+    def smooth(self, count: int) -> Nested:
+        """Fit a flexible curve that assumes no growth law."""
+        return self.regress(_flexible(self.x[:count]))
+
+    def ranges(self, fewest: int) -> list[int]:
+        """Return the counts of points in ever narrower upper ranges of N, from all points on."""
+        sizes = np.flatnonzero(np.diff(self.x, append=-np.inf)) + 1  # never split a repeated N
+        edges = np.maximum(self.x[-1] * np.array([0.85, 0.7, 0.55, 0.4, 0.28, 0.18]), self.x[-1])
+        counts = np.searchsorted(-self.x, -np.minimum(edges, -np.log(3)), "right")
+        least = sizes[min(fewest, sizes.size) - 1]
+        return sorted({self.x.size, *np.maximum(counts, least).tolist()}, reverse=True)
+
+    def steepest_slope(self) -> float:
+        """Return an upper limit for d log W / d log N over the top third of the sizes."""
+        count = int(np.searchsorted(-self.x, 0.4))
+        count = max(count, int(np.flatnonzero(np.diff(self.x, append=-np.inf))[:5][-1]) + 1)
+        slopes, errors = self.regress(np.vander(self.x[:count], 2, True)).estimates()
+        return float(slopes[1, 1] + 3 * errors[1, 1])
+
+    def distinct(self, count: int) -> int:
+        return int(np.count_nonzero(np.diff(self.x[:count]))) + 1
+
+
+def _flexible(x: FloatArray) -> FloatArray:
+    terms = min(max(x.size // 5, 1), 4, np.count_nonzero(np.diff(x)) - 1)
+    return np.column_stack([np.ones(x.size), np.exp(x), chebyshev(x, terms)])
+
+
+def _pool(x: FloatArray, y: FloatArray, weights: FloatArray) -> tuple[Any, ...]:
+    """Reduce many points to a few hundred: a selection if they are smooth, or else local means."""
+    by_size = np.searchsorted(x, np.linspace(x[0], x[-1], _MOST_POINTS // 2, endpoint=False))
+    by_rank = np.linspace(0, x.size, _MOST_POINTS // 2, endpoint=False).astype(int)
+    starts = np.unique(np.searchsorted(x, x[np.r_[by_size, by_rank]]))
+    if np.median(np.abs(np.diff(y, 6))) < 1e-9 * (1 + np.abs(y).max()) and np.diff(x).all():
+        if np.median(np.abs(np.diff(y))) > 0:
+            starts = np.union1d(starts, x.size - 1)
+            return x[starts], y[starts], weights[starts]
+    if starts.size < 3:
+        starts = np.flatnonzero(np.diff(x, prepend=-np.inf))[:_MOST_POINTS]
+    totals = np.add.reduceat(weights, starts)
+    return *(np.add.reduceat(weights * v, starts) / totals for v in (x, y)), totals
+
+
+def _one_phase(x: FloatArray, y: FloatArray) -> slice:
+    """Select every p-th count if they follow a pattern of period p, such as odd and even."""
+    upper = y[y.size // 4 :][-400:]
+    if upper.size < 12 or np.ptp(np.diff(np.exp(x))) > 1e-9:
+        return slice(None)
+
+    def roughness(lag: int) -> float:
+        third = upper
+        for _ in range(3):
+            third = third[lag:] - third[:-lag]
+        return float(np.std(third))
+
+    for period in range(2, min(12, (upper.size - 6) // 3) + 1):
+        if roughness(period) < 0.1 * roughness(1) and roughness(1) > 1e-9:
+            return slice((y.size - 1) % period, None, period)
+    return slice(None)
+
+
+def _autoregressive(scales: FloatArray, correlation: float) -> FloatArray:
+    matrix = np.eye(scales.size) - correlation * np.eye(scales.size, k=-1)
+    matrix[0, 0] = np.sqrt(1 - correlation**2)
+    return matrix / scales
+
+
+def _estimate_noise(x: FloatArray, y: FloatArray, scales: FloatArray) -> tuple[FloatArray, str]:
+    """Let the scatter vary as a power of N, and be correlated, if restricted likelihood insists."""
+    columns = np.column_stack([_flexible(x), y])
+    df = x.size - columns.shape[1] + 1
+    if df < 6:
+        return np.diag(1 / scales), "independent, of equal relative size"
+    powers = np.array([0, -0.5, -0.25, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 4])
+    correlations = np.array([0, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99] if np.diff(x).all() else [0])
+    powers = powers[np.abs(powers * x[-1]) < 25]
+    trial = scales * np.exp(-powers[:, None] * x)
+    scaled = columns / trial[..., None]
+    phi = correlations[:, None, None, None]
+    first = np.sqrt(1 - phi**2) * scaled[:, :1]
+    whitened = np.concatenate([first, scaled[:, 1:] - phi * scaled[:, :-1]], 2)
+    diagonal = np.abs(np.diagonal(np.linalg.qr(whitened, "r"), axis1=-2, axis2=-1))
+    if diagonal[0, 0, -1] < 1e-12 * np.abs(y / scales).max():
+        return np.diag(1 / scales), "none"
+    logs = 2 * np.log(diagonal + 1e-300)
+    deviance = df * logs[..., -1] + logs[..., :-1].sum(-1) + 2 * np.log(trial).sum(-1)
+    deviance += (6 * (correlations > 0) - np.log(1 - correlations**2))[:, None] + 5 * (powers != 0)
+    i, j = np.unravel_index(deviance.argmin(), deviance.shape)
+    spread = f"relative size as N^{-powers[j]:g}" if j else "equal relative size"
+    noise = f"{'correlated' if i else 'independent'}, of {spread}"
+    return _autoregressive(trial[j], correlations[i]), noise
+
+
+def _accumulating(x: FloatArray, y: FloatArray) -> FloatArray:
+    """Whiten a running count: log W takes independent steps, of variance d(log N) / W."""
+    steps = -np.diff(x) * np.exp(y[0] - (y[:-1] + y[1:]) / 2)
+    matrix = np.eye(x.size) - np.eye(x.size, k=-1)
+    return matrix / np.sqrt(np.r_[1.0, steps])[:, None]
+
+
+def make_curve(data: Observations, cumulative: bool) -> Curve:
+    log_top = float(np.log(data.sizes[-1]))
+    x, y = np.log(data.sizes / data.sizes[-1]), data.log_w
+    weights = np.ones(x.size) if data.log_se is None else data.log_se**-2.0
+    if cumulative:
+        # The first few states say nothing of the law. A coarse grid outlasts bursts of new ones.
+        start = x[min(np.searchsorted(y, min(np.log(10), y[-1] - 1.5)), x.size - 3)]
+        rows = np.unique(np.searchsorted(x, np.linspace(start, 0, 40)))
+        x, y = (x[rows], y[rows]) if rows.size > 2 else (x[-3:], y[-3:])
+    else:
+        phase = _one_phase(x, y)
+        x, y, weights = x[phase], y[phase], weights[phase]
+        if x.size > _MOST_POINTS:
+            x, y, weights = _pool(x, y, weights)
+    rounding = 2e-15 * (1 + np.abs(y[::-1]) + np.abs(np.ptp(y) / np.ptp(x)))
+    x, y, scales = x[::-1], y[::-1] - y[-1], weights[::-1] ** -0.5
+    if cumulative:
+        whitener, noise = _accumulating(x, y), "cumulative"
+    elif data.log_se is None:
+        whitener, noise = _estimate_noise(x, y, scales)
+    else:
+        whitener, noise = np.diag(1 / scales), "as stated, rescaled to the scatter"
+    floor = whitener**2 @ rounding**2
+    curve = Curve(x, y, log_top, whitener, floor, 0.0, cumulative, noise)
+    if data.log_se is not None and not cumulative:
+        fit = curve.smooth(x.size)
+        if chdtrc(fit.df[-1], fit.rss[-1]) > 0.02:
+            return Curve(x, y, log_top, whitener, floor, _TRUSTED, False, "as stated")
+    return curve

@@ -1,0 +1,134 @@
+"""The asymptotic exponent of a power law: the choice of range and corrections, and the interval."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from .._arrays import FloatArray
+from ._curve import Curve, chebyshev
+from ._laws import POWER, Law, Series, fit_law
+from ._observations import Observations
+
+_ADEQUATE = 0.05  # the p-value below which a regression needs more corrections
+_REFUTED = 0.001
+
+
+@dataclass(frozen=True)
+class Exponent:
+    """An estimate of rho. Its interval spans the t intervals of all the plausible regressions."""
+
+    rho: float
+    members: tuple[tuple[float, float, float], ...]  # estimate, standard error, degrees of freedom
+    truncation: float = 0.0  # the allowance for a series that has not settled
+    smallest: float = np.nan
+    corrections: int = 0
+    model: str = ""
+    regression: Any = None
+
+    def interval(self, alpha: float = 0.05) -> tuple[float, float]:
+        estimates, errors, df = np.transpose(self.members)
+        margins = -stdtrit(df, alpha / 2) * errors + self.truncation
+        return float(np.min(estimates - margins)), float(np.max(estimates + margins))
+
+
+def _least_squares(design: FloatArray, response: FloatArray) -> Any:
+    from statsmodels.regression.linear_model import OLS
+
+    return OLS(response, design, hasconst=True).fit(method="qr")
+
+
+def fixed_exponent(data: Observations, corrections: int, known_df: float) -> Exponent:
+    """Regress all points on log N and a given number of powers of 1/N."""
+    x = np.log(data.sizes)
+    design = np.column_stack([np.ones(x.size), x, chebyshev(1 / data.sizes, corrections)])
+    scales = np.ones(x.size) if data.log_se is None else data.log_se
+    fit = _least_squares(design / scales[:, None], data.log_w / scales)
+    df = fit.df_resid + known_df
+    error = np.sqrt(fit.normalized_cov_params[1, 1] * (fit.ssr + known_df) / df)
+    rho = float(fit.params[1])
+    model = POWER.name if corrections else "N^rho"
+    return Exponent(rho, ((rho, error, df),), 1e-12, data.sizes[0], corrections, model, fit)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    exponent: Exponent
+    series: Series
+    last: int
+
+    def width(self) -> float:
+        low, high = self.exponent.interval()
+        return high - low
+
+
+def _choose(series: Series, last: int, orders: slice, truncation: float = 0.0) -> _Choice:
+    rho, errors = series.coefficients[:, 1], series.errors[:, 1]
+    members = tuple(zip(rho[orders], errors[orders], series.fits.df[orders], strict=True))
+    return _Choice(Exponent(float(rho[last]), members, truncation), series, last)
+
+
+def _cuts(series: Series) -> list[_Choice]:
+    """Return the series cut off at each length, up to the first that is adequate."""
+    rho, choices = series.coefficients[:, 1], []
+    for last in range(series.law.required, rho.size - 1):
+        if series.fits.pvalue(last) > _ADEQUATE:
+            # The next correction may be present though it is not significant: include it.
+            return [*choices, _choose(series, last, slice(last, last + 2))]
+        orders = slice(max(min(last, rho.size - 3), series.law.required), last + 3)
+        # Terms that shrink slowly add up to several times the next one.
+        truncation = (last + 1) * float(np.abs(np.diff(rho[orders])).max())
+        choices.append(_choose(series, last, orders, truncation))
+    return choices
+
+
+def _finish(curve: Curve, choice: _Choice) -> Exponent:
+    series, last = choice.series, choice.last
+    design = series.law.design(curve, series.count, series.parameters[last])[:, : last + 1]
+    fit = _least_squares(*curve.whiten(design))
+    return replace(
+        choice.exponent,
+        rho=float(fit.params[1]),
+        truncation=choice.exponent.truncation + 1e-12,
+        smallest=float(np.exp(curve.x[series.count - 1] + curve.log_top)),
+        corrections=last - 1,
+        model=series.law.name if last > 1 else "N^rho",
+        regression=fit,
+    )
+
+
+def line_pvalue(curve: Curve) -> float:
+    """Test the straight line through all points against bends at either end."""
+    count = curve.x.size
+    bends = np.column_stack([np.ones(count), curve.x, chebyshev(curve.x, 3)[:, 1:]])
+    designs = POWER.design(curve, count)[:, :4], bends[:, : curve.distinct(count)]
+    pvalue = np.fmin(*(curve.regress(design).pvalue(1) for design in designs))
+    return 1.0 if np.isnan(pvalue) else min(1.0, 2 * float(pvalue))
+
+
+def _narrowest(curve: Curve, laws: Sequence[Law]) -> _Choice | None:
+    fitted = (fit_law(law, curve, count) for law in laws for count in curve.ranges(8))
+    choices = sorted((cut for series in fitted for cut in _cuts(series)), key=_Choice.width)
+    if not choices:
+        return None
+    # The narrowest of many intervals is narrow partly by luck: let it reach its nearest rivals.
+    best, width = choices[0], choices[0].width()
+    rivals = [(c.exponent.rho, 0.0, 1.0) for c in choices[1:4] if c.width() < 3 * width]
+    # Residuals this small are the rest of the series, not noise, and t errors understate them.
+    truncation = best.exponent.truncation + min(5 * width + 1e-6, 0.002)
+    members = (*best.exponent.members, *rivals)
+    return replace(best, exponent=Exponent(best.exponent.rho, members, truncation))
+
+
+def choose_exponent(curve: Curve, laws: Sequence[Law], doubts: Sequence[Law] = ()) -> Exponent:
+    """Return the narrowest estimate that the data allows; its interval also spans `doubts`."""
+    line = _choose(fit_law(POWER, curve, curve.x.size), 1, slice(1, 2))
+    pvalue = line_pvalue(curve)
+    if pvalue > _ADEQUATE and POWER in laws:
+        return _finish(curve, line)
+    best = _narrowest(curve, laws) or line
+    others = [_narrowest(curve, doubts), line if pvalue > _REFUTED else None]
+    members = best.exponent.members + sum((c.exponent.members for c in others if c), ())
+    return _finish(curve, replace(best, exponent=replace(best.exponent, members=members)))

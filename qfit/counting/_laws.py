@@ -1,0 +1,157 @@
+"""The growth laws that compete, each a series for log W with at most one nonlinear parameter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import FloatArray
+from ._curve import Curve, Nested, chebyshev
+
+_MOST_COLUMNS = 11
+
+
+@dataclass(frozen=True)
+class Law:
+    """`terms(x, log_top, t)` gives the terms after the constant, and the variable of the series.
+
+    x is log N - log_top, so 0 at the largest size. The first `required` terms are always fitted.
+    If the law has a parameter t, which `span` bounds given the smallest x, the last of them is the
+    derivative in t of the one before. It gives Gauss-Newton steps, and errors that allow for t.
+    """
+
+    name: str
+    terms: Callable[[FloatArray, float, Any], tuple[list[FloatArray], FloatArray]]
+    required: int
+    span: Callable[[float], tuple[float, float]] | None = None
+    listed: bool = False  # whether the series' first power is among the terms
+
+    def design(self, curve: Curve, count: int, parameter: Any = 0.0) -> FloatArray:
+        x = curve.x[:count]
+        terms, variable = self.terms(x, curve.log_top, np.asarray(parameter)[..., None])
+        *terms, variable = np.broadcast_arrays(
+            np.ones((*np.shape(parameter), count)), *terms, variable
+        )
+        series = chebyshev(variable, _MOST_COLUMNS - len(terms) + self.listed)[..., self.listed :]
+        return np.concatenate([np.stack(terms, -1), series], -1)[..., : curve.distinct(count)]
+
+
+def _shifted(x: FloatArray, log_top: float, t: Any) -> Any:
+    shifted = np.exp(x) - np.exp(x[-1]) + np.exp(t)
+    return [np.log(shifted), np.exp(t) / shifted], 1 / shifted
+
+
+def _slow(x: FloatArray, log_top: float, t: Any) -> Any:
+    u = np.exp(-t * x)
+    return [x, u, -x * u], u
+
+
+def _plain_logarithm(x: FloatArray, log_top: float, t: Any) -> Any:
+    log_size = x + log_top if x[-1] + log_top > 0.5 else np.logaddexp(x + log_top, 0)
+    return [x, np.log(log_size), np.exp(-x) / log_size], np.exp(-x)
+
+
+def _logarithm(x: FloatArray, log_top: float, t: Any) -> Any:
+    log_size = x - x[-1] + np.exp(t)
+    return [x, np.log(log_size), np.exp(t) / log_size, np.exp(-x) / log_size], np.exp(-x)
+
+
+def _stretched(x: FloatArray, log_top: float, t: Any) -> Any:
+    u = np.exp(t * x)
+    return [u, u * x, x], np.exp(-np.minimum(t, 1) * x)
+
+
+def _saturating(x: FloatArray, log_top: float, t: Any) -> Any:
+    decay = np.exp(t) * (np.exp(x) - np.exp(x[-1]))
+    u = np.exp(-decay)
+    return [u, -decay * u], u
+
+
+def _transient(x: FloatArray, log_top: float, t: Any) -> Any:
+    terms, u = _saturating(x, log_top, t)
+    return [np.exp(x), *terms], u
+
+
+POWER = Law("N^rho (1 + a/N + ...)", lambda x, *_: ([x], np.exp(-x)), 1)
+SHIFTED = Law("(N + s)^rho (1 + a/(N + s)^2 + ...)", _shifted, 2, lambda x: (x - 1.5, 3.0), True)
+SLOW = Law("N^rho (1 + a/N^w + ...)", _slow, 3, lambda x: (0.15, 1.8), True)
+PLAIN_LOGARITHM = Law("N^rho (log N)^b", _plain_logarithm, 2)
+LOGARITHM = Law("N^rho (log N + c)^b", _logarithm, 3, lambda x: (-2.5, 3.0))
+EXPONENTIAL = Law("exp(b N) N^a", lambda x, *_: ([np.exp(x), x], np.exp(-x)), 1)
+TRANSIENT = Law("exp(b N) (1 + a r^N + ...)", _transient, 3, lambda x: (0.0, 4.0), True)
+DRESSED = Law(
+    "exp(b N + c N^(1/2)) N^a", lambda x, *_: ([np.exp(x), np.exp(x / 2), x], np.exp(-x / 2)), 3
+)
+FACTORIAL = Law("N^(c N) exp(b N)", lambda x, *_: ([np.exp(x), x * np.exp(x), x], np.exp(-x)), 2)
+QUADRATIC = Law("exp(c N^2 + b N)", lambda x, *_: ([np.exp(2 * x), np.exp(x), x], np.exp(-x)), 2)
+LOG_SQUARED = Law("N^(a + c log N)", lambda x, *_: ([x * x, x], np.exp(-x)), 2)
+STRETCHED = Law("exp(b N^g) N^a", _stretched, 2, lambda x: (0.1, 3.1))
+SATURATING = Law("1 + a r^N + ...", _saturating, 2, lambda x: (0.0, 4.0), True)
+
+
+@dataclass(frozen=True)
+class Series:
+    """A law fitted to the `count` largest sizes; each array has a row for each length of series."""
+
+    law: Law
+    count: int
+    parameters: FloatArray
+    coefficients: FloatArray
+    errors: FloatArray
+    fits: Nested
+    scores: FloatArray  # about -2 log of the evidence
+
+    @property
+    def last(self) -> int:
+        """The last column of the best series."""
+        return int(self.scores.argmin())
+
+    @property
+    def score(self) -> float:
+        return float(self.scores.min())
+
+
+def _tune(law: Law, curve: Curve, count: int, bounds: tuple[float, float]) -> FloatArray:
+    """Return the law's parameter for each length of series."""
+    slope = law.required
+    grid = np.linspace(*bounds, 16)
+    design = law.design(curve, count, grid)
+    width = min(design.shape[-1], count - 1)
+    if width <= slope:
+        return np.full(width, grid[8])
+    rss = curve.regress(np.delete(design[..., :width], slope, -1)).rss
+    parameters, rows = grid[np.r_[0, rss.argmin(0)]], np.arange(width)
+    if law is SHIFTED:  # a longer series absorbs any shift
+        parameters, rows = parameters[[slope]], np.array([slope])
+    previous = None
+    for _ in range(7):
+        own = curve.regress(law.design(curve, count, parameters)).estimates()[0][
+            rows % rows.size, rows
+        ]
+        steps = own[:, slope] / np.where(own[:, slope - 1] == 0, 1, own[:, slope - 1])
+        gains = np.ones(rows.size)
+        if previous:  # the later terms depend on t too, so rescale the step by a secant
+            moved, change = parameters - previous[0], previous[1] - steps
+            np.divide(moved, change, gains, where=moved * change != 0)
+        previous, stride = (parameters, steps), grid[1] - grid[0]
+        parameters = np.clip(parameters + np.clip(gains * steps, -stride, stride), *bounds)
+        if np.abs(parameters - previous[0])[-min(rows.size, width - slope) :].max() < 1e-10:
+            break
+    return np.broadcast_to(parameters, width)
+
+
+def fit_law(law: Law, curve: Curve, count: int) -> Series:
+    parameters = _tune(law, curve, count, law.span(curve.x[count - 1])) if law.span else np.zeros(1)
+    fits = curve.regress(law.design(curve, count, parameters))
+    rows = np.arange(fits.df.size)
+    own = rows % parameters.size, rows
+    coefficients, errors = (values[own] for values in fits.estimates())
+    fits = Nested(fits.triangle, fits.effects, fits.rss[own], fits.df)
+    # A coefficient costs more the more digits of it the data fixes.
+    spread = (fits.rss[0] - curve.known_df) / count + bool(curve.known_df)
+    scores = fits.df * np.log(fits.variance) + (rows + 1) * (np.log(spread) + 1)
+    # With one point to spare, a good fit of a long series may be chance.
+    usable = (rows >= law.required) & ((fits.df >= 2) | (rows == 1))
+    scores = np.where(usable, scores, np.inf)
+    return Series(law, count, parameters[own[0]], coefficients, errors, fits, scores)

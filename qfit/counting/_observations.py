@@ -1,0 +1,110 @@
+"""Users' sizes and counts, checked and sorted."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Rational
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._arrays import FloatArray, as_float
+
+FEWEST_SIZES = 3
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Counts in order of size."""
+
+    sizes: FloatArray
+    log_w: FloatArray
+    log_se: FloatArray | None = None
+    integers: NDArray[Any] | None = None  # W itself, if it is exact at distinct, whole sizes
+
+    def __getitem__(self, rows: Any) -> "Observations":
+        return Observations(*(None if a is None else a[rows] for a in vars(self).values()))
+
+    def looks_cumulative(self) -> bool:
+        """Say whether W could be a vocabulary: each step in N adds at most one state."""
+        if self.integers is None or self.log_w[-1] > math.log(self.sizes[-1]):
+            return False
+        gains = np.diff(self.integers, prepend=0)
+        return bool(np.all((gains >= 0) & (gains <= np.diff(self.sizes, prepend=0))))
+
+
+def as_column(values: ArrayLike, name: str, positive: bool = True) -> FloatArray:
+    column = as_float(values, name)
+    if column.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional; got shape {column.shape}")
+    bad = ~np.isfinite(column) | (positive & (column <= 0))
+    if bad.any():
+        row = int(bad.argmax())
+        hint = ", or pass Python integers or log_w" * (name == "W" and column[row] == math.inf)
+        raise ValueError(
+            f"{name} must be {'positive and ' * positive}finite, but {name}[{row}] is "
+            f"{column[row]:g}; leave that row out{hint}"
+        )
+    return column
+
+
+def _logarithm(count: Any, row: int) -> float:
+    if isinstance(count, Decimal) and count.is_finite() and count > 0:
+        return float(count.ln())
+    if isinstance(count, Rational) and int(count.numerator) > 0:
+        return math.log(int(count.numerator)) - math.log(int(count.denominator))
+    if isinstance(count, float | np.floating) and 0 < count < math.inf:
+        return math.log(count)
+    raise ValueError(f"W must be positive and finite, but W[{row}] is not; leave that row out")
+
+
+def _read_counts(values: Any) -> tuple[FloatArray, NDArray[Any] | None]:
+    """Return log W, and W if it holds exact integers."""
+    # NumPy would round a list of integers to floats if one of them needs 64 bits.
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if (
+        array.dtype == object
+        and array.ndim == 1
+        and any(isinstance(w, int | Decimal) for w in array)
+    ):
+        log_w = np.array([_logarithm(count, row) for row, count in enumerate(array)])
+        whole = all(count == int(count) for count in array)
+        return log_w, np.array([int(count) for count in array], object) if whole else None
+    counts = as_column(values, "W")
+    whole = bool(np.all(counts < 2.0**53) and np.all(counts == np.rint(counts)))
+    return np.log(counts), counts.astype(np.int64) if whole else None
+
+
+def read(N: Any, W: Any, log_w: Any, se: Any) -> Observations:
+    if (W is None) == (log_w is None):
+        raise ValueError("give the counts as either W or log_w")
+    sizes = as_column(N, "N")
+    logs, integers = (as_column(log_w, "log_w", False), None) if W is None else _read_counts(W)
+    if logs.size != sizes.size:
+        raise ValueError(f"there are {sizes.size} values of N but {logs.size} counts")
+    log_se = None
+    if se is not None:
+        errors = np.full(sizes.size, se) if np.ndim(se) == 0 else se
+        log_se = _read_errors(errors, sizes.size, None if W is None else logs)
+    distinct = np.unique(np.log(sizes)).size
+    if distinct < FEWEST_SIZES:
+        raise ValueError(
+            f"too few sizes: a growth law needs {FEWEST_SIZES} different values of N; got {distinct}"
+        )
+    if se is not None or np.any(sizes != np.rint(sizes)):
+        integers = None
+    data = Observations(sizes, logs, log_se, integers)[np.lexsort((logs, sizes))]
+    if distinct == sizes.size:
+        return data
+    repeats = np.diff(data.sizes, prepend=0) == 0
+    if se is None and not np.diff(data.log_w, prepend=0)[repeats].any():
+        return data[~repeats]  # copies of a row are no new evidence
+    return Observations(data.sizes, data.log_w, data.log_se)
+
+
+def _read_errors(se: Any, size: int, log_w: FloatArray | None) -> FloatArray:
+    errors = as_column(se, "se")
+    if errors.size != size:
+        raise ValueError(f"there are {size} values of N but {errors.size} of se")
+    return errors if log_w is None else np.exp(np.log(errors) - log_w)
