@@ -80,16 +80,21 @@ def _qprod(x: float, y: float, sign: float, q: float) -> float:
     return select(k == 0.0, select(sign > 0.0, x * y, x / y), exp(log_base / k))
 
 
+# Two short loops beat one long one, whose chain of dependent steps leaves the processor idle.
 @kernel
 def fill_qlog(out: Any, x: Any, q: Any) -> None:
     for i in range(out.size):
-        out[i] = qlog(x[i], at(q, i))
+        out[i] = log(x[i])
+    for i in range(out.size):
+        out[i] = expm1_over(1.0 - at(q, i), out[i])
 
 
 @kernel
 def fill_qexp(out: Any, x: Any, q: Any) -> None:
     for i in range(out.size):
-        out[i] = qexp(x[i], at(q, i))
+        out[i] = log_qexp(x[i], at(q, i))
+    for i in range(out.size):
+        out[i] = exp(out[i])
 
 
 @kernel

@@ -9,6 +9,18 @@ from .._arrays import FloatArray
 from .scipy_private import check_random_state
 
 
+class Seeded:
+    """Holds the generator from which `rvs` draws unless its call names another."""
+
+    @property
+    def random_state(self) -> Any:
+        return self._generator
+
+    @random_state.setter
+    def random_state(self, seed: Any) -> None:
+        self._generator = check_random_state(seed)
+
+
 def as_shape(size: Any) -> tuple[int, ...]:
     """Return `size` as a tuple of lengths."""
     try:

@@ -6,16 +6,16 @@ from numpy.typing import ArrayLike
 
 from ..conventions import beta_from_scale
 from . import moments
-from .draws import choose_generator
+from .draws import Seeded, choose_generator
 from .evaluation import as_parameters, sample
-from .scipy_private import check_random_state, rv_continuous_frozen
+from .scipy_private import rv_continuous_frozen
 
 
 def _bind(q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> tuple[Any, Any, Any]:
     return as_parameters(q, loc, scale)
 
 
-class Frozen(rv_continuous_frozen):
+class Frozen(Seeded, rv_continuous_frozen):
     """A q-Gaussian or q-exponential with fixed parameters; the methods are its family's.
 
     Attributes
@@ -45,14 +45,6 @@ class Frozen(rv_continuous_frozen):
     @property
     def beta(self) -> Any:
         return beta_from_scale(self.scale, self.q, self.dist.name)
-
-    @property
-    def random_state(self) -> Any:
-        return self._generator
-
-    @random_state.setter
-    def random_state(self, seed: Any) -> None:
-        self._generator = check_random_state(seed)
 
     def logpdf(self, x: ArrayLike) -> Any:
         return self.dist.logpdf(x, self.q, self.loc, self.scale)
