@@ -1,0 +1,129 @@
+"""The checked settings of a study, which determine every one of its numbers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .._arrays import FloatArray, as_float, as_scalar
+from .._report import check_alpha
+from ..likelihood import Model, make_model
+from ..likelihood.model import check_q
+
+Sampler = Callable[[float, int, np.random.Generator], Any]
+Estimator = Callable[[FloatArray], Any]
+
+BUILT_IN = "mle"
+FIELDS = ("estimate", "low", "high", "pvalue", "outcome")
+"""What is kept of each fit. The outcome is the optimiser's code, or `RAISED`."""
+RAISED = -1
+FEWEST_VALUES, MOST_VALUES, MOST_FITS = 3, 10**7, 5 * 10**7
+
+
+@dataclass(frozen=True)
+class Design:
+    """A grid of cells, each a pair of q and nobs, and what to do in each."""
+
+    model: Model
+    q: tuple[float, ...]
+    nobs: tuple[int, ...]
+    replicates: int
+    alpha: float
+    seed: int
+    sampler: Sampler | None
+    estimators: dict[str, Estimator]
+
+    @property
+    def cells(self) -> list[tuple[float, int]]:
+        return list(product(self.q, self.nobs))
+
+    @property
+    def names(self) -> list[str]:
+        return [BUILT_IN, *self.estimators]
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the study calls none of the user's code."""
+        return self.sampler is None and not self.estimators
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        """The shape of the array that holds all fits."""
+        return len(self.q) * len(self.nobs), self.replicates, len(self.names), len(FIELDS)
+
+
+def shape_of(p: int, q: float) -> float:
+    """Return the shape k that the kernels take in place of q."""
+    return -1.0 if q == -np.inf else (q - 1.0) / (p + 1.0 - q)
+
+
+def _axis(values: Any, name: str) -> list[float]:
+    array = np.atleast_1d(as_float(values, name))
+    if array.ndim != 1 or not array.size:
+        raise ValueError(f"{name} must be one number or a flat list of them; got {values!r}")
+    if np.unique(array, equal_nan=False).size < array.size:
+        raise ValueError(f"{name} lists a value twice; raise `replicates` for more samples")
+    return (array + 0.0).tolist()  # -0.0 and 0.0 must name the same stream
+
+
+def _whole(value: float, name: str, least: int, most: int) -> int:
+    if not (least <= value <= most and value == int(value)):
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}; got {value:g}")
+    return int(value)
+
+
+def _checked_estimators(estimators: Any) -> dict[str, Estimator]:
+    if estimators is None:
+        return {}
+    if not isinstance(estimators, Mapping) or not all(
+        isinstance(name, str) and callable(function) for name, function in estimators.items()
+    ):
+        raise ValueError(f"estimators must map names to functions of a sample; got {estimators!r}")
+    if BUILT_IN in estimators:
+        raise ValueError(f"{BUILT_IN!r} names the built-in estimator: give yours another name")
+    return dict(estimators)
+
+
+def draw_seed(rng: Any) -> int:
+    """Return the 128 bits from which all the streams of a study derive."""
+    return int.from_bytes(np.random.default_rng(rng).bytes(16), "little")
+
+
+def make_design(
+    dist: Any,
+    q: Any,
+    nobs: Any,
+    replicates: Any,
+    alpha: float,
+    fixed: Mapping[str, float] | None,
+    rng: Any,
+    sampler: Sampler | None,
+    estimators: Mapping[str, Estimator] | None,
+) -> Design:
+    """Check the arguments of `study`."""
+    # The built-in sampler does not round, so its samples need no search for a grid.
+    model = make_model(dist, None, fixed, None, None if sampler is None else "auto", "propagate")
+    if not model.free[0]:
+        raise ValueError("a study measures the estimate of q, so `fixed` cannot hold q")
+    if not (sampler is None or callable(sampler)):
+        raise ValueError(f"sampler must be a function of (q, nobs, rng); got {sampler!r}")
+    check_alpha(alpha := as_scalar(alpha, "alpha"))
+    design = Design(
+        model,
+        tuple(check_q(model.family, value, "q") for value in _axis(q, "q")),
+        tuple(_whole(n, "nobs", FEWEST_VALUES, MOST_VALUES) for n in _axis(nobs, "nobs")),
+        _whole(as_scalar(replicates, "replicates"), "replicates", 1, MOST_FITS),
+        alpha,
+        draw_seed(rng),
+        sampler,
+        _checked_estimators(estimators),
+    )
+    cells, replicates, names, _ = design.shape
+    if (fits := cells * replicates * names) > MOST_FITS:
+        raise ValueError(
+            f"a study keeps at most {MOST_FITS:,} fits, and this one has {fits:,}. Split the grid"
+            " among several studies: with the same `rng`, each cell gives the same row"
+        )
+    return design

@@ -1,0 +1,92 @@
+"""Handing a study's replicates to an executor, in tasks that are short enough to interrupt."""
+
+import sys
+from collections import deque
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from .._threads import get_workers
+from .checkpoint import Ledger
+from .replicates import Fits, Task, run_task, warm_up
+
+_OVERHEAD = 200  # the fixed cost of a replicate, in values
+_COMPILED_PACE = 6e-8  # rough seconds a value; only the length of tasks depends on it
+_LONGEST_TASK, _MOST_PENDING = 0.2, 4096
+
+
+def _progress_bar(wanted: bool | None, total: int, done: int) -> Any:
+    """Return a bar where one is wanted, by default on a terminal or in a notebook; or None."""
+    if wanted is None:
+        shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+        wanted = hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
+        delay = 0.5
+    else:
+        delay = 0.0
+    if not wanted:
+        return None
+    from tqdm import tqdm
+
+    return tqdm(total=total, initial=done, unit=" replicates", delay=delay, smoothing=0.1)
+
+
+def _feed(ledger: Ledger, executor: Executor, window: int, shortest: float, bar: Any) -> None:
+    design, gaps = ledger.design, deque(ledger.gaps())
+    cost = [nobs + _OVERHEAD for _, nobs in design.cells]
+    remaining = sum(cost[gap.cell] * (gap.stop - gap.start) for gap in gaps)
+    # The user's code may take any time, so it starts with single replicates, which are timed.
+    pace = _COMPILED_PACE if design.compiled else _LONGEST_TASK
+    pending: dict[Future[Fits], Task] = {}
+    finished: SimpleQueue[Future[Fits]] = SimpleQueue()
+    try:
+        while gaps or pending:
+            while gaps and len(pending) < window:
+                gap = gaps.popleft()
+                # Tasks shorten towards the end, so that all workers finish together.
+                seconds = min(max(pace * remaining / (2 * window), shortest), _LONGEST_TASK)
+                stop = min(gap.start + 1 + int(seconds / (pace * cost[gap.cell])), gap.stop)
+                if stop < gap.stop:
+                    gaps.appendleft(gap._replace(start=stop))
+                task = gap._replace(stop=stop)
+                remaining -= cost[task.cell] * (task.stop - task.start)
+                future = executor.submit(run_task, design, task)
+                pending[future] = task
+                future.add_done_callback(finished.put)
+            with suppress(Empty):  # on Windows, only a wait that ends lets Ctrl-C in
+                future = finished.get(timeout=0.2)
+                task = pending.pop(future)
+                ledger.add(task, fits := future.result())
+                if not design.compiled:
+                    measured = fits.seconds / (cost[task.cell] * len(fits.values))
+                    pace = max(measured, _COMPILED_PACE)
+                if bar is not None:
+                    bar.update(len(fits.values))
+                # An executor does not tell how many workers it has; this comes to fill any.
+                window = min(window + (not isinstance(executor, _OwnThreads)), _MOST_PENDING)
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+class _OwnThreads(ThreadPoolExecutor):
+    """The default executor, whose size is known."""
+
+
+def complete(ledger: Ledger, executor: Executor | None, progress: bool | None) -> None:
+    """Run the replicates that `ledger` lacks. However that ends, what is finished is saved."""
+    if ledger.done.all():
+        return
+    warm_up()
+    bar = _progress_bar(progress, ledger.done.size, int(ledger.done.sum()))
+    threads = _OwnThreads(get_workers(), "qfit-study")
+    try:
+        if executor is None:
+            _feed(ledger, threads, 2 * get_workers(), 0.002, bar)
+        else:
+            _feed(ledger, executor, max(2 * get_workers(), 16), 0.05, bar)
+    finally:
+        threads.shutdown(wait=False)
+        if bar is not None:
+            bar.close()
+        ledger.save()

@@ -1,0 +1,127 @@
+"""What a worker does: simulate and fit a run of one cell's replicates.
+
+Each replicate has its own stream, keyed by the seed, the cell's q and nobs, and its number. So no
+result depends on how the work is cut up, on who does it, or on the rest of the grid.
+"""
+
+import math
+import time
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import erfc
+
+from .._arrays import FloatArray, as_float, read_only
+from .._kernels.mle.record import MISSING
+from .._kernels.newton import CONVERGED, UNIFORM
+from .._kernels.replicates import fill_samples
+from .._threads import set_workers
+from ..fitting.estimates import Estimates, critical_value
+from ..likelihood import make_model, maximise_segments
+from ..likelihood.profiles import profile_interval, ratio_statistic
+from .design import FIELDS, RAISED, Design, Estimator, shape_of
+
+_BLOCK = 1 << 18  # values in memory at once, unless one sample is longer
+
+
+class Task(NamedTuple):
+    """Replicates `start` to `stop` of a cell."""
+
+    cell: int
+    start: int
+    stop: int
+
+
+class Fits(NamedTuple):
+    """A task's fits by replicate, estimator and field, and each estimator's first error."""
+
+    values: FloatArray
+    errors: dict[str, str]
+    seconds: float
+
+
+def _samples(design: Design, q: float, nobs: int, start: int, stop: int) -> FloatArray:
+    model, out = design.model, np.empty((stop - start, nobs))
+    cell = (*divmod(int(np.float64(q).view(np.uint64)), 1 << 32), nobs)
+    if design.sampler is None:
+        key = np.random.SeedSequence(design.seed, spawn_key=cell).generate_state(3, np.uint64)
+        fill_samples(out, model.p, shape_of(model.p, q), key, start)
+        if not model.free[2]:
+            out *= model.scale
+        if not model.free[1] and model.loc:
+            out += model.loc
+        return out
+    for row, replicate in zip(out, range(start, stop), strict=True):
+        stream = np.random.SeedSequence(design.seed, spawn_key=(*cell, replicate))
+        sample = as_float(design.sampler(q, nobs, np.random.default_rng(stream)), "a sample")
+        if sample.shape != row.shape:
+            raise ValueError(
+                f"sampler(q, nobs, rng) must return nobs = {nobs} values; got shape {sample.shape}"
+            )
+        row[:] = sample
+    return out
+
+
+def _fit_all(design: Design, samples: FloatArray, out: FloatArray) -> None:
+    """Run the compiled loops behind `qfit.fit`, `conf_int` and `test_q` over the rows."""
+    edges = np.arange(len(samples) + 1) * samples.shape[1]
+    maxima = maximise_segments(read_only(samples.ravel()), edges[:-1], edges[1:], design.model)
+    statistic, factor = ratio_statistic(maxima, 1.0)
+    out[:, 0] = maxima.parameters()[:, 0]
+    out[:, 1:3] = profile_interval(maxima, 0, critical_value(design.alpha), True)
+    out[:, 3] = erfc(np.sqrt(statistic / factor / 2))
+    out[:, 4] = maxima.records["outcome"]
+
+
+def _answer(estimator: Estimator, sample: FloatArray, alpha: float) -> Any:
+    answer = estimator(sample.copy())
+    if isinstance(answer, Estimates):
+        return answer.q, *answer.conf_int(alpha)[0], answer.test_q(1.0).pvalue
+    return answer
+
+
+def _as_fields(answer: Any, name: str) -> list[float]:
+    numbers = np.atleast_1d(as_float(answer, f"what estimator {name!r} returns"))
+    if answer is None or numbers.shape not in ((1,), (3,), (4,)):
+        raise ValueError(
+            f"estimator {name!r} must return q, (q, low, high), (q, low, high, pvalue) or a result"
+            f" of qfit.fit; got {answer!r}"
+        )
+    q = numbers[0]
+    outcome = CONVERGED if math.isfinite(q) else MISSING if math.isnan(q) else UNIFORM
+    kept = [] if outcome == MISSING else numbers.tolist()
+    return kept + [math.nan] * (4 - len(kept)) + [outcome]
+
+
+def run_task(design: Design, task: Task) -> Fits:
+    """Simulate and fit, on the calling thread alone."""
+    began = time.perf_counter()
+    row, column = divmod(task.cell, len(design.nobs))
+    q, nobs = design.q[row], design.nobs[column]
+    values = np.full((task.stop - task.start, len(design.names), len(FIELDS)), math.nan)
+    errors: dict[str, str] = {}
+    step = max(_BLOCK // nobs, 1)
+    with set_workers(1):
+        for start in range(task.start, task.stop, step):
+            samples = _samples(design, q, nobs, start, min(start + step, task.stop))
+            block = values[start - task.start :][:step]
+            _fit_all(design, samples, block[:, 0])
+            for index, (name, estimator) in enumerate(design.estimators.items(), 1):
+                for sample, out in zip(samples, block[:, index], strict=True):
+                    try:
+                        answer = _answer(estimator, sample, design.alpha)
+                    except (ValueError, ArithmeticError, RuntimeError) as error:
+                        errors.setdefault(name, f"{type(error).__name__}: {error}")
+                        out[-1] = RAISED
+                    else:
+                        out[:] = _as_fields(answer, name)
+    return Fits(values, errors, time.perf_counter() - began)
+
+
+@cache
+def warm_up() -> None:
+    """Compile on the caller's thread, which Ctrl-C can stop, and once for all local workers."""
+    run_task(
+        Design(make_model(resolution=None), (1.5,), (50,), 1, 0.05, 0, None, {}), Task(0, 0, 1)
+    )

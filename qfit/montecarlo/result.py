@@ -1,0 +1,139 @@
+"""The result of a study."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._kernels.newton import UNIFORM
+from .._kernels.replicates import least_variance
+from .._report import Report, Summary
+from ..likelihood.outcomes import STATUS
+from .checkpoint import Ledger
+from .design import FIELDS, RAISED, shape_of
+from .figures import describe
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STATUS = {RAISED: "raised"} | STATUS
+_SHOWN = ("bias", "std", "rmse", "efficiency", "coverage", "width", "rejection")
+
+
+class StudyResult(Report):
+    """What `study` found.
+
+    Attributes
+    ----------
+    family : str
+        The family that was fitted.
+    alpha : float
+        One minus the nominal coverage, and the level of the test.
+    replicates : int
+        The number of samples in each cell.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> result = qfit.montecarlo.study(q=1.5, nobs=500, replicates=100, rng=0)
+    >>> len(result.table), len(result.fits())
+    (1, 100)
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        design = ledger.design
+        self.family, self.alpha = design.model.family, design.alpha
+        self.replicates = design.replicates
+        self._model, self._fits, self._errors = design.model, ledger.fits, ledger.errors
+        self._cells, self._names = design.cells, design.names
+
+    def _rows(self) -> list[dict[str, Any]]:
+        rows, p = [], self._model.p
+        for (q, nobs), fits in zip(self._cells, self._fits, strict=True):
+            bound = least_variance(p, shape_of(p, q), bool(self._model.free[2])) / nobs
+            for index, name in enumerate(self._names):
+                cell = {"q": q, "nobs": nobs, "estimator": name, "replicates": self.replicates}
+                rows.append(cell | describe(fits[:, index], q, bound, self.alpha))
+        return rows
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """A row for each q, nobs and estimator. A column `x_se` is the Monte Carlo error of `x`.
+
+        `bias`, `std`, `rmse` and `efficiency` (the Cramér-Rao bound over the variance) describe
+        the finite estimates. `median_bias` and `width` (the interval's median) take in the
+        `boundary` fits too. `coverage` and `rejection` (of q = 1) are shares of all replicates,
+        in which the `failures` neither cover nor reject.
+        """
+        return self.to_frame()
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a fresh copy of `table`."""
+        import pandas as pd
+
+        return pd.DataFrame(self._rows())
+
+    def fits(self) -> "pd.DataFrame":
+        """Return every fit: its `estimate` of q, `low`, `high`, `pvalue` for q = 1 and `status`."""
+        import pandas as pd
+
+        cell, replicate, estimator = np.indices(self._fits.shape[:3]).reshape(3, -1)
+        q, nobs = (np.array(axis)[cell] for axis in zip(*self._cells, strict=True))
+        values = dict(zip(FIELDS, self._fits.reshape(cell.size, -1).T, strict=True))
+        codes = values.pop("outcome").astype(int) - RAISED
+        status = pd.Categorical.from_codes(codes, [_STATUS[code] for code in sorted(_STATUS)])
+        names = pd.Categorical.from_codes(estimator, self._names)
+        labels = {"q": q, "nobs": nobs, "replicate": replicate, "estimator": names}
+        return pd.DataFrame(labels | values | {"status": status})
+
+    def summary(self) -> Summary:
+        """Return the main columns as text, and the causes of any failures."""
+        table = self.to_frame()
+        shown = table[["q", "nobs", *["estimator"] * (len(self._names) > 1)]].copy()
+        for name in _SHOWN:
+            shown[name] = list(map(_with_error, table[name], table[f"{name}_se"]))
+        shown[["failures", "boundary"]] = table[["failures", "boundary"]]
+        lines = [
+            f"Monte Carlo study of the {self.family} fit: {self.replicates:,} replicates a cell,"
+            f" {100 * (1 - self.alpha):g}% intervals",
+            shown.to_string(index=False),
+            "In brackets: the Monte Carlo error of the last digits. Rejection is that of q = 1.",
+        ]
+        if table["boundary"].any() or table["failures"].any():
+            lines.append("Bias, std, rmse and efficiency leave out failed and boundary fits.")
+        for index, name in enumerate(self._names):
+            codes, counts = np.unique(self._fits[:, :, index, -1], return_counts=True)
+            causes = [
+                f"{count:,} {_STATUS[code]}"
+                for code, count in zip(codes, counts, strict=True)
+                if code == RAISED or code > UNIFORM
+            ]
+            if causes:
+                example = f" (such as {self._errors[name]})" if name in self._errors else ""
+                lines.append(f"Failures of {name}: {', '.join(causes)}{example}")
+        return Summary("\n".join(lines))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw coverage and bias against q, or against nobs if there is only one q.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, or a pair of them, optional
+            One gets the coverage alone. By default a new figure holds both panels.
+
+        Returns
+        -------
+        The axes that were drawn on.
+        """
+        from ..plots.montecarlo import draw_study
+
+        table = self.to_frame()
+        return draw_study({name: table[name].to_numpy() for name in table}, self.alpha, ax)
+
+
+def _with_error(value: float, error: float) -> str:
+    """Write 0.9512 with the error 0.0068 as 0.951(7)."""
+    if not 0 < error < 1e4:
+        return "-" if np.isnan(value) else f"{value:.3g}"
+    decimals = max(-int(np.floor(np.log10(error / 2))), 0)
+    return f"{value:.{decimals}f}({error * 10**decimals:.0f})"
