@@ -1,0 +1,132 @@
+"""The panels that show one fit against its data."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays import FloatArray
+from .canvas import pyplot
+
+_DATA = {"linestyle": "none", "marker": "o", "markersize": 3.5, "color": "C0"}
+_OTHER_DATA = _DATA | {"marker": "s", "color": "C2", "markerfacecolor": "none"}
+_MODELS = ({"color": "C3"}, {"color": "0.45", "linestyle": "--"})
+_WIDE = 60  # data that reaches this many scales from loc gets logarithmic axes
+
+
+def five_axes(title: str) -> np.ndarray:
+    """Return the axes of a new figure: two wide panels above three."""
+    figure, axes = pyplot().subplot_mosaic("aaabbb;ccddee", figsize=(11, 7), layout="constrained")
+    figure.suptitle(title)
+    return np.array(list(axes.values()))
+
+
+def note(ax: Any, text: str) -> None:
+    """Say why a panel is empty."""
+    ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes)
+    ax.set(xticks=[], yticks=[])
+
+
+def _finish(ax: Any, title: str, xlabel: str, ylabel: str) -> None:
+    ax.set(title=title, xlabel=xlabel, ylabel=ylabel)
+    ax.legend(frameon=False, fontsize="small")
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=5)
+
+
+def _is_wide(x: FloatArray, loc: float, scale: float) -> bool:
+    return bool(np.abs(x - loc).max(initial=0) > _WIDE * scale)
+
+
+def _compress(ax: Any, name: str, values: FloatArray, scale: float) -> None:
+    """Make one axis linear within about a scale of 0, and logarithmic beyond."""
+    start = np.ceil(np.log10(scale))
+    stop = np.log10(np.abs(values).max())
+    stride = max(np.ceil((stop - start) / (2 if values.min() < -scale else 4)), 1)
+    getattr(ax, f"set_{name}scale")("symlog", linthresh=10**start, linscale=max(stride / 2, 1))
+    ticks = 10 ** np.arange(start + stride // 2, stop, stride)
+    ticks = np.r_[-ticks[::-1], 0, ticks]
+    getattr(ax, f"set_{name}ticks")(
+        ticks[(ticks >= values.min() - scale) & (ticks <= values.max())]
+    )
+
+
+def density(
+    ax: Any,
+    x: FloatArray,
+    heights: FloatArray,
+    grid: FloatArray,
+    curves: Mapping[str, FloatArray],
+    loc: float,
+    scale: float,
+) -> None:
+    """Draw a histogram's heights and the models' densities on a logarithmic axis."""
+    wide = _is_wide(grid, loc, scale)
+    if wide:
+        _compress(ax, "x", grid - loc, scale)
+    ax.plot(x - wide * loc, heights, label="data", **_DATA)
+    for (name, curve), style in zip(curves.items(), _MODELS, strict=False):
+        ax.plot(grid - wide * loc, curve, label=name, **style)
+    ax.set_yscale("log")
+    if heights.size:
+        peak = max(heights.max(), next(iter(curves.values())).max())
+        ax.set_ylim(heights.min() / 5, 2 * peak)
+    _finish(ax, "Density", "x − loc" if wide and loc else "x", "density")
+
+
+def tail(
+    ax: Any,
+    sides: Mapping[str, tuple[FloatArray, FloatArray]],
+    grid: FloatArray,
+    curves: Mapping[str, Sequence[FloatArray]],
+) -> None:
+    """Draw the share of the data beyond each distance from loc, on log-log axes."""
+    for (name, side), style in zip(sides.items(), (_DATA, _OTHER_DATA), strict=False):
+        if side[0].size:
+            ax.plot(*side, label=name if len(sides) > 1 else "data", **style)
+    for (name, tails), style in zip(curves.items(), _MODELS, strict=False):
+        for i, curve in enumerate(tails):
+            if not (i and np.allclose(curve, tails[0], atol=0)):
+                ax.plot(grid, curve, label=None if i else name, **style)
+    ax.set(xscale="log", yscale="log")
+    ax.tick_params(axis="x", which="minor", labelbottom=grid[-1] < 10 * grid[0])
+    ax.set_ylim(min(share.min(initial=0.5) for _, share in sides.values()) / 5, 1.5)
+    _finish(ax, "Tail", "distance from loc", "share beyond")
+
+
+def qq(ax: Any, expected: FloatArray, observed: FloatArray, loc: float, scale: float) -> None:
+    """Draw the data's quantiles against the fit's."""
+    both = np.r_[expected[np.isfinite(expected)], observed]
+    wide = _is_wide(both, loc, scale)
+    if wide:
+        _compress(ax, "x", both - loc, scale)
+        _compress(ax, "y", both - loc, scale)
+    ax.plot(expected - wide * loc, observed - wide * loc, label="data", **_DATA)
+    diagonal = np.sort(both) - wide * loc
+    ax.plot(diagonal, diagonal, label="fit", **_MODELS[0])
+    shift = " − loc" if wide and loc else ""
+    _finish(ax, "Q-Q plot", f"fitted quantile{shift}", f"observed quantile{shift}")
+
+
+def qlog(ax: Any, u: FloatArray, points: Mapping[str, FloatArray], slope: float, p: int) -> None:
+    """Draw ln_q of the relative density against (x - loc)^p: a line if q is right."""
+    for (name, y), style in zip(points.items(), (_DATA, _OTHER_DATA), strict=False):
+        ax.plot(u, y, label=f"data, {name}", **style)
+    ends = np.array([0.0, u.max(initial=0)])
+    ax.plot(ends, slope * ends, label="slope −β" if slope else "uniform limit", **_MODELS[0])
+    xlabel = "(x − loc)²" if p == 2 else "x − loc"
+    _finish(ax, r"$\ln_q$ plot", xlabel, r"$\ln_q$(density / peak)")
+
+
+def profile(ax: Any, q: FloatArray, drop: FloatArray, estimate: float, interval: Any) -> None:
+    """Draw the profile log-likelihood of q, less its maximum. `interval` is None if q is held."""
+    ax.plot(q, drop, label="profile", **_MODELS[0])
+    if np.isfinite(estimate):
+        name = "fixed q" if interval is None else "estimate"
+        ax.axvline(estimate, color="0.3", linewidth=0.8, label=name)
+    if interval is not None:
+        low, high = np.where(np.isfinite(interval), interval, q[0])
+        ax.axvspan(low, high, color="C0", alpha=0.15, linewidth=0, label="95% interval")
+    ax.set_ylim(-5, 0.5)
+    ax.ticklabel_format(axis="x", useOffset=False)
+    _finish(ax, "Profile likelihood", "q", "log-likelihood − maximum")

@@ -1,0 +1,96 @@
+"""q with its confidence band, against windows, lags, thresholds or names."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import FloatArray
+from .canvas import get_axes, literal, thin
+
+_MOST_POINTS = 2000
+_MOST_MARKED = 60  # also the most names on an axis
+_LONGEST_NAME = 40
+
+
+def _positions(labels: Any) -> np.ndarray | None:
+    """Return labels that are numbers or times in order; None for names."""
+    import pandas as pd
+
+    index = pd.Index(labels, tupleize_cols=False)
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    elif index.inferred_type in ("date", "datetime"):
+        index = pd.to_datetime(index, utc=True)
+    if isinstance(index, pd.DatetimeIndex):
+        index = index.tz_localize(None)
+    elif isinstance(index, pd.TimedeltaIndex):
+        index = index.total_seconds()
+    elif index.inferred_type not in ("integer", "floating", "mixed-integer-float"):
+        return None
+    return index.to_numpy(None if isinstance(index, pd.DatetimeIndex) else float)
+
+
+def _name(label: object) -> str:
+    text = str(label)
+    return literal(text if len(text) <= _LONGEST_NAME else "…" + text[1 - _LONGEST_NAME :])
+
+
+def _view(q: FloatArray, low: FloatArray, high: FloatArray) -> tuple[float, float]:
+    """Return limits that show the estimates. Below 1, q runs to -inf, so stray ones are cut off."""
+    finite = [part[np.isfinite(part)] for part in (q, low, high)]
+    every = np.concatenate(finite)
+    if not every.size:
+        return 0.0, 2.0
+    middle = np.median(finite[0] if finite[0].size else every)
+    top = every.max()
+    bottom = max(every.min(), min(middle - 3 * (top - middle), middle - 2))
+    margin = 0.06 * (top - bottom) or 0.1
+    return bottom - margin, top + margin
+
+
+def plot_band(
+    labels: Any, q: FloatArray, low: FloatArray, high: FloatArray, ax: Any = None, xlabel: str = ""
+) -> Any:
+    """Draw q and its interval. A failed fit leaves a gap; one below the view gets a triangle."""
+    ax, x = get_axes(ax), _positions(labels)
+    named = x is None
+    if x is None:
+        x = np.arange(q.size)
+        ticks, names = thin(q.size, _MOST_MARKED), np.fromiter(labels, object, q.size)
+        texts = [_name(name) for name in names[ticks]]
+        crowded = sum(map(len, texts)) > 50
+        size = "x-small" if ticks.size > 25 else None
+        ax.set_xticks(ticks, texts, rotation=90 * crowded, fontsize=size)
+    elif (x[1:] < x[:-1]).any():
+        order = x.argsort(kind="stable")
+        x, q, low, high = x[order], q[order], low[order], high[order]
+    if q.size > _MOST_POINTS:
+        # Each run of neighbours keeps its extremes, so that no spike is lost.
+        starts = thin(q.size, _MOST_POINTS // 2)
+        q = np.column_stack([np.fmin.reduceat(q, starts), np.fmax.reduceat(q, starts)]).ravel()
+        low, high = np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)
+        x, low, high = x[starts].repeat(2), low.repeat(2), high.repeat(2)
+    bottom, top = _view(q, low, high)
+    low, high, under = np.maximum(low, bottom), np.maximum(high, bottom), q < bottom
+    shown = np.where(under, np.nan, q)
+    if named and q.size < _MOST_POINTS or q.size == 1:
+        ax.vlines(x, low, high, color="C0", alpha=0.5)
+        ax.plot(x, shown, "o", color="C0", markersize=4 if q.size <= _MOST_MARKED else 2)
+    else:
+        ax.fill_between(x, low, high, color="C0", alpha=0.25, linewidth=0)
+        gaps = np.isnan(np.r_[np.nan, shown, np.nan])
+        marked = (gaps[:-2] & gaps[2:]) | (q.size <= _MOST_MARKED)
+        ax.plot(x, shown, "o-", color="C0", markersize=3, linewidth=1.2, markevery=marked.tolist())
+    if under.any():
+        at = np.full(under.sum(), bottom + 0.015 * (top - bottom))
+        ax.plot(x[under], at, "v", color="C3", markersize=4, label="lower, or the uniform limit")
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize="small")
+    if x.dtype.kind == "M":
+        from matplotlib.dates import ConciseDateFormatter
+
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    elif not named and x.size > 3 and x[0] > 0 and x[-1] > 8 * np.median(x):
+        ax.set_xscale("log")  # lags and thresholds that grow geometrically
+    ax.axhline(1.0, color="0.45", linestyle="--", linewidth=0.8)
+    ax.set(xlabel=literal(xlabel), ylabel="q", ylim=(bottom, top))
+    return ax
