@@ -1,0 +1,124 @@
+"""Numbers as people write them: decimal marks, digit groups, signs and missing cells."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .table import Options, ReadError, quoted
+
+_MISSING = frozenset(("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"))
+_PLAIN = str.maketrans("\u2212\u2013\uff0d\uff0e\u00a0\u202f\u2009\u2019", "---.   '", "$€£¥")
+
+
+def _grammar(decimal: str, groups: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{groups}]\d{{2}})*(?:[{groups}]\d{{3}})+|\d*"
+    return re.compile(rf"([-+]?) ?({whole})(?:[{decimal}](\d*))?(?:[eEdD]([-+]?\d{{1,9}}))? ?(%?)")
+
+
+_GRAMMARS = {
+    (".", False): _grammar(".", " '"),
+    (",", False): _grammar(",", " '"),
+    (".", True): _grammar(".", " ',"),
+    (",", True): _grammar(",", " '."),
+}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How one file writes numbers."""
+
+    decimal: str = "."
+    grouped: bool = False  # the other mark is known to separate thousands
+    markers: Sequence[str] = ()  # the user's own words for a missing value
+
+    def is_missing(self, cell: str) -> bool:
+        return (text := cell.strip()).casefold() in _MISSING or text in self.markers
+
+    def literal(self, cell: str) -> str | None:
+        """Return the number in `cell` as Python writes it, or None if it holds none."""
+        text = cell.translate(_PLAIN).strip()
+        if text.lstrip("+-").casefold() in ("inf", "infinity"):
+            return "-inf" if text[0] == "-" else "inf"
+        if text.startswith("(") and text.endswith(")"):
+            text = "-" + text[1:-1]
+        elif text.endswith("-"):
+            text = "-" + text[:-1]
+        match = _GRAMMARS[self.decimal, self.grouped].fullmatch(text)
+        if not match or not (match[2] or match[3]):
+            return None
+        sign, whole, fraction, exponent, percent = match.groups("")
+        digits = whole if whole.isdecimal() else re.sub(r"\D", "", whole)
+        return f"{sign}{digits}.{fraction}e{int(exponent or 0) - 2 * bool(percent)}"
+
+    def parse(self, cells: Sequence[str]) -> tuple[NDArray[Any], int | None]:
+        """Return the nearest floats, and the index of the first cell that holds other text."""
+        values = np.empty(len(cells))
+        foreign = "_" if self.decimal == "." else "."  # float() would accept these
+        for index, cell in enumerate(cells):
+            if foreign not in cell and "_" not in cell:
+                try:
+                    values[index] = float(cell.replace(self.decimal, "."))
+                    continue
+                except ValueError:
+                    pass
+            literal = "nan" if self.is_missing(cell) else self.literal(cell)
+            if literal is None:
+                return values, index
+            values[index] = float(literal)
+        return values, None
+
+
+POINT, COMMA = Notation(".", True), Notation(",", True)
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether `cell` is a number with either decimal mark."""
+    return bool(POINT.literal(cell) or COMMA.literal(cell))
+
+
+def blank_markers(values: NDArray[Any], markers: Sequence[str]) -> NDArray[Any]:
+    """Turn the values that stand for a missing one, such as -999, into NaN."""
+    for marker in markers:
+        with suppress(ValueError):
+            values = np.where(values == float(marker.replace(",", ".")), math.nan, values)
+    return values
+
+
+def choose_notation(
+    rows: Iterable[tuple[int, list[str]]], options: Options, delimiter: str | None
+) -> Notation:
+    """Take the decimal mark from the cells that can be read in only one way."""
+    if options.decimal:
+        return Notation(options.decimal, True, options.missing)
+    votes = {".": 0, ",": 0}
+    doubtful: dict[int, tuple[int, str]] = {}
+    whole = set()
+    for line, cells in rows:
+        for position, cell in enumerate(cells):
+            point, comma = POINT.literal(cell), COMMA.literal(cell)
+            if bool(point) != bool(comma):
+                votes["." if point else ","] += 1
+            elif point != comma:
+                doubtful.setdefault(position, (line, cell))
+            elif point:
+                whole.add(position)
+    if any(votes.values()):
+        return Notation(max(votes, key=votes.__getitem__), True, options.missing)
+    decimal = "."
+    for position, (line, cell) in doubtful.items():
+        # Beside 987, 1.234 is as likely to be a thousand and more.
+        mixed = position in whole and delimiter in (";", "\t")
+        if mixed or ("," in cell and delimiter != ";"):
+            raise ReadError(
+                f"line {line}: the mark in {quoted(cell)} may separate decimals or thousands; "
+                "pass --decimal point or --decimal comma"
+            )
+        if "," in cell:
+            decimal = ","
+    return Notation(decimal, False, options.missing)

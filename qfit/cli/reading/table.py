@@ -1,0 +1,104 @@
+"""What every reader returns: named columns whose values are loaded on demand."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+class ReadError(ValueError):
+    """The input cannot be read as it stands. The message names the place and the remedy."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user, or the command, knows about a file."""
+
+    format: str | None = None
+    encoding: str = "utf-8-sig"
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: Sequence[range] = ()
+    missing: Sequence[str] = ()
+    sheet: str | None = None
+    keep_totals: bool = False
+    several_columns: bool = False  # the command needs two, so "1,5" is not one number
+    exact: bool = False  # whole numbers stay Python integers, of any size
+
+    def skips(self, line: int) -> bool:
+        return any(line in lines for lines in self.skip)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column or a tensor. `numbers` has NaN for missing cells; `labels` has cells as written."""
+
+    name: str
+    numbers: Callable[[], NDArray[Any]]
+    labels: Callable[[], NDArray[Any]]
+    unused: str = ""  # why it is not fitted unless it is asked for
+
+
+@dataclass
+class Table:
+    """The columns of a file, and what was left out while reading it."""
+
+    columns: list[Column]
+    notes: list[str] = field(default_factory=list)
+    empty_rows: int = 0
+
+    def find(self, wanted: str) -> list[Column]:
+        """Match by name, by name in another spelling, by position from 1, or by pattern."""
+        for spelling in (str, str.casefold, _words):
+            found = [c for c in self.columns if spelling(c.name) == spelling(wanted) != ""]
+            if len(found) > 1:
+                places = [i for i, column in enumerate(self.columns, 1) if column in found]
+                raise ReadError(f"several columns are named {wanted!r}; give one of {places}")
+            if found:
+                return found
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
+            return [self.columns[int(wanted) - 1]]
+        found = [c for c in self.columns if fnmatchcase(c.name.casefold(), wanted.casefold())]
+        if not found:
+            names = listing(column.name for column in self.columns)
+            raise ReadError(f"there is no column {wanted!r}; the columns are {names}")
+        return [column for column in found if not column.unused] or found
+
+    def one(self, wanted: str) -> Column:
+        first, *others = self.find(wanted)
+        if others:
+            raise ReadError(f"{wanted!r} matches {len(others) + 1} columns; name one of them")
+        return first
+
+    def select(self, wanted: Sequence[str] | None, apart: Sequence[Column] = ()) -> list[Column]:
+        """Return the columns asked for, or else the numeric ones that have no other role."""
+        if wanted:
+            return list(dict.fromkeys(column for name in wanted for column in self.find(name)))
+        rest = [column for column in self.columns if column not in apart]
+        unused = listing((f"{c.name!r} ({c.unused})" for c in rest if c.unused), str)
+        chosen = [column for column in rest if not column.unused]
+        if not chosen:
+            raise ReadError("there is no column of numbers" + f", only {unused}" * bool(unused))
+        if unused:
+            self.notes.append(f"left out {unused}")
+        return chosen
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name.casefold())
+
+
+def listing(items: Iterable[Any], show: Callable[[Any], str] = repr, most: int = 8) -> str:
+    """Join the first few items, for a message of one line."""
+    items = list(items)
+    more = f" and {len(items) - most:,} more" * (len(items) > most)
+    return ", ".join(map(show, items[:most])) + more
+
+
+def quoted(cell: object) -> str:
+    text = str(cell).strip()
+    return repr(text if len(text) <= 40 else text[:37] + "...")

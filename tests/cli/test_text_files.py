@@ -1,0 +1,240 @@
+"""Text files as people save them give the clean file's numbers, or a message with the remedy."""
+
+import gzip
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from qfit.cli.reading import Options, ReadError, cells, read_table, text
+from qfit.cli.reading.notation import COMMA, POINT, Notation
+
+X = np.random.default_rng(0).standard_t(3, 30)
+ROWS = [f"2020-01-{day:02},{value!r}" for day, value in enumerate(X.tolist(), 1)]
+BODY = "\n".join(ROWS) + "\n"
+CLEAN = "date,x\n" + BODY
+ALONE = "".join(f"{value!r}\n" for value in X.tolist())
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture(params=["by row", "in bulk"])
+def load(request, tmp_path, monkeypatch):
+    """Read text with each of the two parsers, which must agree."""
+    if request.param == "in bulk":
+        monkeypatch.setattr(text, "BULK_BYTES", 0)
+
+    def load(content, name="data.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(str(path), Options(**options))
+
+    return load
+
+
+def numbers(table):
+    return {column.name: column.numbers().tolist() for column in table.select(None)}
+
+
+SAME = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no final line end": CLEAN.rstrip(),
+    "empty rows": "\n\n" + CLEAN.replace("\n", "\n\n,\n  \n", 5) + "\n,\n",
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned": "  " + CLEAN.replace(",", " \t ").replace("\n", " \n  "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "tabs after commas": CLEAN.replace(",", ",\t"),
+    "trailing commas": CLEAN.replace("\n", ",\n"),
+    "trailing commas below the header": "date,x\n" + BODY.replace("\n", ",\n"),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "decimal commas": EUROPEAN,
+    "quoted decimal commas": EUROPEAN.replace(";", ',"').replace("\n", '"\n'),
+    "decimal commas and spaces": EUROPEAN.replace(";", " "),
+    "separator line": "sep=;\n" + EUROPEAN,
+    "title": "Daily returns 2020\n,\n" + CLEAN,
+    "title with a comma": "Returns, daily\n\n" + CLEAN,
+    "comments": "# from the logger\n" + CLEAN.replace("2020-01-09", "# restart, 3\n2020-01-09"),
+    "names in a comment": "# date x\n" + BODY.replace(",", " "),
+    "total": CLEAN + "Total,12.5\nMean,0.4\n",
+    "typographic minus": CLEAN.replace(",-", ",\u2212"),
+    "Latin-1": ("datum é,x\n" + BODY).encode("latin-1"),
+    "row names of R": '"x"\n' + "".join(f'"{i}" {v}\n' for i, v in enumerate(ALONE.split(), 1)),
+    "index of pandas": ",x\n" + "".join(f"{i},{v}\n" for i, v in enumerate(ALONE.split())),
+    "a line break in a cell": CLEAN.replace("2020-01-09", '"two\nlines"'),
+    "one column": "x\n" + ALONE,
+    "one column below a title": "Report\n\nx\n" + ALONE,
+    "one column of decimal commas": "x\n" + ALONE.replace(".", ","),
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_gives_the_clean_files_numbers(load, content):
+    assert numbers(load(content)) == {"x": X.tolist()}
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (ALONE, "1"),
+        (BODY, "2"),
+        (ALONE.replace(".", ","), "1"),
+        ("log return\n" + ALONE, "log return"),
+        ("date,2020\n" + BODY, "2020"),
+        (",0\n" + "".join(f"{i},{v}\n" for i, v in enumerate(ALONE.split())), "0"),
+    ],
+)
+def test_names(load, content, name):
+    assert numbers(load(content)) == {name: X.tolist()}
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options"),
+    [
+        ("Report\nx\n" + ALONE, "line 2: 'x'.*--skip 1-1", {"skip": [range(1, 2)]}),
+        ("date,x\n,m/s\n" + BODY, "line 2: 'm/s'.*--skip 2", {"skip": [range(2, 3)]}),
+        (CLEAN + "2020-02-01,oops\n", "line 32: 'oops'.*--skip 32", {"skip": [range(32, 33)]}),
+        ("2019-12-31,about 1\n" + BODY, "line 1: 'about 1'", {"skip": [range(1, 2)]}),
+        (CLEAN + "2020-02-01,1,5\n", "line 32 has 3 cells", {"skip": [range(32, 33)]}),
+        (CLEAN + '"2020-02-01,1\n', "line 32 .*quotation", {"skip": [range(32, 33)]}),
+        (f"x\n{ALONE}{float(X.sum())}\n", "line 32 holds the sum", {"skip": [range(32, 33)]}),
+        ("0\n" + ALONE, "line 1: '0'.*--header", {"header": True}),
+        (CLEAN.encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
+    ],
+)
+def test_doubt_names_the_option_that_settles_it(load, content, message, options):
+    with pytest.raises(ReadError, match=message):
+        numbers(load(content))
+    assert list(numbers(load(content, **options)).values()) == [X.tolist()]
+
+
+def test_a_comma_may_be_a_decimal_mark_or_a_delimiter(load):
+    content = "1,5\n2,25\n7,1\n"
+    with pytest.raises(ReadError, match="line 1.*--decimal comma or --delimiter comma"):
+        load(content)
+    assert numbers(load(content, decimal=",")) == {"1": [1.5, 2.25, 7.1]}
+    pairs = {"1": [1, 2, 7], "2": [5, 25, 1]}
+    assert numbers(load(content, delimiter=",")) == pairs
+    assert numbers(load(content, several_columns=True)) == pairs
+    assert numbers(load("1.0,5\n2,25\n7,1\n")) == pairs
+    assert numbers(load("a,b\n" + content)) == {"a": [1, 2, 7], "b": [5, 25, 1]}
+
+
+def test_a_mark_may_separate_thousands(load):
+    content = "k;x\na;1.234\nb;987\nc;12.500\n"
+    with pytest.raises(ReadError, match="line 2.*'1.234'.*--decimal"):
+        load(content)
+    assert numbers(load(content, decimal=",")) == {"x": [1234, 987, 12500]}
+    assert numbers(load(content, decimal=".")) == {"x": [1.234, 987, 12.5]}
+    assert numbers(load(content + "d;1.000,5\n")) == {"x": [1234, 987, 12500, 1000.5]}
+    assert numbers(load("k;x\na;1,234\nb;2,500\n")) == {"x": [1.234, 2.5]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "date,x\n" + BODY.replace(".", ","),  # decimal commas in a comma-separated file
+        "date,x\n" + BODY.replace(".", ",") + "2020-02-01,-3\n",
+        "a b c\n1.5 2.5 3.5\n1.5 3.5\n2.5 1.5 0.5\n",  # which cell is empty?
+        "k;x\na;1,5\nb;2,5\nc;3.5\n",
+        "x\n1.5\n2020_01\n2.5\n",
+        "x\n1.5\n2.5\n#DIV/0!\n3.5\n",
+        "",
+        "date,x\n",
+        "a,b\nc,d\ne,f\n",
+    ],
+)
+def test_is_refused_rather_than_misread(load, content):
+    with pytest.raises(ReadError):
+        numbers(load(content))
+
+
+def test_missing_cells_keep_their_places(load):
+    table = load(
+        "d,x\n1a,\n2a,1.5\n3a,NA\n4a,-999.0\n5a,gap\n6a\n7a,2\n8a,3", missing=["-999", "gap"]
+    )
+    assert_array_equal(table.one("x").numbers(), [np.nan, 1.5, *[np.nan] * 4, 2, 3])
+    table = load('x\n1.5\n""\n\n2.5\n#N/A\n\n')
+    assert_array_equal(table.one("x").numbers(), [1.5, np.nan, 2.5, np.nan])
+    assert table.empty_rows == 1
+
+
+def test_everything_left_out_is_noted(load):
+    table = load("Title\n" + CLEAN.replace("2020-01-09", "\n# restart\n2020-01-09") + "Sum,1\n")
+    table.select(None)
+    for expected in ("names are on line 2", "comment", "empty rows", "line 35", "'date'"):
+        assert expected in "\n".join(table.notes)
+    assert numbers(load(CLEAN + "Sum,1\n", keep_totals=True))["x"][-1] == 1
+
+
+def test_columns_are_found_by_name_position_or_pattern(load):
+    table = load("Log Return,x,X,a,a\n1.5,2,3,4,5\n2.5,3,4,5,6\n")
+    for wanted in ("log return", "LOG_RETURN", "1", "log*"):
+        assert table.one(wanted) is table.columns[0]
+    assert table.one("X") is table.columns[2]
+    with pytest.raises(ReadError, match=r"\[4, 5\]"):
+        table.one("a")
+    with pytest.raises(ReadError, match="no column 'y'.*'Log Return'"):
+        table.one("y")
+
+
+def test_counts_are_exact_at_any_size(load):
+    table = load(f"N,W\n1,{3**200}\n2,1{'0' * 5000}\n3,1e400\n4,2.5\n5,\n", exact=True)
+    *counts, missing = table.one("W").numbers()
+    assert counts == [3**200, 10**5000, 10**400, 2.5]
+    assert math.isnan(missing)
+
+
+def test_floats_are_parsed_exactly(load):
+    rng = np.random.default_rng(1)
+    values = (rng.normal(size=2000) * 10.0 ** rng.integers(-300, 300, 2000)).tolist()
+    assert numbers(load("x\n" + "\n".join(map(repr, values)))) == {"x": values}
+
+
+def test_a_regular_file_is_parsed_in_bulk(load, monkeypatch):
+    monkeypatch.setattr(text, "BULK_BYTES", 0)
+    monkeypatch.setattr(text, "gather", None)
+    for name in ("clean", "CRLF", "aligned", "decimal commas", "title", "total", "one column"):
+        assert numbers(load(SAME[name])) == {"x": X.tolist()}
+
+
+def test_compressed(load):
+    packed = gzip.compress(CLEAN.encode())
+    assert numbers(load(packed, "data.CSV.gz")) == {"x": X.tolist()}
+    with pytest.raises(ReadError, match="cannot decompress"):
+        load(packed[:50], "data.csv.gz")
+
+
+def test_limits(load, monkeypatch):
+    monkeypatch.setattr(cells, "MOST_CELLS", 10)
+    with pytest.raises(ReadError, match="over 10 cells"):
+        load(SAME["empty rows"])
+    monkeypatch.setattr(text, "MOST_BYTES", 10)
+    with pytest.raises(ReadError, match="Parquet"):
+        load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("(1.5)", -1.5), ("1.5-", -1.5), ("1.5%", 0.015), ("$1,200.50", 1200.5), ("1.5D+02", 150),
+     ("1 200", 1200), ("1'200.5", 1200.5), ("12,34,567", 1234567), ("-Inf", -math.inf)],
+)  # fmt: skip
+def test_notations(cell, value):
+    assert POINT.parse([cell])[0].tolist() == [value]
+
+
+@pytest.mark.parametrize("cell", ["-", "1,5", "0,123", "1-2", "--1", "(-1)", "10²", "1e", "5 kg"])
+def test_text_is_not_a_number(cell):
+    assert POINT.parse(["1", cell])[1] == 1
+
+
+@given(st.floats(allow_nan=False))
+def test_any_float_survives_either_notation(value):
+    assert float(Notation().literal(repr(value))) == value
+    grouped = f"{value:,}".translate(str.maketrans(".,", ",."))
+    assert COMMA.parse([grouped])[0].tolist() == [value]
