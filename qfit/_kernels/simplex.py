@@ -1,4 +1,4 @@
-"""Functions of weights on the simplex, row by row: entropy, divergence and entmax's Jacobian."""
+"""Functions of weights on the simplex, row by row: entmax's Jacobian and the Gibbs objective."""
 
 import math
 import sys
@@ -8,61 +8,21 @@ import numpy as np
 
 from .deformed import expm1_over
 from .elementary import exp, log, log_near, polynomial, select
-from .jit import at, inline, kernel, reduction
-from .threshold import find_at_least, largest
+from .jit import inline, kernel, reduction
+from .softmax import gap, largest, of_row, shrinkage
+from .threshold import find_at_least
 
 _SMALLEST, _SMALLEST_NORMAL, _LARGEST = 5e-324, sys.float_info.min, sys.float_info.max
 _SLOPE_SERIES = tuple((n + 1) / math.factorial(n + 2) for n in reversed(range(12)))
 
 
 @inline
-def _log_slope(k: float, log_p: float, weight: float, weighted_power: float) -> float:
+def log_slope(k: float, log_p: float, weight: float, weighted_power: float) -> float:
     """Return weight d/dk (p^k - 1)/k, given weighted_power = weight p^k."""
     x = k * log_p
     series = weight * log_p * log_p * polynomial(x, _SLOPE_SERIES)
     far = select(weighted_power == 0.0, 0.0, weighted_power * (x - 1.0))
     return select(abs(x) < 0.25, series, (far + weight) / (k * k))
-
-
-@kernel
-def fill_cross_entropy(out: Any, log_p: Any, targets: Any, q: Any) -> None:
-    """Fill each row of `out` with sum(-y ln_q p), its derivative in q, and the terms y p^(1-q)."""
-    for row in range(log_p.shape[0]):
-        k, loss, slope = 1.0 - at(q, row), 0.0, 0.0
-        for i in range(log_p.shape[1]):
-            y, x = targets[row, i], log_p[row, i]
-            pull = 0.0
-            if y > 0.0:
-                pull = y * exp(select(k == 0.0, 0.0, k * x))
-                loss -= y * expm1_over(k, x)
-                slope += math.inf if x == -math.inf and k <= 0.0 else _log_slope(k, x, y, pull)
-            out[row, i + 2] = pull
-        out[row, 0], out[row, 1] = loss, slope
-
-
-@reduction
-def _entropy_sums(p: Any, count: int, k: float) -> tuple[float, float]:
-    entropy = slope = 0.0
-    for i in range(count):
-        log_p = log(p[i])
-        power_log = expm1_over(k, log_p)
-        entropy -= p[i] * power_log
-        slope -= _log_slope(k, log_p, p[i], p[i] * (1.0 + k * power_log))
-    return entropy, slope
-
-
-@kernel
-def fill_entropy(out: Any, weights: Any, alpha: Any) -> None:
-    """Fill each row of `out` with S_alpha / alpha and its derivative in alpha."""
-    index, p = np.empty(weights.shape[1], np.uintp), np.empty(weights.shape[1])
-    for row in range(weights.shape[0]):
-        a = at(alpha, row)
-        count = find_at_least(index, weights[row], 1.0, _SMALLEST_NORMAL)
-        for i in range(count):
-            p[i] = weights[row, index[i]]
-        entropy, slope = _entropy_sums(p, count, a - 1.0)
-        out[row, 0] = entropy / a if count else math.nan
-        out[row, 1] = (slope - out[row, 0]) / a
 
 
 @inline
@@ -71,7 +31,7 @@ def _rates(p: float, k: float) -> tuple[float, float]:
     log_p = log(p)
     rate = exp((1.0 - k) * log_p)
     # For k > 1 the rate can be huge, and its multiple would swamp the rest before it cancels.
-    return rate, select(k > 1.0, p * (k * log_p - 1.0) / (k * k), _log_slope(k, log_p, rate, p))
+    return rate, select(k > 1.0, p * (k * log_p - 1.0) / (k * k), log_slope(k, log_p, rate, p))
 
 
 @kernel
@@ -80,7 +40,7 @@ def fill_vjp(out: Any, out_alpha: Any, weights: Any, cotangent: Any, alpha: Any)
     size = weights.shape[1]
     index, rate, drift = np.empty(size, np.uintp), np.empty(size), np.empty(size)
     for row in range(weights.shape[0]):
-        k, p, v, gradient = at(alpha, row) - 1.0, weights[row], cotangent[row], out[row]
+        k, p, v, gradient = of_row(alpha, row) - 1.0, weights[row], cotangent[row], out[row]
         count = find_at_least(index, p, 1.0, _SMALLEST)
         blank = 0.0 if count else math.nan
         for i in range(size):
@@ -152,7 +112,7 @@ def fill_objective(
 ) -> None:
     """Fill each row of `out` with J(weights) and J(prior). One row of `prior` may serve all."""
     for row in range(weights.shape[0]):
-        a, shares = at(alpha, row), prior[row % prior.shape[0]]
+        a, shares = of_row(alpha, row), of_row(prior, row)
         risk, penalty, out[row, 1] = _objective_sums(weights[row], risks[row], shares, a - 1.0)
         cost = temperature * (penalty / a) if penalty > 0.0 else 0.0
         out[row, 0] = math.inf if penalty == math.inf else risk + cost
@@ -161,10 +121,10 @@ def fill_objective(
 @kernel
 def fill_prior_scores(out: Any, risks: Any, prior: Any, alpha: Any, temperature: float) -> None:
     """Fill `out` with scores whose entmax is the Gibbs weights. One prior may serve all rows."""
-    shrink = 0.5 if temperature > 1.0 else 1.0
+    shrink = shrinkage(temperature)
     offsets, known = np.empty(risks.shape[1]), math.nan
     for row in range(risks.shape[0]):
-        k, shares, scores = at(alpha, row) - 1.0, prior[row % prior.shape[0]], out[row]
+        k, shares, scores = of_row(alpha, row) - 1.0, of_row(prior, row), out[row]
         if k != known or prior.shape[0] > 1:
             known = k
             for i in range(offsets.size):
@@ -173,7 +133,28 @@ def fill_prior_scores(out: Any, risks: Any, prior: Any, alpha: Any, temperature:
         for i in range(offsets.size):
             risk = risks[row, i]
             scores[i] = select((shares[i] > 0.0) | (risk != risk), -shrink * risk, -math.inf)
-        top = largest(scores, 1.0)
+        top = largest(out, row, 1.0)
+        top = select(top > -math.inf, top, math.nan)
         for i in range(offsets.size):
-            gap = select(scores[i] == top, 0.0, (scores[i] - top) / (shrink * temperature))
-            scores[i] = select(top > -math.inf, gap + offsets[i], math.nan)
+            scores[i] = gap(scores[i], top, shrink * temperature) + offsets[i]
+
+
+@reduction
+def _sum_of_shares(out: Any, prior: Any, top: float) -> float:
+    total = 0.0
+    for i in range(out.size):
+        out[i] = select(prior[i] >= 0.0, prior[i] / top, math.nan)
+        total += out[i]
+    return total
+
+
+@kernel
+def fill_prior(out: Any, prior: Any) -> bool:
+    """Fill `out` with the rows of `prior` over their sums; say whether each is a distribution."""
+    for row in range(prior.shape[0]):
+        total = _sum_of_shares(out[row], prior[row], largest(prior, row, 1.0))
+        if math.isnan(total):
+            return False
+        for i in range(prior.shape[1]):
+            out[row, i] /= total
+    return True

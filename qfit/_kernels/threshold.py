@@ -7,34 +7,19 @@ from typing import Any
 import numpy as np
 
 from .deformed import expm1_over
-from .elementary import exp, fma, from_bits, log, log_near, select, to_bits
-from .jit import at, inline, kernel, reduction, routine
+from .elementary import exp, fma, log, log_near, select
+from .jit import inline, kernel, reduction, routine
+from .softmax import gap, largest, of_row, shrinkage
 
 _LARGEST = sys.float_info.max
-_MAGNITUDE = (1 << 63) - 1
+_NEARLY_ZERO = 2.0**-100  # as k, it gives the softmax to the last digit
 _TOLERANCE = 2.0**-48
 _MAX_STEPS = 200  # Newton's steps are monotone here and a dozen is many; this bounds a NaN
 _BLOCK = 64
 
 
-@inline
-def _ordered(bits: int) -> int:
-    """Map a float's bits to an integer of the same order, and back."""
-    return bits ^ ((bits >> 63) & _MAGNITUDE)
-
-
 @routine
-def largest(z: Any, factor: float) -> float:
-    """Return max(factor z), or NaN if there is one. Only a maximum of integers vectorises."""
-    key = _ordered(to_bits(-math.inf))
-    for i in range(z.size):
-        score = factor * z[i]
-        key = max(key, _ordered(to_bits(select(score != score, math.nan, score))))
-    return from_bits(_ordered(key))
-
-
-@routine
-def find_at_least(index: Any, z: Any, factor: float, cut: float) -> int:
+def find_at_least(index: Any, z: Any, factor: float, cut: float) -> Any:
     """List in `index` where factor z >= cut, skipping blocks with no such entry; count them."""
     count = np.uintp(0)
     whole = z.size - z.size % _BLOCK
@@ -51,7 +36,7 @@ def find_at_least(index: Any, z: Any, factor: float, cut: float) -> int:
 
 
 @routine
-def _keep_above(x: Any, index: Any, count: int, cut: float) -> int:
+def _keep_above(x: Any, index: Any, count: int, cut: float) -> Any:
     kept = np.uintp(0)
     for i in range(count):
         value = x[i]
@@ -61,32 +46,14 @@ def _keep_above(x: Any, index: Any, count: int, cut: float) -> int:
 
 
 @inline
-def _gap(score: float, top: float, scale: float) -> float:
-    return (score - top) / scale
-
-
-@reduction
-def _softmax(out: Any, z: Any, factor: float, top: float, scale: float) -> float:
-    total = 0.0
-    for i in range(z.size):
-        weight = exp(_gap(factor * z[i], top, scale))
-        out[i] = weight
-        total += weight
-    share = 1.0 / total
-    for i in range(z.size):
-        out[i] *= share
-    return total
-
-
-@inline
-def _relative_weight(gap: float, k: float, level: float) -> tuple[float, float]:
-    """Return u = (1 + k gap / level)_+ ^ (1/k) and u^(1-k)."""
-    base = fma(k, gap, level) * (1.0 / level)
+def _relative_weight(x: float, k: float, level: float) -> tuple[float, float]:
+    """Return u = (1 + k x / level)_+ ^ (1/k) and u^(1-k)."""
+    base = fma(k, x, level) * (1.0 / level)
     if k == 1.0:
         return select(base > 0.0, base, 0.0), select(base > 0.0, 1.0, 0.0)
     if k == 0.5:
         return select(base > 0.0, base * base, 0.0), select(base > 0.0, base, 0.0)
-    weight = exp(log_near(base, gap * (k / level)) * (1.0 / k))
+    weight = exp(log_near(base, x * (k / level)) * (1.0 / k))
     return select(base > 0.0, weight, 0.0), select(base > 0.0, weight / base, 0.0)
 
 
@@ -145,7 +112,7 @@ def _sums_from_bottom(
     total = slope = 0.0
     level = lowest**k
     for i in range(count):
-        u[i], rate = _weight_above(_gap(x[i], bottom, scale), k, lowest, level)
+        u[i], rate = _weight_above(gap(x[i], bottom, scale), k, lowest, level)
         total, slope = total + u[i], slope + rate
     return total, slope
 
@@ -190,14 +157,12 @@ def fill_weights(out: Any, peaks: Any, z: Any, alpha: Any, sign: float, temperat
     Unless it is empty, `peaks` gets each row's largest sign z, and the amount by which the
     optimal value exceeds the largest score.
     """
-    # Halving keeps differences finite where the temperature could bring them back into range.
-    shrink = 0.5 if temperature > 1.0 else 1.0
-    factor, scale = sign * shrink, temperature * shrink
+    factor, scale = sign * shrinkage(temperature), temperature * shrinkage(temperature)
     index, x, u = np.empty(z.shape[1], np.uintp), np.empty(z.shape[1]), np.empty(z.shape[1])
     failures = 0
     for row in range(z.shape[0]):
-        scores, weights, k = z[row], out[row], at(alpha, row) - 1.0
-        top = largest(scores, factor)
+        scores, weights, k = z[row], out[row], of_row(alpha, row) - 1.0
+        k, top = select(k == 0.0, _NEARLY_ZERO, k), largest(z, row, factor)
         hard = top == math.inf or scale == 0.0
         total, mean_gap = 1.0, 0.0
         if not top > -math.inf:
@@ -205,8 +170,6 @@ def fill_weights(out: Any, peaks: Any, z: Any, alpha: Any, sign: float, temperat
             total = math.nan
             for i in range(weights.size):
                 weights[i] = math.nan
-        elif k == 0.0 and not hard:
-            total = _softmax(weights, scores, factor, top, scale)
         else:
             cut = top if hard else max(top - scale / k, -_LARGEST) if k > 0.0 else -_LARGEST
             count = find_at_least(index, scores, factor, cut)
@@ -220,7 +183,7 @@ def fill_weights(out: Any, peaks: Any, z: Any, alpha: Any, sign: float, temperat
                 count, total = _solve_from_bottom(u, x, index, count, k, scale, top)
             else:
                 for i in range(count):
-                    x[i] = max(_gap(factor * scores[index[i]], top, scale), -_LARGEST)
+                    x[i] = max(gap(factor * scores[index[i]], top, scale), -_LARGEST)
                 count, total = _solve_from_top(u, x, index, count, k)
             for i in range(weights.size):
                 weights[i] = 0.0
@@ -229,10 +192,10 @@ def fill_weights(out: Any, peaks: Any, z: Any, alpha: Any, sign: float, temperat
             if peaks.size and not hard:
                 heaviest = 0.0
                 for i in range(count):
-                    mean_gap += u[i] / total * (_gap(x[i], top, scale) if k > 1.0 else x[i])
+                    mean_gap += u[i] / total * (gap(x[i], top, scale) if k > 1.0 else x[i])
                     heaviest = max(heaviest, u[i])
                 total /= heaviest
         if peaks.size:
-            peaks[row, 0] = top / shrink
-            peaks[row, 1] = (expm1_over(-k, log(total)) + k * mean_gap) / at(alpha, row)
+            peaks[row, 0] = top / abs(factor)
+            peaks[row, 1] = (expm1_over(-k, log(total)) + k * mean_gap) / of_row(alpha, row)
     return failures

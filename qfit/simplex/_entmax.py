@@ -120,7 +120,7 @@ def entmax_vjp(
     weights = read_only(solve(rows.matrix, index)[0])
     grad_z, slopes = np.empty(weights.shape, dtype), np.empty(len(weights))
     map_rows(simplex.fill_vjp, weights.shape[1], grad_z, slopes, weights, vectors, index)
-    if type(index) is float:
+    if not np.ndim(alpha):
         return rows.restore(grad_z), dtype.type(slopes.sum())
     owners = np.arange(np.size(alpha)).reshape(np.shape(alpha))
     grad_alpha = np.bincount(rows.each(owners, "alpha"), slopes, owners.size)

@@ -8,24 +8,30 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._arrays import FloatArray, as_float, read_only
 from .._kernels import simplex
-from .rows import Rows, as_scores, as_temperature, check_distributions, map_rows, solve
+from .rows import (
+    Rows,
+    as_scores,
+    as_temperature,
+    check_distributions,
+    for_all_rows,
+    map_rows,
+    solve,
+)
 
 
 def _prior_rows(prior: ArrayLike | None, rows: Rows) -> FloatArray:
     """Return the normalised prior: one row for all, or one for each."""
     size = rows.matrix.shape[1]
     if prior is None:
-        return read_only(np.full((1, size), 1 / size))
+        return np.full((1, size), 1 / size)
     array = as_float(prior, "prior")
     if array.ndim < 2 and array.shape != (size,):
         raise ValueError(f"prior needs one entry for each of {size} candidates; got {array.shape}")
-    shares = array[None] if array.ndim == 1 else rows.like(array, "prior")
-    top = shares.max(axis=1, keepdims=True)
-    if not (shares.min(initial=0) >= 0 and 0 < top.min(initial=1) <= top.max(initial=1) < math.inf):
+    given = read_only(array[None]) if array.ndim == 1 else rows.like(array, "prior")
+    shares = np.empty(given.shape)
+    if not all(map_rows(simplex.fill_prior, size, shares, given)):
         raise ValueError("prior must be finite, not negative, and not all zero")
-    shares = shares / top
-    shares /= shares.sum(axis=1, keepdims=True)
-    return read_only(shares)
+    return shares
 
 
 def _refuse_nan(risks: NDArray[Any]) -> None:
@@ -37,7 +43,7 @@ def _weights(risks: NDArray[Any], temperature: float, prior: Any, alpha: Any) ->
     if prior is None:
         weights, failed = solve(risks, alpha, -1.0, temperature)
     else:
-        alpha = alpha if temperature else 1.0
+        alpha = alpha if temperature else for_all_rows(1.0)
         scores = np.empty(risks.shape)
         map_rows(
             simplex.fill_prior_scores, risks.shape[1], scores, risks, prior, alpha, temperature

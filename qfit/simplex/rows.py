@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._arrays import FloatArray, as_float, as_real, as_rows, as_scalar, read_only
-from .._kernels import threshold
+from .._kernels import softmax, threshold
 from .._threads import CHUNK, map_chunks
 
 _TASK = 4 * CHUNK  # a sparse row takes under a nanosecond a score
@@ -24,7 +25,7 @@ def as_scores(values: ArrayLike, name: str, masked: float = -math.inf) -> NDArra
     narrow = array.dtype.kind not in "biu" and array.dtype.itemsize <= 4
     dtype = np.float32 if narrow else np.float64
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(dtype).filled(masked)
+        array = np.ma.filled(array.astype(dtype), masked)
     return as_float(array, name, dtype)
 
 
@@ -39,6 +40,12 @@ def check_distributions(rows: NDArray[Any], name: str) -> None:
     """Refuse rows that lie off the simplex by more than rounding or an optimiser's probing."""
     if rows.size and not (rows.min() >= 0 and abs(rows.sum(axis=1) - 1).max() <= 1e-3):
         raise ValueError(f"{name} must not be negative and must sum to 1 along the axis")
+
+
+@lru_cache(maxsize=8)
+def for_all_rows(value: float) -> FloatArray:
+    """Return an index in the form of one for each row, so that one compiled kernel serves both."""
+    return read_only(np.array([value]))
 
 
 class Rows:
@@ -73,16 +80,16 @@ class Rows:
         except ValueError:
             raise ValueError(f"{name} must broadcast to {shape}; got {values.shape}") from None
 
-    def index(self, value: ArrayLike, name: str = "alpha", above: float = 0.0) -> Any:
-        """Return an entropic index as a float, or as an array with one for each row."""
+    def index(self, value: ArrayLike, name: str = "alpha", above: float = 0.0) -> FloatArray:
+        """Return an entropic index as an array that holds one for all rows, or one for each."""
         if type(value) is float and above < value < math.inf:
-            return value
+            return for_all_rows(value)
         array = as_float(value, name)
         bad = array[~((array > above) & (array < math.inf))]
         if bad.size:
             wanted = "positive and finite" if above == 0 else "finite"
             raise ValueError(f"{name} must be {wanted}; got {bad[0]}")
-        return self.each(array, name) if array.ndim else float(array)
+        return self.each(array, name) if array.ndim else for_all_rows(float(array))
 
     def restore(self, matrix: NDArray[Any]) -> NDArray[Any]:
         """Return a matrix like this one in the shape of the array."""
@@ -109,19 +116,23 @@ def map_rows(kernel: Callable[..., Any], width: int, *arguments: Any) -> list[An
 
 def solve(
     z: NDArray[Any],
-    alpha: Any,
+    alpha: FloatArray,
     sign: float = 1.0,
     temperature: float = 1.0,
     peaks: FloatArray = _NO_PEAKS,
 ) -> tuple[NDArray[Any], bool]:
     """Return entmax(sign z / temperature) of read-only rows, and whether any row is NaN."""
     out = np.empty(z.shape, z.dtype)
-    failures = map_rows(threshold.fill_weights, z.shape[1], out, peaks, z, alpha, sign, temperature)
+    if alpha.size == 1 and alpha.item() == 1:
+        failures = map_rows(softmax.fill_softmax, z.shape[1], out, peaks, z, sign, temperature)
+    else:
+        kernel = threshold.fill_weights
+        failures = map_rows(kernel, z.shape[1], out, peaks, z, alpha, sign, temperature)
     return out, any(failures)
 
 
 def solve_with_value(
-    z: NDArray[Any], alpha: Any, temperature: float = 1.0
+    z: NDArray[Any], alpha: FloatArray, temperature: float = 1.0
 ) -> tuple[NDArray[Any], FloatArray, FloatArray]:
     """Return the weights, the largest scores, and (optimal value - largest score) / temperature."""
     peaks = np.empty((len(z), 2))
