@@ -76,7 +76,11 @@ def inline(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a step that only compiled code may call; without a wrapper it compiles sooner."""
-    return _compile(function, no_cpython_wrapper=True)
+    compiled = _compile(function, no_cpython_wrapper=True)
+    resolve = compiled.get_call_template
+    # Numba would otherwise compile it afresh for each constant that a caller passes.
+    compiled.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
+    return compiled
 
 
 def reduction(function: Function) -> Function:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import kernel
+from .jit import kernel, routine
 
 CONVERGED, UNIFORM, COLLAPSED, FLAT, STALLED = range(5)
 """How a climb ends: at a maximum, on the way to the uniform limit, on the way to a spike of
@@ -17,31 +17,55 @@ _MOST_STEPS = 300
 _LONGEST_STEP = 2.0
 
 
+@routine
+def _solve(system: Any, damping: float, work: Any) -> tuple[float, float]:
+    """Leave the step in the last row of `work`; return gradient . step and its largest component.
+
+    That is inf unless damping - Hessian is positive definite.
+    """
+    size = system.shape[1]
+    for i in range(size + 1):  # an LDL factorisation, which carries the gradient along
+        for j in range(min(i + 1, size)):
+            total = system[i, j] - (damping if i == j else 0.0)
+            for column in range(j):
+                total -= work[i, column] * work[j, column] / work[column, column]
+            work[i, j] = total
+        if i < size and not work[i, i] < 0.0:
+            return math.nan, math.inf
+    gain = longest = 0.0
+    for j in range(size - 1, -1, -1):
+        total = work[size, j]
+        gain -= total * total / work[j, j]
+        for i in range(j + 1, size):
+            total += work[i, j] * work[size, i]
+        work[size, j] = -total / work[j, j]
+        longest = max(longest, abs(work[size, j]))
+    return gain, longest
+
+
 @kernel
 def newton_step(system: Any) -> tuple[float, float, bool]:
     """Overwrite the last row of `system`, the gradient, with the step; the Hessian is above it.
 
-    Return gradient . step, the step's largest component, and whether the Hessian is negative
-    definite. Where it is not, pivots change sign, so that the step still leads uphill.
+    Return gradient . step, the step's largest component, and whether it is Newton's own step.
+    Where that is long or leads downhill, Levenberg's damping reins in the flattest directions.
     """
     size = system.shape[1]
-    concave = True
+    work = np.empty((size + 1, size))
+    least = math.inf
     for j in range(size):
-        pivot = -system[j, j]
-        concave &= pivot > 0.0
-        system[j, j] = pivot = max(abs(pivot), 1e-200)
-        for i in range(j + 1, size + 1):
-            for column in range(j + 1, min(i + 1, size)):
-                system[i, column] += system[i, j] * system[column, j] / pivot
-    gain = longest = 0.0
-    for j in range(size - 1, -1, -1):
-        total = system[size, j]
-        gain += total * total / system[j, j]
-        for i in range(j + 1, size):
-            total += system[i, j] * system[size, i]
-        system[size, j] = total / system[j, j]
-        longest = max(longest, abs(system[size, j]))
-    return gain, longest, concave
+        if system[size, j]:
+            least = min(least, abs(system[size, j]) + 1e-15 * abs(system[j, j]))
+    damping = 0.0
+    gain = longest = math.nan
+    for _ in range(200):
+        gain, longest = _solve(system, damping, work)
+        if longest <= _LONGEST_STEP:
+            break
+        damping = max(3.0 * damping, 0.1 * least)
+    for j in range(size):
+        system[size, j] = work[size, j]
+    return gain, longest, damping == 0.0
 
 
 def make_climb(
@@ -73,16 +97,15 @@ def make_climb(
         steps = 0
         while outcome == CLIMBING:
             system = linearise(problem, point, state)
-            gain, longest, concave = newton_step(system)
+            gain, longest, undamped = newton_step(system)
             step = system[-1]
-            if gain < tolerance and concave and longest < 1e-3:
+            if gain < tolerance and undamped and longest < 1e-3:
                 return CONVERGED, move(problem, point, step, 1.0), state[0] + 0.5 * gain, state
             steps += 1
             if gain < 1e-2 * tolerance or not gain < math.inf or steps > _MOST_STEPS:
                 return FLAT if gain < 1e4 * tolerance else STALLED, point, state[0], state
             floor = state[0] - 1e-11 * count - 1e-14 * abs(state[0])  # less its rounding error
-            length = _LONGEST_STEP / max(longest, _LONGEST_STEP)
-            outcome = STALLED
+            length, outcome = 1.0, STALLED
             for _ in range(30):
                 trial = move(problem, point, step, length)
                 reached = evaluate(problem, trial)

@@ -78,6 +78,8 @@ def _linearise(problem: Problem, point: Point, state: Any) -> Any:
 def _move(problem: Problem, point: Point, step: Any, length: float) -> Point:
     k, offset, scale = point
     half, below, above = _edges(problem, point)
+    if half and k < -0.9 and -1.2 < step[0] < -0.55:
+        length *= 3.0  # so long a step means that no summit lies before the uniform limit
     change = (1.0 + k) * math.expm1(length * step[0])
     if not half:
         return k + change, offset + scale * length * step[1], scale * math.exp(length * step[2])
@@ -99,7 +101,7 @@ def _verdict(problem: Problem, point: Point, state: Any) -> int:
         return UNIFORM
     if k > 0.0 and problem.free[2]:
         # In a spike every value is either at its centre or far out in its tail.
-        spike = abs(state[9]) < 1e-6 * fit.flattest and state[3] < -1e-3 * fit.flattest
+        spike = abs(state[9]) < -1e-7 * state[3]
         if spike or scale < 1e-13 * abs(offset):
             return FLAT if fit.has_intervals else COLLAPSED
     return CLIMBING if k < 1e9 else FLAT

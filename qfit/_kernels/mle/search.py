@@ -11,7 +11,7 @@ from ..family import logpdf, q_from_shape
 from ..jit import inline, kernel, routine
 from ..newton import COLLAPSED, CONVERGED, STALLED, UNIFORM
 from .ascent import climb, inside
-from .objective import Problem, free_parameters, uniform_limit
+from .objective import Problem, evaluate, free_parameters, uniform_limit
 from .record import CONSTANT, EMPTY, NOT_FINITE, OUTSIDE, TOO_FEW, Point
 from .sums import extent, moments
 
@@ -113,6 +113,8 @@ def _try(problem: Problem, start: Point, snug: bool) -> int:
         return OUTSIDE
     elif outcome != CONVERGED and fit.has_intervals and free[0] and point[0] < -0.9:
         return UNIFORM  # the likelihood of intervals grows kinks as the edges sharpen
+    elif outcome != CONVERGED and not fit.has_intervals and free[2] and point[0] > 1.0:
+        return COLLAPSED
     return outcome
 
 
@@ -135,30 +137,39 @@ def _search(problem: Problem, pilot: Any) -> int:
     outcome = _try(problem, _broad(fit.p, k, normal) if light else start, light and k < -0.4)
 
     # A light-tailed law may beat a narrow peak, or lie behind the dip next to the uniform limit.
+    # Skewed data has one compact fit that follows its bulk, and a flatter one that hugs both ends.
+    gaussian = _broad(fit.p, 0.0, normal)
     normal_llf = -fit.count * (math.log(normal[2]) + (1.419 if fit.p == 2 else 1.0))
-    doubtful = fit.k > 0.6 and normal_llf > fit.llf - 0.3 * fit.count
-    if outcome != CONVERGED or doubtful:
-        again = _try(problem, _broad(fit.p, 0.0, normal), False)
+    peaked = fit.k > 0.6 and normal_llf > fit.llf - 0.3 * fit.count
+    lost = outcome != CONVERGED and (small or outcome != UNIFORM or k > -0.8)
+    off_centre = abs(fit.offset - 0.5 * ((fit.low - fit.centre) + (fit.high - fit.centre)))
+    lopsided = free[1] and fit.k < -0.15 and off_centre > 0.015 * (fit.high - fit.low)
+    compact = free[0] and (not fit.k > -0.3 if small else lopsided and fit.k < -0.3)
+    if peaked or lost or compact:
+        again = _try(problem, gaussian, False)
         outcome = outcome if UNIFORM <= outcome <= COLLAPSED else again
-    if free[0] and small and not fit.k > -0.3:
-        for k in (-0.5, -0.8):
-            _try(problem, _broad(fit.p, k, normal), True)
+    if compact and small:
+        _try(problem, _broad(fit.p, -0.5, normal), True)
+    if compact or (free[0] and small and lopsided):
+        _try(problem, _broad(fit.p, -0.8, normal), True)
 
     # A narrow peak with heavy tails may sit on any cluster of values.
     size = pilot.size // 2
-    while size >= (2 if small else 12) and (free[0] or fit.held_k > 0.5):
-        rugged = small and fit.k > 1.0 and free[1]
-        stride = max(size, pilot.size // 12) if rugged else pilot.size
+    while size >= (3 if small else 12) and (free[0] or fit.held_k > 0.5):
+        # With few values in a heavy-tailed law's core, a peak may also sit next to the one found.
+        core = pilot.size / (1.0 + fit.k)
+        rugged = free[1] and fit.k > 1.0 and 0.3 / fit.flattest < 30.0 * (1.0 + fit.k)
+        rugged &= 0.15 * core < size < 0.8 * core
+        stride = size if rugged else pilot.size
         for first in range(0, pilot.size, stride):
-            best = (
-                (fit.k, fit.offset, fit.scale)
-                if fit.llf > -math.inf
-                else _broad(fit.p, 0.0, normal)
-            )
+            best = (fit.k, fit.offset, fit.scale) if fit.llf > -math.inf else gaussian
             start, surplus = _from_cluster(pilot, fit, size, first, first + stride, best)
-            needed = 0.8 if rugged else 1.15 + 0.15 * pilot.size / size + 2.0 / math.sqrt(size)
-            if surplus > needed:
+            if surplus > 1.15 + 0.15 * pilot.size / size + 2.0 / math.sqrt(size):
                 _try(problem, start, False)
+            elif rugged and surplus > 0.9 and abs(start[1] - best[1]) < 20.0 * best[2]:
+                start = (best[0], start[1], start[2])
+                if evaluate(problem, start)[0] > fit.llf - 2.0:
+                    _try(problem, start, False)
         size //= 2
     return outcome
 
