@@ -1,0 +1,84 @@
+"""Plots of a superstatistical analysis: local beta, the mixing laws and the kurtosis curve."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._arrays import FloatArray
+from .canvas import get_axes, literal, pyplot, thin
+
+
+def three_panels() -> Any:
+    """Return the axes of a new figure: one wide, above two."""
+    _, axes = pyplot().subplot_mosaic("AA;BC", figsize=(9, 6.5), layout="constrained")
+    return np.array(list(axes.values()))
+
+
+def local_beta(
+    index: Any,
+    beta: FloatArray,
+    lower: FloatArray,
+    upper: FloatArray,
+    name: Any = None,
+    ax: Any = None,
+) -> Any:
+    """Draw beta against time. Where points outnumber pixels, the band spans all their intervals."""
+    ax = get_axes(ax)
+    shown = thin(beta.size)
+    times = shown
+    if index is not None:
+        labels = index[shown]
+        labels = labels.to_timestamp() if hasattr(labels, "to_timestamp") else labels
+        if labels.dtype.kind in "Miuf":
+            times = labels
+    band = np.fmin.reduceat(lower, shown), np.fmax.reduceat(upper, shown)
+    ax.fill_between(times, *band, alpha=0.25, linewidth=0, label="95% interval")
+    ax.plot(times, beta[shown], linewidth=0.8, label="posterior mean")
+    time_name = None if times is shown else index.name
+    ax.set(yscale="log", xlabel=literal(time_name or "time"), ylabel="local β")
+    if name is not None:
+        ax.set_title(literal(name), loc="left")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+    return ax
+
+
+def mixing_laws(
+    log_beta: FloatArray,
+    grid: FloatArray,
+    densities: Mapping[str, FloatArray],
+    width: int,
+    ax: Any = None,
+) -> Any:
+    """Draw a histogram of the windows' log beta under each law's density for it."""
+    ax = get_axes(ax)
+    bins = int(np.clip(np.sqrt(log_beta.size), 8, 60))
+    counts, edges = np.histogram(log_beta, bins, (grid[0], grid[-1]))
+    heights = counts / (log_beta.size * np.diff(edges))
+    ax.stairs(heights, np.exp(edges), fill=True, color="0.85", label="windows")
+    for (name, density), style in zip(densities.items(), ("-", "--", ":"), strict=False):
+        ax.plot(np.exp(grid), density, style, label=name.replace("_", " "))
+    ax.set(xscale="log", yscale="log", ylim=(heights[counts > 0].min() / 3, heights.max() * 8))
+    ax.set(
+        xlabel=f"β estimated from {width} value{'s' * int(width > 1)}", ylabel="density of log β"
+    )
+    ax.legend(loc="upper center", ncols=2, frameon=False, fontsize="small")
+    return ax
+
+
+def kurtosis_curve(
+    windows: FloatArray,
+    kurtosis: FloatArray,
+    local: float,
+    timescale: float | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw the mean kurtosis within windows against their length."""
+    ax = get_axes(ax)
+    ax.plot(windows, kurtosis, ".-")
+    ax.axhline(local, color="0.4", linestyle=":", label=f"local law ({local:g})")
+    if timescale:
+        ax.axvline(timescale, color="C1", linestyle="--", label="time scale")
+    ax.set(xscale="log", xlabel="window length", ylabel="mean kurtosis")
+    ax.legend(frameon=False, fontsize="small")
+    return ax

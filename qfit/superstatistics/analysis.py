@@ -1,0 +1,182 @@
+"""`fit_superstatistics`: the steps from a series to a result."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import FloatArray, as_float, as_scalar
+from .._errors import FitError
+from ..fitting import fit
+from .local import LocalLaw, local_law
+from .mixture import positive
+from .result import SuperstatisticsResult
+from .schedule import regular_edges
+from .series import Series, energies, grid_positions, halts, own_correlation, subsample
+from .timescale import Fluctuation, Timescale
+from .windows import fit_mixing
+
+_FEWEST_VALUES = 30
+_SHUFFLE_LEVEL = 0.01
+
+
+def fit_superstatistics(
+    series: ArrayLike,
+    local: str = "gaussian",
+    timescale: float | None = None,
+    *,
+    loc: float | None = None,
+    nan_policy: str = "raise",
+) -> SuperstatisticsResult:
+    """Estimate how slowly, how widely and by what law a series' inverse temperature fluctuates.
+
+    Parameters
+    ----------
+    series : array_like
+        At least 30 values in time order, such as returns, velocity differences or waiting times.
+        A pandas index is kept; where a regular one skips over ten steps, that is a gap.
+    local : {"gaussian", "exponential"}
+        The law of the values while beta holds.
+    timescale : float, optional
+        The mean number of values for which beta holds, if it is known.
+    loc : float, optional
+        The Gaussian's centre, by default that of the marginal fit, or the exponential's lower
+        end, by default 0.
+    nan_policy : {"raise", "omit"}
+        With "omit", missing values are gaps that keep their place in time.
+
+    Returns
+    -------
+    SuperstatisticsResult
+
+    Raises
+    ------
+    FitError
+        If the series is too short or constant, or an exponential one has values below `loc`.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> x = qfit.GammaSuperstatistics.from_q(1.3).simulate(400_000, timescale=100, rng=0)
+    >>> result = qfit.fit_superstatistics(x)
+    >>> round(result.q, 1), round(result.timescale, -2), result.mixing
+    (1.3, 100.0, 'gamma')
+    """
+    law = local_law(local)
+    if loc is not None and math.isinf(loc := as_scalar(loc, "loc")):
+        raise ValueError(f"loc must be finite; got {loc}")
+    x, index = _read(series, nan_policy)
+    if (
+        timescale is not None
+        and not 1 <= (timescale := positive(timescale, "timescale")) <= x.size / 2
+    ):
+        raise ValueError(
+            f"timescale counts values, and must lie between 1 and half the series' length "
+            f"({x.size / 2:g}); got {timescale:g}"
+        )
+    if law.p == 1:
+        loc = loc or 0.0
+        if (x < loc).any():
+            raise FitError(
+                f"exponential values cannot lie below loc = {loc:g}, but the series has "
+                f"{np.nanmin(x):g}; pass a lower loc, or local='gaussian'"
+            )
+
+    notes = []
+    missing = np.isnan(x)
+    if (halted := halts(x)).any():
+        x = np.where(halted, np.nan, x)
+        notes.append(f"{halted.sum():,} values in long runs of one value were treated as gaps.")
+    values = x[~(missing | halted)]
+    if values.size < _FEWEST_VALUES or values.min() == values.max():
+        raise FitError(
+            f"the series is constant or too short: it needs {_FEWEST_VALUES} values that vary, and "
+            f"has {values.size} outside gaps and runs of one value"
+        )
+    marginal, failure = _fit_marginal(values, law, loc)
+    if loc is None:
+        loc = float(np.median(values) if marginal is None else marginal.loc)
+
+    sizes = np.abs(subsample(values) - loc)
+    unit = float(np.median(sizes[sizes > 0]) if sizes.any() else np.abs(values - loc).max())
+    z = (x - loc) / unit
+    if (positions := grid_positions(index)) is not None:
+        z, packed = np.full(positions[-1] + 1, np.nan), z
+        z[positions] = packed
+        notes.append("Long skips of the index were treated as gaps.")
+
+    correlation_time, spacing = own_correlation(z, law)
+    related = spacing == 0
+    if related or np.count_nonzero(~np.isnan(z[::spacing])) < _FEWEST_VALUES:
+        related, spacing = True, 1
+        notes.append(
+            "The values are correlated over much of the series, so no slower beta can be told "
+            "apart and the intervals are too narrow. Analyse increments, or remove the trend."
+        )
+    elif spacing > 1:
+        notes.append(f"Neighbours are correlated, so the windows use one value in {spacing}.")
+    energy = energies(z[::spacing], law)
+
+    fluctuation = Fluctuation(energy)
+    pvalue = fluctuation.shuffle_pvalue()
+    time = None
+    if timescale is not None:
+        time = Timescale(max(timescale / spacing, 1.0), math.nan, 1)
+    elif pvalue < _SHUFFLE_LEVEL and not related:
+        time = fluctuation.timescale()
+        if time.value < 3 and own_correlation(z, law, 0.0)[1] != 1:
+            time = None
+            notes.append("The only memory in the values' size is their own correlation.")
+    edges = regular_edges(fluctuation, time.value) if time else None
+    del fluctuation
+
+    if time is None and spacing > 1:  # its intervals need independent values
+        thinned = z[::spacing]
+        fixed = None if law.p == 2 and marginal is not None and marginal.loc == loc else loc
+        marginal, failure = _fit_marginal(thinned[~np.isnan(thinned)] * unit + loc, law, fixed)
+    if failure:
+        if time is None:
+            raise FitError(f"the series has no time scale, and no marginal fit: {failure}")
+        notes.append(f"There is no marginal fit to check q against: {failure}")
+    if time and energy.size < 20 * time.value:
+        notes.append("The series spans under 20 holding times, so every estimate is rough.")
+    name = getattr(series, "name", None)
+    return SuperstatisticsResult(
+        Series(z, energy, spacing, loc, unit, law, missing, positions, index, name),
+        time,
+        fit_mixing(energy, law.p, time.value if time else 1.0, edges),
+        marginal_fit=marginal,
+        shuffle_pvalue=pvalue,
+        correlation_time=correlation_time,
+        nobs=values.size,
+        notes=tuple(notes),
+    )
+
+
+def _read(series: Any, nan_policy: str) -> tuple[FloatArray, Any]:
+    """Return the values and their pandas index, if any."""
+    if nan_policy not in ("raise", "omit"):
+        raise ValueError(f"nan_policy must be 'raise' or 'omit'; got {nan_policy!r}")
+    x = as_float(series, "series")
+    if x.ndim == 2 and x.shape[1] == 1:
+        x = x[:, 0]
+    if x.ndim != 1:
+        raise ValueError(f"series must be one-dimensional; got shape {x.shape}. Pass one column")
+    if not np.isfinite(x).all():
+        if np.isinf(x).any():
+            raise ValueError("series has infinite values; make them NaN and pass nan_policy='omit'")
+        if nan_policy == "raise":
+            raise ValueError("series has missing values (NaN); pass nan_policy='omit' to skip them")
+    pandas = sys.modules.get("pandas")
+    labelled = pandas and isinstance(series, pandas.Series | pandas.DataFrame)
+    return x, series.index if labelled else None
+
+
+def _fit_marginal(values: FloatArray, law: LocalLaw, loc: float | None) -> tuple[Any, str]:
+    """Return the fit, or else None and the reason."""
+    try:
+        return fit(values, law.family, fixed=None if loc is None else {"loc": loc}), ""
+    except FitError as error:
+        return None, str(error)

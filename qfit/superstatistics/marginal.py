@@ -1,0 +1,76 @@
+"""The marginal distribution of a superstatistics that has no closed form."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special, stats
+
+from .._arrays import FloatArray, elementwise
+from .._kernels.mixing import fill_log_average, fill_log_gaussian_tail
+
+if TYPE_CHECKING:
+    from .mixture import Superstatistics
+
+
+class Marginal(stats.rv_continuous):
+    """A SciPy distribution on the compiled quadrature, in units where the modal beta is 1."""
+
+    def __init__(self, model: "Superstatistics", **options: Any) -> None:
+        self._model, self._p = model, model._local.p
+        super().__init__(**{"a": -math.inf if self._p == 2 else 0.0, "name": "marginal"} | options)
+
+    def _updated_ctor_param(self) -> dict[str, Any]:
+        return super()._updated_ctor_param() | {"model": self._model}
+
+    def _average(self, kernel: Any, x: FloatArray, **operands: float) -> Any:
+        model = self._model
+        return elementwise(kernel, model._law, model._s, x=model._local.energy(x), **operands)
+
+    def _logpdf(self, x: FloatArray) -> Any:
+        average = self._average(fill_log_average, x, power=1 / self._p)
+        return average + self._model._local.log_constant
+
+    def _pdf(self, x: FloatArray) -> Any:
+        return np.exp(self._logpdf(x))
+
+    def _logsf(self, x: FloatArray) -> Any:
+        if self._p == 1:
+            return np.minimum(self._average(fill_log_average, x, power=0.0), 0.0)
+        tail = self._average(fill_log_gaussian_tail, x)
+        return np.where(x < 0, np.log1p(-np.exp(tail)), tail)
+
+    def _sf(self, x: FloatArray) -> Any:
+        return np.exp(self._logsf(x))
+
+    def _logcdf(self, x: FloatArray) -> Any:
+        with np.errstate(divide="ignore"):
+            return self._logsf(-x) if self._p == 2 else np.log(self._cdf(x))
+
+    def _cdf(self, x: FloatArray) -> Any:
+        return self._sf(-x) if self._p == 2 else -np.expm1(self._logsf(x))
+
+    def _isf(self, tail: FloatArray) -> Any:
+        from scipy.optimize.elementwise import find_root
+
+        mirrored = (tail > 0.5) & (self._p == 2)
+        target = np.log(np.where(mirrored, 1 - tail, tail))
+        found = find_root(
+            lambda log_x, target: np.maximum(self._logsf(np.exp(log_x)), -1e3) - target,
+            (-300.0, 300.0),
+            args=(target,),
+        )
+        x = np.where(found.success, np.exp(found.x), np.where(target < -1, math.inf, 0.0))
+        return np.where(mirrored, -x, x)
+
+    def _ppf(self, probability: FloatArray) -> Any:
+        return -self._isf(probability) if self._p == 2 else self._isf(1 - probability)
+
+    def _munp(self, n: int) -> float:
+        order = n / self._p
+        local = special.factorial(n) if self._p == 1 else stats.norm.moment(n)
+        return local and local * self._model._moment(-order)
+
+    def _rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        seed = np.frombuffer(random_state.bytes(16), np.uint32)
+        return self._model.rvs(size, rng=seed) * self._model._mode ** (1 / self._p)

@@ -1,0 +1,148 @@
+"""From a user's series to independent local energies on an even time grid, with NaN in gaps."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arrays import FloatArray, read_only
+from .._kernels.local_beta import fill_window_sums
+from .local import LocalLaw
+
+_LONGEST_SKIP = 10  # index steps; weekends and holidays are shorter
+_PAIRS = 100_000  # enough to measure a correlation to 0.005
+
+
+class Series(NamedTuple):
+    """A series made ready for analysis."""
+
+    z: FloatArray  # (x - loc) / unit, on the time grid
+    energy: FloatArray  # of z[::spacing]
+    spacing: int
+    loc: float
+    unit: float
+    law: LocalLaw
+    missing: NDArray[np.bool_]  # for each of the user's rows, as are the next two
+    positions: NDArray[np.intp] | None
+    labels: Any
+    name: Any
+
+
+def window_sums(values: FloatArray, width: int) -> tuple[FloatArray, FloatArray]:
+    """Return the number and the sum of the values in each consecutive window."""
+    count, total = np.empty((2, -(-values.size // width)))
+    fill_window_sums(count, total, read_only(values), width)
+    return count, total
+
+
+def subsample(values: FloatArray) -> FloatArray:
+    """Return evenly spaced values, enough for a typical size or a low quantile."""
+    return values[:: values.size // _PAIRS | 1]
+
+
+def grid_positions(index: Any) -> NDArray[np.intp] | None:
+    """Return each row's place in time if a regular index skips long stretches, or else None."""
+    if hasattr(index, "asi8") and index.asi8 is not None:
+        stamps = index.asi8
+    elif index is not None and index.dtype.kind in "iuf":
+        stamps = index.to_numpy(float, na_value=np.nan)
+    else:
+        return None
+    if not (index.is_monotonic_increasing or index.is_monotonic_decreasing):
+        return None
+    steps = np.abs(np.diff(stamps)).astype(float)
+    usual = np.median(subsample(steps))
+    if not usual > 0 or np.mean(np.abs(subsample(steps) / usual - 1) < 0.1) < 0.5:
+        return None  # times of events, not a clock
+    gaps = np.flatnonzero(steps > _LONGEST_SKIP * usual)
+    if not gaps.size:
+        return None
+    slots = np.ones(len(index), np.intp)
+    slots[gaps + 1] = np.minimum(np.rint(steps[gaps] / usual), 1 + 3 * len(index) // gaps.size)
+    return np.cumsum(slots) - 1
+
+
+def halts(x: FloatArray) -> NDArray[np.bool_]:
+    """Mark runs of one value that are too long for rounding to explain: a halt, a stuck sensor."""
+    marked = np.zeros(x.size, bool)
+    repeats = x[1:] == x[:-1]
+    if repeats.any():
+        edges = np.flatnonzero(np.diff(repeats, prepend=False, append=False))
+        starts, lengths = edges[::2], edges[1::2] - edges[::2] + 1
+        chance = starts.size / (x.size - repeats.sum() + 1)
+        # Twice the longest run that chance gives in 1 of 100 series, as calm spells repeat more.
+        marked_runs = lengths > 2 * math.log(0.01 / x.size) / math.log(chance)
+        change = np.zeros(x.size + 1, np.int8)
+        change[starts[marked_runs]] = 1
+        change[(starts + lengths)[marked_runs]] -= 1
+        marked = np.cumsum(change[:-1], dtype=np.int8).astype(bool)
+    return marked
+
+
+def energies(z: FloatArray, law: LocalLaw) -> FloatArray:
+    """Return the energies of centred values. A zero gets the mean energy of its rounding cell."""
+    energy = np.minimum(law.energy(z), 1e250)
+    zeros = energy < 1e-250
+    if zeros.any():
+        half_step = np.quantile(np.abs(subsample(z[energy >= 1e-250])), 0.01) / 2
+        energy[zeros] = max(half_step**law.p / (law.p * (law.p + 1)), 1e-250)
+    return energy
+
+
+def _lagged_correlation(z: FloatArray, law: LocalLaw) -> Callable[[int], tuple[float, float]]:
+    """Return a function of the lag: the local correlation there, and its standard error.
+
+    It looks only at ratios of values, which a shared beta leaves alone: the product of signs for
+    Gaussian values, and |x - y| / (x + y), which is uniform, for exponential ones.
+    """
+
+    def pairs(lag: int) -> FloatArray:
+        first, second = subsample(z[:-lag]), subsample(z[lag:])
+        with np.errstate(invalid="ignore"):
+            if law.p == 2:
+                found = np.sign(first) * np.sign(second)
+            else:
+                found = np.abs(first - second) / (first + second)
+        return found[~np.isnan(found)]
+
+    if law.p == 2:
+        chance = np.nanmean(np.sign(subsample(z))) ** 2
+    else:  # values with lighter tails than an exponential's are closer even when unrelated
+        far = np.concatenate([pairs(z.size // part) for part in (2, 3, 5)])
+        chance = min(0.5, far.mean()) if far.size else 0.5
+
+    def correlation(lag: int) -> tuple[float, float]:
+        found = pairs(lag)
+        if not found.size or chance in (1.0, law.p - 1):
+            return 0.0, math.inf
+        mean, error = found.mean(), 1 / math.sqrt(found.size)
+        if law.p == 2:
+            return math.sin(math.pi / 2 * (mean - chance) / (1 - chance)), math.pi / 2 * error
+        odds = mean * (1 - chance) / max(chance * (1 - mean), 1e-12)
+        return max(1 - odds**2, 0.0), 3 * error
+
+    return correlation
+
+
+def own_correlation(z: FloatArray, law: LocalLaw, tolerance: float = 0.01) -> tuple[float, int]:
+    """Return the series' correlation time, and the spacing at which its values are independent.
+
+    The first is the lag at which the correlation falls to 1/e. The second is 0 if no lag up to a
+    twentieth of the length will do. Energies that correlate by under `tolerance` are independent.
+    """
+    correlation = _lagged_correlation(z, law)
+    negligible = tolerance ** (1 / law.p)
+    time, spacing, quiet = math.inf, 0, 0
+    lag, last_lag, last = 1, 0, 1.0
+    while quiet < 3 and lag <= max(z.size // 20, 3):
+        value, error = correlation(lag)
+        if time == math.inf and value < 1 / math.e:
+            time = last_lag + (lag - last_lag) * (last - 1 / math.e) / (last - value)
+        # Several quiet lags in a row, since an oscillation passes through zero.
+        quiet = quiet + 1 if abs(value) < max(negligible, 3.5 * error) else 0
+        if quiet == 1:
+            spacing = lag
+        lag, last_lag, last = max(lag + 1, round(1.25 * lag)), lag, value
+    return max(time, 1.0), spacing if quiet else 0

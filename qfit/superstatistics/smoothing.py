@@ -1,0 +1,54 @@
+"""The posterior of beta at each time, given the whole series."""
+
+import math
+
+import numpy as np
+
+from .._arrays import FloatArray
+from .._kernels.local_beta import fill_smoothed
+from .._threads import map_chunks
+from .mixture import Superstatistics
+from .series import window_sums
+
+_BLOCKS_A_HOLD = 12
+_CHUNK = 2048
+_MARGIN = 12 * _BLOCKS_A_HOLD  # blocks further away say nothing about beta here
+
+
+def smooth_beta(
+    energy: FloatArray, model: Superstatistics, time: float, alpha: float
+) -> tuple[FloatArray, int]:
+    """Return the posterior mean and interval for each block of values, and the blocks' width.
+
+    beta is taken to be redrawn from the model's law at random times, `time` apart on average.
+    `energy` is in the model's units.
+    """
+    p, width = model._local.p, math.ceil(time / _BLOCKS_A_HOLD)
+    count, total = window_sums(energy, width)
+    power, total = count / p, total * model._mode
+    seen = count > 0
+    estimates = np.log(power[seen] / total[seen])
+
+    # The grid covers what both the law and the data allow, finely enough for the longest holds.
+    law = type(model)._from_mode(model._s, 1.0, model.local).mixing
+    lowest, highest = np.log(np.clip([law.ppf(1e-15), law.isf(1e-9)], 1e-250, 1e250))
+    slack = 1 + 8 * math.sqrt(p / width)
+    low = max(lowest, min(estimates.min(), 0) - slack)
+    high = min(highest, max(estimates.max(), 0) + slack)
+    spacing = 0.7 / math.sqrt(model._s + 2 * time / p + 4)
+    log_beta = np.linspace(low, high, int(np.clip((high - low) / spacing, 32, 1024)))
+    log_prior = law.logpdf(np.exp(log_beta)) + log_beta
+    prior = np.exp(np.maximum(log_prior - log_prior.max(), -60))
+    prior /= prior.sum()
+    stay = (1 - 1 / time) ** width
+    out = np.empty((count.size, 3))
+
+    def smooth(part: slice) -> None:
+        wide = slice(max(part.start - _MARGIN, 0), part.stop + _MARGIN)
+        found = np.empty((power[wide].size, 3))
+        fill_smoothed(found, power[wide], total[wide], log_beta, prior, stay, alpha / 2)
+        out[part] = found[part.start - wide.start : part.stop - wide.start]
+
+    map_chunks(smooth, count.size, _CHUNK)
+    np.exp(out[:, 1:], out=out[:, 1:])
+    return out * model._mode, width

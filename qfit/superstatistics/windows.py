@@ -1,0 +1,175 @@
+"""The law of beta, from the marginal likelihood of windows in which beta is nearly constant."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import FloatArray, elementwise
+from .._kernels.mixing import GAMMA, INVERSE_GAMMA, LOGNORMAL, fill_log_average
+from .sampling_error import STRETCHES, replicate_errors
+from .series import window_sums
+
+LAWS = {"gamma": GAMMA, "lognormal": LOGNORMAL, "inverse_gamma": INVERSE_GAMMA}
+
+_BIN = 0.01  # in log energy; it adds a variance of under 1e-5 to log beta
+_DELTA = 1e-3
+_STENCIL = _DELTA * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1], [-1, -1]])
+_MOST_VARIANCE = 1e4
+
+
+class LawFit(NamedTuple):
+    """A law of `_kernels.mixing`, whose `variance` is 1 / s.
+
+    `llf` and `influence` hold, for each window, its log-likelihood and its share of the error of
+    `variance`.
+    """
+
+    centre: float
+    variance: float
+    llf: FloatArray
+    influence: FloatArray
+
+
+class Windows:
+    """Consecutive windows, grouped by count and energy.
+
+    Grouping makes the cost of a likelihood independent of the length of the series.
+    """
+
+    def __init__(self, count: FloatArray, total: FloatArray, p: int) -> None:
+        where = np.flatnonzero(count)
+        self.stretch = where * STRETCHES // count.size
+        count, total = count[where].astype(np.int64), total[where]
+        bins = np.rint(np.log(total / count) / _BIN).astype(np.int64)
+        lowest, span = bins.min(), np.ptp(bins) + 1
+        keys, self.group, self.weight = _group((count - count.min()) * span + (bins - lowest))
+        self.power = (keys // span + count.min()) / p
+        self.log_beta = -(keys % span + lowest) * _BIN - math.log(p)
+        self.noise = p / count.mean()  # about the sampling variance of a window's log beta
+
+    def by_stretch(self, values: FloatArray) -> FloatArray:
+        """Add up a value of each group, less its mean, over the windows of each stretch of time."""
+        centred = values - np.average(values, weights=self.weight)
+        return np.bincount(self.stretch, centred[self.group], STRETCHES)
+
+    def _llf(self, law: int, point: FloatArray) -> FloatArray:
+        """Return each group's relative log-likelihood at (centre, log(variance + noise))."""
+        offset = point[0] - self.log_beta
+        s = 1 / (math.exp(point[1]) - self.noise)
+        energy = self.power * np.exp(np.minimum(offset, 680))
+        average = elementwise(fill_log_average, law, s, energy=energy, power=self.power)
+        return average + self.power * (offset + 1)
+
+    def fit(self, law: int) -> LawFit:
+        """Maximise the likelihood by Newton's method, with central differences."""
+        weight = self.weight
+        limits = math.log(self.noise) + 2 * _DELTA, math.log(_MOST_VARIANCE)
+        centre = np.average(self.log_beta, weights=weight)
+        spread = np.average((self.log_beta - centre) ** 2, weights=weight) / (1 + self.noise)
+        point = np.array([centre - self.noise / 2, np.clip(math.log(spread + 1e-300), *limits)])
+        llf = self._llf(law, point)
+        for _ in range(100):
+            around = np.array([llf, *(self._llf(law, point + move) for move in _STENCIL[1:])])
+            scores = (around[[1, 3]] - around[[2, 4]]) / (2 * _DELTA)
+            bends = (2 * llf - around[1::2] - around[2::2]) @ weight / _DELTA**2
+            mixed = (bends[2] - bends[0] - bends[1]) / 2
+            information = np.array([[bends[0], mixed], [mixed, bends[1]]])
+            if bends[0] <= 0 or bends[0] * bends[1] <= mixed**2:
+                information = (scores * weight) @ scores.T
+            inverse, gradient = np.linalg.pinv(information), scores @ weight
+            step = inverse @ gradient
+            if not limits[0] <= point[1] + step[1] <= limits[1]:
+                step[1] = np.clip(point[1] + step[1], *limits) - point[1]
+                step[0] = (gradient[0] - information[0, 1] * step[1]) / (information[0, 0] + 1e-300)
+            step /= max(1, abs(step[1]), abs(step[0]) / 10)
+            while gradient @ step > 1e-5:
+                trial = self._llf(law, point + step)
+                if trial @ weight > llf @ weight:
+                    break
+                step /= 2
+            else:
+                break
+            point, llf = point + step, trial
+        total = math.exp(point[1])
+        return LawFit(point[0], total - self.noise, llf, total * inverse[1] @ scores)
+
+
+def _group(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, FloatArray]:
+    """Return the distinct keys, each key's place among them and their counts."""
+    if keys.max() > 4 * keys.size:
+        distinct, place, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        return distinct, place, counts.astype(float)
+    counts = np.bincount(keys)  # no sort, where there are many windows
+    distinct = np.flatnonzero(counts)
+    return distinct, (np.cumsum(counts > 0) - 1)[keys], counts[distinct].astype(float)
+
+
+class Mixing(NamedTuple):
+    """What the windows say. The dictionaries have one entry for each of `LAWS`."""
+
+    width: int
+    centre: dict[str, float]
+    variance: dict[str, float]
+    log_ratio: dict[str, float]  # log-likelihood less the best law's, as if from independent data
+    error: float  # of the gamma law's variance
+    dof: int
+    noise: float
+
+
+def fit_mixing(energy: FloatArray, p: int, time: float, edges: np.ndarray | None) -> Mixing:
+    """Fit and compare the laws, for a beta that holds for about `time` values.
+
+    `edges` are the times of its changes, where those are known.
+    """
+    holds = energy.size / time
+    width = max(1, int(min(time / 4, 2 * math.sqrt(time))))
+    blocks = window_sums(energy, width)
+
+    @cache
+    def sliding(parts: int) -> Windows:
+        count, total = (np.convolve(sums, np.ones(parts)) for sums in blocks)
+        return Windows(count, total, p)
+
+    short, long, compared = (sliding(min(parts, math.ceil(time / 2))) for parts in (1, 2, 3))
+    if edges is not None:
+        starts, energy = np.unique(edges)[:-1], energy[: edges[-1]]
+        seen = ~np.isnan(energy)
+        count = np.add.reduceat(seen, starts, dtype=float)
+        compared = Windows(count, np.add.reduceat(np.where(seen, energy, 0), starts), p)
+    fit = cache(Windows.fit)
+
+    # A window that straddles a change averages two betas, and hides some of their variance. That
+    # loss goes as (width^2 - 1) / (width + p), so two widths extrapolate to none.
+    loss, double_loss = ((w * w - 1) / (w + p) for w in (width, 2 * width))
+    reach = loss / (double_loss - loss)
+    centre, variance = {}, {}
+    for name, law in LAWS.items():
+        near, far = fit(short, law), fit(long, law)
+        centre[name] = near.centre + reach * (near.centre - far.centre)
+        hidden = reach * (near.variance - far.variance)
+        variance[name] = near.variance + max(hidden, -near.variance / 2)
+    terms = (1 + reach) * short.by_stretch(fit(short, GAMMA).influence)
+    terms -= reach * long.by_stretch(fit(long, GAMMA).influence)
+    errors = replicate_errors(terms, holds)
+
+    llf = {name: fit(compared, law).llf for name, law in LAWS.items()}
+    best = max(llf.values(), key=compared.weight.dot)
+    log_ratio = {name: _independent_ratio(compared, llf[name] - best, holds) for name in LAWS}
+    error = math.sqrt(np.mean(errors**2))
+    return Mixing(width, centre, variance, log_ratio, error, len(errors), long.noise)
+
+
+def _independent_ratio(windows: Windows, terms: FloatArray, holds: float) -> float:
+    """Return the sum of the windows' log-likelihood ratios, over the times that each one repeats.
+
+    Windows that share a beta repeat its evidence. The factor is the variance of the sum, over
+    what it would be for independent windows.
+    """
+    total = terms @ windows.weight
+    independent = (terms - total / windows.weight.sum()) ** 2 @ windows.weight
+    if not independent > 0:
+        return 0.0
+    actual = np.mean(replicate_errors(windows.by_stretch(terms), holds) ** 2)
+    return float(total / max(actual / independent, 1.0))

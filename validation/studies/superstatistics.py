@@ -1,0 +1,163 @@
+"""How well `fit_superstatistics` recovers a known beta, and what sharing a beta does to sums."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage, special
+
+import qfit
+from qfit.plots.canvas import get_axes
+
+LOCALS = ("gaussian", "exponential")
+SHAPE = 4
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(
+        "| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows]
+    )
+
+
+def series(model, n: int, time: int, holding: str, rng: np.random.Generator) -> np.ndarray:
+    """Simulate from a random point of a hold."""
+    if holding != "differentiable":
+        return model.simulate(n + time, time, holding=holding, rng=rng)[rng.integers(time) :][:n]
+    # Gaussian-filtered noise on a grid of time / 20; its correlation is exp(-(lag / time)^2).
+    knots = np.arange(0, n + time, time / 20)
+    score = ndimage.gaussian_filter1d(rng.standard_normal(knots.size), 10, mode="wrap")
+    log_beta = np.log(model.mixing.ppf(special.ndtr(score * np.sqrt(20 * np.sqrt(np.pi)))))
+    beta = np.exp(np.interp(np.arange(n), knots, log_beta))
+    return rng.normal(0, beta**-0.5) if model.local == "gaussian" else rng.exponential(1 / beta)
+
+
+def fits(model, n: int, time: int, holding: str, runs: int, rng: np.random.Generator) -> Iterator:
+    for _ in range(runs):
+        yield qfit.fit_superstatistics(series(model, n, time, holding, rng), model.local)
+
+
+def recovery(quick: bool, rng: np.random.Generator) -> str:
+    runs, rows = 1 if quick else 6, []
+    cells = [("fixed", 30), ("fixed", 173), ("fixed", 1000), ("random", 30), ("random", 1000)]
+    cells += [("smooth", 30), ("smooth", 1000), ("differentiable", 300)]
+    for holding, time in cells[::3] if quick else cells:
+        for local in LOCALS:
+            model = qfit.GammaSuperstatistics(SHAPE, local=local)
+            found = fits(model, 400_000, time, holding, runs, rng)
+            ratio, error = np.array([[(r.timescale or 0) / time, r.q - model.q] for r in found]).T
+            spans = (
+                f"{ratio.min():.2f} to {ratio.max():.2f}",
+                f"{error.min():+.3f} to {error.max():+.3f}",
+            )
+            rows.append([holding, f"{time:,}", local, *spans])
+    return f"""### Time scale and q
+
+Each row gives the range over {runs} series of 400,000 values. Fixed, random and smooth holding are
+those of `simulate`. A differentiable beta has normal scores with correlation exp(-(lag / T)²). It
+holds no value at all, and the time scale found is the base of the triangle nearest to that curve.
+
+{table(["holding", "T", "local law", "time scale / T", "error of q"], rows)}"""
+
+
+def coverage(quick: bool, rng: np.random.Generator) -> str:
+    runs, rows = 4 if quick else 150, []
+    for holding, local, time, n in [
+        ("fixed", "gaussian", 30, 30_000),
+        ("fixed", "exponential", 100, 20_000),
+        ("random", "gaussian", 100, 30_000),
+        ("smooth", "exponential", 50, 30_000),
+    ]:
+        model = qfit.GammaSuperstatistics(SHAPE, local=local)
+        low, high = np.array([r.conf_int() for r in fits(model, n, time, holding, runs, rng)]).T
+        truth = np.array([[model.q], [time]])
+        shares = np.mean((low <= truth) & (truth <= high), axis=1)
+        rows.append([holding, local, str(time), f"{n:,}", *(f"{share:.0%}" for share in shares)])
+    return f"""### Coverage of 95% intervals
+
+Each row is {runs} series, so a share has a standard error of {np.sqrt(0.0475 / runs):.1%}.
+
+{table(["holding", "local law", "T", "values", "q", "time scale"], rows)}"""
+
+
+def false_time_scales(quick: bool, rng: np.random.Generator) -> str:
+    runs, rows = 4 if quick else 150, []
+    for name, local, draw in [
+        ("Student t, 5 degrees of freedom", "gaussian", lambda: rng.standard_t(5, 20_000)),
+        ("Cauchy", "gaussian", lambda: rng.standard_cauchy(500)),
+        ("Lomax, shape 3", "exponential", lambda: rng.pareto(3, 5000)),
+    ]:
+        found = [qfit.fit_superstatistics(draw(), local) for _ in range(runs)]
+        share = np.mean([each.timescale is not None for each in found])
+        rows.append([name, f"{found[0].nobs:,}", f"{share:.1%}"])
+    return f"""### False time scales
+
+The values are independent, so any time scale is false. Each row is {runs} series.
+
+{table(["noise", "values", "given a time scale"], rows)}"""
+
+
+def choice_of_law(quick: bool, rng: np.random.Generator) -> str:
+    models = {
+        "gamma": qfit.GammaSuperstatistics(SHAPE),
+        "lognormal": qfit.LognormalSuperstatistics(0.5),
+        "inverse_gamma": qfit.InverseGammaSuperstatistics(SHAPE),
+    }
+    rows = []
+    for holds, holding, runs in [(3000, "fixed", 30), (3000, "random", 30), (100, "fixed", 100)]:
+        runs = 2 if quick else runs
+        for name, model in models.items():
+            named = [r.mixing for r in fits(model, 30 * holds, 30, holding, runs, rng)]
+            right, undecided = named.count(name), named.count(None)
+            shares = (
+                f"{count / runs:.0%}" for count in (right, undecided, runs - right - undecided)
+            )
+            rows.append([f"{holds:,}", holding, f"`{name}`", str(runs), *shares])
+    return f"""### Choice of the mixing law
+
+Values are locally Gaussian, and beta holds for 30 of them. The fit is told neither that time nor
+where the holds begin. The lognormal law has sigma = 0.5.
+
+{table(["holds", "holding", "true law", "series", "right", "undecided", "wrong"], rows)}"""
+
+
+def sums(quick: bool, rng: np.random.Generator, figures: Path) -> str:
+    model, count = qfit.GammaSuperstatistics(SHAPE), 2000 if quick else 40_000
+    terms = 2 ** np.arange(8)
+    shared = model.simulate(count * terms[-1], terms[-1], rng=rng).reshape(count, -1)
+    groups = {"sharing one beta": shared, "shuffled": rng.permuted(shared, axis=0)}
+    ax, rows = get_axes(), []
+    for name, values in groups.items():
+        found = [qfit.fit(values[:, :n].sum(axis=1)) for n in terms]
+        q, errors = np.array([[each.q, 1.96 * each.bse[0]] for each in found]).T
+        ax.errorbar(terms, q, errors, marker="o", capsize=3, label=name)
+        rows.append([name, *(f"{value:.3f}" for value in q)])
+    for level in (1, model.q):
+        ax.axhline(level, color="0.5", linestyle=":")
+    ax.set_xscale("log", base=2)
+    ax.set(xlabel="terms in the sum", ylabel="fitted q, with its 95% interval")
+    ax.legend()
+    ax.figure.savefig(figures / "superstatistics_sums.png", dpi=110)
+    return f"""### Sums that stay q-Gaussian
+
+Values that share one beta are uncorrelated but not independent, so the central limit theorem does
+not apply: their sum is Gaussian given beta, and keeps q = {model.q:.3f} for any number of terms.
+Shuffling leaves each value's distribution as it was, and the sums turn Gaussian. Each q is fitted
+to {count:,} sums.
+
+{table(["terms", *map(str, terms)], rows)}
+
+![Fitted q against the number of terms in a sum](figures/superstatistics_sums.png)"""
+
+
+def report(quick: bool, figures: Path) -> str:
+    """Return the section of the validation page, and save its figure in `figures`."""
+    figures.mkdir(parents=True, exist_ok=True)
+    studies = recovery, coverage, false_time_scales, choice_of_law
+    *streams, last = np.random.default_rng(0).spawn(len(studies) + 1)
+    intro = f"""## Superstatistics
+
+Series are simulated with a known beta and passed to `fit_superstatistics` with its defaults. Unless
+a table says otherwise, beta is gamma with shape {SHAPE}. Each series starts at a random point of a
+hold."""
+    parts = [study(quick, rng) for study, rng in zip(studies, streams, strict=True)]
+    return "\n\n".join([intro, *parts, sums(quick, last, figures)]) + "\n"
