@@ -95,9 +95,9 @@ def tsallis_entropy(pk: ArrayLike, q: ArrayLike, axis: int | None = 0) -> Any:
 
 def _entropies(rows: FloatArray, q: float) -> FloatArray:
     out = np.empty(len(rows))
-    if len(rows) == 1 and rows.size > CHUNK and abs(q - 1) > 0.01:
-        # The two quick powers finish before a second thread would start.
-        step = 32 * CHUNK if q in (0.5, 2.0) else CHUNK
+    if len(rows) == 1 and rows.size > CHUNK:
+        # Plain products finish before a second thread would start.
+        step = CHUNK * (32 if q in (2.0, 3.0) else 2)
         parts = map_chunks(lambda part: entropies.power_sums(rows[0, part], q), rows.size, step)
         total, powers = map(sum, zip(*parts, strict=True))
         out[0] = entropies.entropy_from_sums(total, powers, q)

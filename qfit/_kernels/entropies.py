@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from .deformed import expm1_over
-from .elementary import exp, from_bits, log, log1p, log_near, select, to_bits
+from .elementary import exp, from_bits, log, log1p, log_near, polynomial, select, to_bits
 from .jit import inline, kernel, reduction, routine
 
 _MAGNITUDE = (1 << 63) - 1
-_BLOCK = 256
+_CELL = 46  # a cell is the floats that share an exponent and six more bits
+_HALF_CELL = 1 << (_CELL - 1)
 _SMALLEST_TOTAL = 1e-300
 
 
@@ -29,7 +30,10 @@ def _survey(w: Any) -> tuple[float, float]:
 
 @inline
 def _log_ratio(a: float, b: float) -> float:
-    return log_near(a / b, (a - b) / b)
+    lift = select(b < 1e-300, 2.0**200, 1.0)  # keeps the ratio finite
+    return log_near(a / (b * lift), (a - b * lift) / (b * lift)) + select(
+        lift > 1.0, 200 * math.log(2.0), 0.0
+    )
 
 
 @inline
@@ -46,41 +50,68 @@ def _log_power(w: float, q: float) -> float:
 
 
 @reduction
+def _tabled_powers(w: Any, q: float, first: int, last: int) -> float:
+    """Sum w^q = c^q (1 + r)^q, where c is the centre of w's cell and |r| <= 2^-7."""
+    table = np.empty(last - first + 2)
+    for i in range(table.size):
+        table[i] = exp(_log_power(from_bits(((first + i - 1) << _CELL) | _HALF_CELL), q))
+    table[0] = 0.0
+    c = np.ones(9)
+    for k in range(1, 9):
+        c[k] = c[k - 1] * (q - k + 1) / k
+    binomial, powers = (c[8], c[7], c[6], c[5], c[4], c[3], c[2], c[1], 1.0), 0.0
+    for i in range(w.size):
+        cell = to_bits(w[i]) >> _CELL
+        centre = from_bits((cell << _CELL) | _HALF_CELL)
+        r = select(w[i] > 0.0, (w[i] - centre) / centre, 0.0)
+        powers += table[np.uint64(max(cell - first + 1, 0))] * polynomial(r, binomial)
+    return powers
+
+
+@reduction
 def _power_sums(w: Any, q: float) -> tuple[float, float]:
     total, powers = 0.0, 0.0
-    if q == 2.0:
+    if q == 2.0 or q == 3.0:
         for i in range(w.size):
             total += select(w[i] < 0.0, math.nan, w[i])
-            powers += w[i] * w[i]
-    elif q == 0.5:
+            powers += w[i] * w[i] * select(q == 3.0, w[i], 1.0)
+    elif q == 0.5 or q == 1.5:
         for i in range(w.size):
             total += w[i]
-            powers += math.sqrt(w[i])
+            powers += math.sqrt(w[i]) * select(q == 1.5, w[i], 1.0)
+    elif q == 1.0:
+        for i in range(w.size):
+            total += w[i]
+            powers += select(w[i] == 0.0, 0.0, w[i] * log(w[i]))
     else:
-        # Two short loops overlap in the processor better than one long chain does.
-        logs = np.empty(_BLOCK)
-        for start in range(0, w.size, _BLOCK):
-            block = w[start : start + _BLOCK]
-            for i in range(block.size):
-                total += select(block[i] < 0.0, math.nan, block[i])
-                logs[i] = _log_power(block[i], q)
-            for i in range(block.size):
-                powers += exp(logs[i])
+        low, high = _MAGNITUDE, 0
+        for i in range(w.size):
+            total += select(w[i] < 0.0, math.nan, w[i])
+            low, high = min(low, (to_bits(w[i]) - 1) & _MAGNITUDE), max(high, to_bits(w[i]))
+        first, last = low >> _CELL, high >> _CELL
+        if low >> 52 > 0 and 0 <= last - first < w.size // 4 and -4.0 < q < 10.0:
+            return total, _tabled_powers(w, q, first, last)
+        for i in range(w.size):
+            powers += exp(_log_power(w[i], q))
     return total, powers
 
 
 @kernel
 def power_sums(w: Any, q: float) -> tuple[float, float]:
-    """Return the sums of w and of w^q; one is NaN if a weight is negative."""
+    """Return the sums of w and of w^q (w log w at q = 1); one is NaN if they cannot serve."""
     return _power_sums(w, q)
 
 
 @kernel
 def entropy_from_sums(total: float, powers: float, q: float) -> float:
     """Return S_q from `power_sums`, or NaN if that would lose digits."""
+    if q == 1.0:
+        entropy = math.log(total) - powers / total
+        safe = 1e-200 < total < 1e200 and entropy > 0.05 * (1.0 + abs(math.log(total)))
+        return entropy if safe else math.nan
     unit = total**q
     gap = 1.0 - powers / unit
-    safe = 1e-200 < powers < 1e200 and 1e-200 < unit < 1e200 and abs(gap) > 0.05
+    safe = 1e-200 < min(powers, unit, total) and powers + unit + total < 1e200 and abs(gap) > 0.01
     return gap / (q - 1.0) if safe else math.nan
 
 
@@ -88,16 +119,10 @@ def entropy_from_sums(total: float, powers: float, q: float) -> float:
 def _lesser_terms(w: Any, total: float, q: float) -> tuple[float, float]:
     """Return the sums of p and of p ln_q(1/p) over the states that hold at most 3/4."""
     mass, entropy, unit = 0.0, 0.0, 1.0 / total
-    if q == 1.0:
-        for i in range(w.size):
-            p = select(w[i] > 0.75 * total, 0.0, w[i] * unit)
-            mass += p
-            entropy -= select(p > 0.0, p * log(p), 0.0)
-    else:
-        for i in range(w.size):
-            p = select(w[i] > 0.75 * total, 0.0, w[i] * unit)
-            mass += p
-            entropy += _weighted_expm1(p, 1.0 - q, -log(p))
+    for i in range(w.size):
+        p = select(w[i] > 0.75 * total, 0.0, w[i] * unit)
+        mass += p
+        entropy += _weighted_expm1(p, 1.0 - q, -log(p))
     return mass, entropy
 
 
@@ -116,10 +141,8 @@ def _entropy_by_terms(w: Any, q: float) -> float:
 def fill_entropy(out: Any, rows: Any, q: float) -> bool:
     failed = False
     for i in range(out.size):
-        value = math.nan
-        if abs(q - 1.0) > 0.01:
-            total, powers = _power_sums(rows[i], q)
-            value = entropy_from_sums(total, powers, q)
+        total, powers = _power_sums(rows[i], q)
+        value = entropy_from_sums(total, powers, q)
         out[i] = _entropy_by_terms(rows[i], q) if math.isnan(value) else value
         failed |= math.isnan(out[i])
     return failed
@@ -139,7 +162,7 @@ def _divergence(w: Any, v: Any, q: float) -> float:
     total = 0.0
     for i in range(w.size):
         total += _divergence_term(w[i] / w_total, v[i] / v_total, q)
-    return total
+    return select(total * q < 0.0, 0.0, total)  # only rounding gives the other sign
 
 
 @kernel

@@ -116,10 +116,10 @@ def _pool(x: FloatArray, y: FloatArray, weights: FloatArray) -> tuple[Any, ...]:
     by_size = np.searchsorted(x, np.linspace(x[0], x[-1], _MOST_POINTS // 2, endpoint=False))
     by_rank = np.linspace(0, x.size, _MOST_POINTS // 2, endpoint=False).astype(int)
     starts = np.unique(np.searchsorted(x, x[np.r_[by_size, by_rank]]))
-    if np.median(np.abs(np.diff(y, 6))) < 1e-9 * (1 + np.abs(y).max()) and np.diff(x).all():
-        if np.median(np.abs(np.diff(y))) > 0:
-            starts = np.union1d(starts, x.size - 1)
-            return x[starts], y[starts], weights[starts]
+    jitter, stride = (np.median(np.abs(np.diff(y, order))) for order in (6, 1))
+    if jitter < min(1e-9 * (1 + np.abs(y).max()), stride) and np.diff(x).all():
+        starts = np.union1d(starts, x.size - 1)
+        return x[starts], y[starts], weights[starts]
     if starts.size < 3:
         starts = np.flatnonzero(np.diff(x, prepend=-np.inf))[:_MOST_POINTS]
     totals = np.add.reduceat(weights, starts)

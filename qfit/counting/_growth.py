@@ -100,7 +100,9 @@ def _class_of(series: Series, curve: Curve) -> str | None:
         return None
     if series.law is laws.LOG_SQUARED:
         return "stretched"
-    bend = float(series.law is laws.QUADRATIC)
+    if series.law is laws.QUADRATIC:
+        return "superexponential" if series.coefficients[last, 2] > -rates[last] / 2 else None
+    bend = 0.0
     if series.law is laws.STRETCHED:
         bend = series.parameters[last] - 1
         if series.parameters[last] <= 0.1:
@@ -139,8 +141,9 @@ def _outruns_every_law(curve: Curve) -> bool:
 
 def _power_verdict(exponent: Exponent, reach: float, logarithmic: bool = False) -> Verdict:
     low, high = exponent.interval()
-    if exponent.rho > reach and high - low > 1e-4:
-        return undecided("the slope of log W is still rising fast; add larger sizes")
+    unsettled = exponent.truncation > max(0.2 * exponent.rho, _FLAT)
+    if unsettled or (exponent.rho > reach and high - low > 1e-4):
+        return undecided("the slope of log W has not settled; add larger sizes")
     if low > 0.002:
         return _decided("power", exponent)
     if logarithmic and high > -0.01:
@@ -173,14 +176,15 @@ def fitted_verdict(curve: Curve) -> Verdict:
     straight = line_pvalue(curve) > 0.05
     count = curve.x.size if straight else _deciding_range(curve)
     exponential = fit_law(laws.EXPONENTIAL, curve, count)
-    if straight and fit_law(laws.POWER, curve, count).scores[1] < exponential.score - _DECISIVE:
+    if straight and fit_law(laws.POWER, curve, count).scores[1] < exponential.scores[1] - _DECISIVE:
         return _power_verdict(choose_exponent(curve, _USUAL), np.inf)
 
     def best_of(*candidates: Law) -> Series:
         fitted = (_within_reach(fit_law(law, curve, count), reach) for law in candidates)
         return min(fitted, key=lambda series: series.score)
 
-    usual, unusual = best_of(*_USUAL), best_of(laws.SLOW, *_LOGARITHMIC)
+    slow = filter(None, [laws.HALVES, laws.two_powers(curve, count), *_LOGARITHMIC])
+    usual, unusual = best_of(*_USUAL), best_of(*slow)
     scores: dict[str, float] = {}
     for series in [exponential, *(fit_law(law, curve, count) for law in _RIVALS)]:
         if growth := _class_of(series, curve):

@@ -42,11 +42,6 @@ def _shifted(x: FloatArray, log_top: float, t: Any) -> Any:
     return [np.log(shifted), np.exp(t) / shifted], 1 / shifted
 
 
-def _slow(x: FloatArray, log_top: float, t: Any) -> Any:
-    u = np.exp(-t * x)
-    return [x, u, -x * u], u
-
-
 def _plain_logarithm(x: FloatArray, log_top: float, t: Any) -> Any:
     log_size = x + log_top if x[-1] + log_top > 0.5 else np.logaddexp(x + log_top, 0)
     return [x, np.log(log_size), np.exp(-x) / log_size], np.exp(-x)
@@ -75,7 +70,7 @@ def _transient(x: FloatArray, log_top: float, t: Any) -> Any:
 
 POWER = Law("N^rho (1 + a/N + ...)", lambda x, *_: ([x], np.exp(-x)), 1)
 SHIFTED = Law("(N + s)^rho (1 + a/(N + s)^2 + ...)", _shifted, 2, lambda x: (x - 1.5, 3.0), True)
-SLOW = Law("N^rho (1 + a/N^w + ...)", _slow, 3, lambda x: (0.15, 1.8), True)
+HALVES = Law("N^rho (1 + a/N^(1/2) + ...)", lambda x, *_: ([x], np.exp(-x / 2)), 2)
 PLAIN_LOGARITHM = Law("N^rho (log N)^b", _plain_logarithm, 2)
 LOGARITHM = Law("N^rho (log N + c)^b", _logarithm, 3, lambda x: (-2.5, 3.0))
 EXPONENTIAL = Law("exp(b N) N^a", lambda x, *_: ([np.exp(x), x], np.exp(-x)), 1)
@@ -88,6 +83,35 @@ QUADRATIC = Law("exp(c N^2 + b N)", lambda x, *_: ([np.exp(2 * x), np.exp(x), x]
 LOG_SQUARED = Law("N^(a + c log N)", lambda x, *_: ([x * x, x], np.exp(-x)), 2)
 STRETCHED = Law("exp(b N^g) N^a", _stretched, 2, lambda x: (0.1, 3.1))
 SATURATING = Law("1 + a r^N + ...", _saturating, 2, lambda x: (0.0, 4.0), True)
+
+
+def two_powers(curve: Curve, count: int) -> Law | None:
+    """Return the law N^rho + a N^(rho - w), linearised at its best a and w, if there are any."""
+    from scipy.optimize import leastsq
+
+    x, y = curve.x[:count], curve.y[:count]
+    if curve.distinct(count) < 8 or np.ptp(y) > 200:
+        return None
+    whitener = curve.whitener[:count, :count]
+    target = whitener.sum(1)
+
+    def solve(exponents: FloatArray) -> tuple[FloatArray, FloatArray]:
+        design = whitener @ np.exp(np.clip(np.outer(x, exponents) - y[:, None], -300, 300))
+        weights = np.linalg.lstsq(design, target)[0]
+        return weights, design @ weights - target
+
+    start = y[-1] / x[-1] + np.array([0.3, -0.4])
+    found = leastsq(lambda e: solve(e)[1], start, xtol=1e-14, maxfev=120, full_output=True)[0]
+    lesser, leading = solve(np.sort(found))[0]
+    gap = float(np.ptp(found))
+    if not 0.05 < gap < 8 or leading <= max(0.02 * lesser, -lesser * np.exp(-gap * curve.x[-1])):
+        return None
+
+    def terms(x: FloatArray, *_: Any) -> Any:
+        u = lesser / leading * np.exp(-gap * x)
+        return [x, u / (1 + u), x * u / (1 + u), np.log1p(u)], np.exp(-x) / (1 + u)
+
+    return Law(f"N^rho (1 + a/N^{gap:.3g})", terms, 4)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def as_column(values: ArrayLike, name: str, positive: bool = True) -> FloatArray
     bad = ~np.isfinite(column) | (positive & (column <= 0))
     if bad.any():
         row = int(bad.argmax())
-        hint = ", or pass Python integers or log_w" * (name == "W" and column[row] == math.inf)
+        hint = ", or pass Python integers or log_w" * bool(name == "W" and column[row] == math.inf)
         raise ValueError(
             f"{name} must be {'positive and ' * positive}finite, but {name}[{row}] is "
             f"{column[row]:g}; leave that row out{hint}"
@@ -90,7 +90,7 @@ def read(N: Any, W: Any, log_w: Any, se: Any) -> Observations:
     distinct = np.unique(np.log(sizes)).size
     if distinct < FEWEST_SIZES:
         raise ValueError(
-            f"too few sizes: a growth law needs {FEWEST_SIZES} different values of N; got {distinct}"
+            f"too few sizes: a law needs {FEWEST_SIZES} different values of N; got {distinct}"
         )
     if se is not None or np.any(sizes != np.rint(sizes)):
         integers = None

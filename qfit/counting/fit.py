@@ -14,6 +14,7 @@ from .result import StateCountResult
 from .sequences import StateCounts
 
 _MOST_CORRECTIONS = 10
+_FEWEST_BLOCKS = 9
 
 
 def fit_state_count(
@@ -73,11 +74,15 @@ def fit_state_count(
     if W is not None or log_w is not None or se is not None:
         raise ValueError("the result of count_states holds the counts: give no W, log_w or se")
     data = Observations(N.N.astype(float), np.log(N.W), None, N.W)
-    usable = ~N.limited
-    if usable.sum() < FEWEST_SIZES:
-        why = f"only {usable.sum()} counts are not limited by the sample's length; use a longer one"
-        return StateCountResult.build(data[:0], undecided(why), "none", data)
-    return _fit(data[usable], corrections, N.kind == "vocabulary", data[N.limited])
+    complete = data[~N.limited]
+    count = complete.sizes.size
+    if count >= FEWEST_SIZES:
+        result = _fit(complete, corrections, N.kind == "vocabulary", data[N.limited])
+        # A few short blocks look like a power law whenever rare ones are missing.
+        if count >= _FEWEST_BLOCKS or result.growth == "exponential" or not N.limited.any():
+            return result
+    why = f"only {count} counts are not limited by the sample's length; use a longer sample"
+    return StateCountResult.build(complete, undecided(why), "none", data[N.limited])
 
 
 def _fit(

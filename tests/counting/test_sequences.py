@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import qfit
+
+
+@given(st.text("abé😀", min_size=1, max_size=60) | st.lists(st.integers(0, 40), min_size=1))
+def test_counts_match_sets(sequence):
+    sizes = range(1, len(sequence) + 1)
+    blocks = [{tuple(sequence[i : i + n]) for i in range(len(sequence) - n + 1)} for n in sizes]
+    assert_array_equal(qfit.count_states(sequence, max_length=999).W, [len(b) for b in blocks])
+    words = [len(set(sequence[:n])) for n in sizes]
+    assert_array_equal(qfit.count_states(sequence, "vocabulary").W, words)
+
+
+def test_containers():
+    codes = np.array([1, 0, 1, 1, 2])
+    for sequence in (
+        b"babbc",
+        iter("babbc"),
+        [1, "1", 1, 1, (1, 2)],
+        codes.astype(">i2"),
+        codes.astype(np.float16),
+        np.array(list("babbc")),
+        pd.Series(list("babbc"), dtype="category"),
+    ):
+        assert_array_equal(qfit.count_states(sequence, max_length=2).W, [3, 4])
+
+
+def test_sturmian_sequence():
+    counts = qfit.count_states(np.diff(np.floor(np.arange(5000) * np.sqrt(2))))
+    assert_array_equal(counts.W, counts.N + 1)
+    assert qfit.fit_state_count(counts).q == 0
+
+
+@pytest.mark.parametrize(("size", "heads"), [(500, 0.5), (100_000, 0.5), (100_000, 0.3)])
+def test_coin_tosses(size, heads):
+    counts = qfit.count_states(np.random.default_rng(0).random(size) < heads)
+    res = counts.fit()
+    assert res.q == 1 and counts.to_frame().limited[25:].all() and "left out" in res.summary()
+
+
+def test_bounded_and_undecided_sequences():
+    assert qfit.count_states("abcabd" * 100).fit().growth == "bounded"
+    assert qfit.count_states(np.arange(5000) % 50, "vocabulary").fit().growth == "bounded"
+    for kind in ("blocks", "vocabulary"):
+        res = qfit.count_states(np.arange(500), kind).fit()
+        assert res.growth == "undecided" and "longer sample" in res.summary()
+        assert res.to_frame().empty and res.plot().lines
+
+
+def test_vocabulary_interval_allows_for_dependence():
+    rng, hits = np.random.default_rng(0), 0
+    for _ in range(60):
+        counts = qfit.count_states(rng.zipf(1.5, 5000), "vocabulary")
+        low, high = counts.fit().conf_int()[1]
+        hits += low < 2 / 3 < high < low + 0.6
+    assert hits >= 54
+    assert qfit.fit_state_count(counts.N, counts.W).rho == counts.fit().rho
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("",), "1 to"),
+        ((np.eye(3),), "one-dimensional"),
+        (([1.0, np.nan],), "missing"),
+        (([[1], [2]],), "hashable"),
+        (("ab", "words"), "kind"),
+        (("ab", "blocks", 0), "max_length"),
+        (("a" * 10**6, "blocks", 10**6), "at most"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        qfit.count_states(*arguments)

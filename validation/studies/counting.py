@@ -1,0 +1,158 @@
+"""State counting against sequences whose growth is known."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import qfit
+
+
+@cache
+def partitions(largest_part: int, size: int = 200) -> list[int]:
+    ways = [1] + [0] * size
+    for part in range(1, largest_part + 1):
+        for total in range(part, size + 1):
+            ways[total] += ways[total - part]
+    return ways
+
+
+@cache
+def totient(n: int) -> int:
+    return sum(math.gcd(n, k) == 1 for k in range(1, n + 1))
+
+
+def fibonacci(n: int) -> int:
+    return sum(math.comb(n - k, k) for k in range(n + 1))
+
+
+def balanced_words(n: int) -> int:
+    return 1 + sum((n - k + 1) * totient(k) for k in range(1, n + 1))
+
+
+def disc(radius: int) -> int:
+    return sum(2 * math.isqrt(radius**2 - k**2) + 1 for k in range(-radius, radius + 1))
+
+
+# name: W(N), the largest N, rho
+POWERS: dict[str, tuple[Callable[[int], float], int, float]] = {
+    "bosons, C(N+3, 3)": (lambda n: math.comb(n + 3, 3), 40, 3),
+    "binary words with at most 6 ones": (lambda n: sum(math.comb(n, k) for k in range(7)), 50, 6),
+    "partitions into at most 5 parts": (lambda n: partitions(5)[n], 50, 4),
+    "balanced binary words": (balanced_words, 200, 3),
+    "lattice points in a disc": (disc, 50, 2),
+    "Γ(N+3.5) / N!": (lambda n: math.gamma(n + 3.5) / math.factorial(n), 50, 2.5),
+    "N² + 3 N^1.5": (lambda n: n**2 + 3 * n**1.5, 50, 2),
+    "N² log(N+1)": (lambda n: n**2 * math.log(n + 1), 50, 2),
+}
+CLASSES: dict[str, tuple[Callable[[int], float], str]] = {
+    "Fibonacci numbers": (fibonacci, "exponential"),
+    "Catalan numbers": (lambda n: math.comb(2 * n, n) // (n + 1), "exponential"),
+    "C(N, ⌊N/2⌋)": (lambda n: math.comb(n, n // 2), "exponential"),
+    "N³ 1.01^N": (lambda n: n**3 * 1.01**n, "exponential"),
+    "partition numbers": (lambda n: partitions(200)[n], "stretched"),
+    "exp(N^0.8)": (lambda n: math.exp(n**0.8), "stretched"),
+    "N!": (math.factorial, "superexponential"),
+    "labelled graphs": (lambda n: 2 ** math.comb(n, 2), "superexponential"),
+    "100 N / (N+5)": (lambda n: 100 * n / (n + 5), "bounded"),
+    "1 - exp(-N/5)": (lambda n: -math.expm1(-n / 5), "bounded"),
+}
+
+
+def fit_table(count: Callable[[int], float], largest: int, **options) -> qfit.StateCountResult:
+    sizes = range(1, largest + 1)
+    return qfit.fit_state_count(sizes, [count(n) for n in sizes], **options)
+
+
+def _experiments(rng: np.random.Generator) -> dict:
+    """Return, by name, the true rho and a function that draws N and W."""
+    n, doubling, long = np.arange(1.0, 41), 2.0 ** np.arange(1, 9), np.arange(1.0, 20_001)
+
+    def noisy(sizes, counts, noise):
+        return lambda: (sizes, counts * rng.lognormal(0, noise, sizes.size))
+
+    def vocabulary(exponent):
+        return lambda: (long, qfit.count_states(rng.zipf(exponent, long.size), "vocabulary").W)
+
+    return {
+        "N², N ≤ 40, 10% noise": (2, noisy(n, n**2, 0.1)),
+        "√N, 8 doublings, 10% noise": (0.5, noisy(doubling, doubling**0.5, 0.1)),
+        "Poisson counts of mean 20 N^1.5": (1.5, lambda: (n, rng.poisson(20 * n**1.5))),
+        "C(N+3, 3), 2% noise": (3, noisy(n, (n + 1) * (n + 2) * (n + 3) / 6, 0.02)),
+        "vocabulary, Zipf exponent 1.5": (2 / 3, vocabulary(1.5)),
+        "vocabulary, new word with chance N^-0.4": (
+            0.6,
+            lambda: (long, np.cumsum(rng.random(long.size) < long**-0.4)),
+        ),
+    }
+
+
+def _coverage_rows(replicates: int) -> list[str]:
+    from scipy.stats import linregress, t
+
+    rows = []
+    for name, (rho, draw) in _experiments(np.random.default_rng(0)).items():
+        tally: Counter[str] = Counter()
+        for _ in range(replicates):
+            sizes, counts = draw()
+            res = qfit.fit_state_count(sizes, counts)
+            low, high = res.conf_int()[1]
+            line = linregress(np.log(sizes), np.log(counts))
+            tally["power"] += res.growth == "power"
+            tally["ours"] += low <= rho <= high
+            tally["line"] += abs(line.slope - rho) <= t.isf(0.025, sizes.size - 2) * line.stderr
+        shares = (f"{tally[key] / replicates:.0%}" for key in ("power", "ours", "line"))
+        rows.append(f"| {name} | {' | '.join(shares)} |")
+    return rows
+
+
+def report(quick: bool, figures: Path) -> str:
+    from matplotlib.figure import Figure
+
+    replicates, step = (4, 4) if quick else (200, 1)
+    exact = []
+    for name, (count, largest, rho) in list(POWERS.items())[::step]:
+        res, line = fit_table(count, largest), fit_table(count, largest, corrections=0)
+        low, high = res.conf_int()[1]
+        exact.append(
+            f"| {name} | {largest} | {rho:g} | {res.rho:.4f} | {low:.4f} to {high:.4f} "
+            f"| {line.rho:.2f} |"
+        )
+    classes = [
+        f"| {name} | {growth} | {fit_table(count, 25).growth} | {fit_table(count, 100).growth} |"
+        for name, (count, growth) in list(CLASSES.items())[::step]
+    ]
+    figure = Figure((9, 3.6), layout="tight")
+    res = fit_table(balanced_words, 200)
+    for ax, kind in zip(figure.subplots(1, 2), ("counts", "entropy"), strict=True):
+        res.plot(ax, kind)
+    figure.savefig(figures / "counting.png", dpi=90)
+    error = math.sqrt(0.95 * 0.05 / replicates)
+    lines = [
+        "## State counting",
+        "",
+        "Exact counts at N = 1, 2, ... go to `fit_state_count` with its defaults. The last column",
+        "is the slope of the plain log-log line.",
+        "",
+        "| counts | largest N | true rho | estimate | 95% interval | line |",
+        "|---|--:|--:|--:|--:|--:|",
+        *exact,
+        "",
+        "![Balanced words: the counts, and the entropy per size](figures/counting.png)",
+        "",
+        "| counts | true growth | found, N ≤ 25 | found, N ≤ 100 |",
+        "|---|---|---|---|",
+        *classes,
+        "",
+        f"Each row below is {replicates} seeded simulations, so a coverage of 95% has a standard",
+        f"error of {error:.1%}. Noise is lognormal and a vocabulary comes from 20,000 words. A fit",
+        "without an interval counts as a miss.",
+        "",
+        "| counts | called a power law | 95% interval covers | the line's interval covers |",
+        "|---|--:|--:|--:|",
+        *_coverage_rows(replicates),
+    ]
+    return "\n".join(lines) + "\n"
