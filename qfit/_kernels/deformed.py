@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
-from .elementary import exp, expm1, fma, log, log_near, select
-from .jit import at, inline, kernel
+import numpy as np
+
+from .elementary import BARE_LIMIT, bare_exp, bare_log, exp, expm1, fma, log, log_near, select
+from .jit import at, inline, kernel, routine
 
 _NEGLIGIBLE = 2.0**-60
 
@@ -60,7 +62,7 @@ def qexp(x: float, q: float) -> float:
 
 @inline
 def _qprod(x: float, y: float, sign: float, q: float) -> float:
-    """Return exp_q(ln_q x + sign ln_q y), or [x^k + sign (y^k - 1)]^(1/k) with k = 1 - q."""
+    """Return exp_q(ln_q x + sign ln_q y), or [x^k + sign (y^k - 1)]^(1/k) with k = 1 - q != 0."""
     k, log_x, log_y = 1.0 - q, log(x), log(y)
     a, b = k * log_x, k * log_y
     # The base is e^kept + (e^plus - e^minus). The closer pair is subtracted through expm1, and
@@ -77,24 +79,60 @@ def _qprod(x: float, y: float, sign: float, q: float) -> float:
     log_base = lead + log_near(select(base < 0.0, 0.0, base), expm1(kept) + rest)
     log_base = select(base <= 0.0, -math.inf, log_base)
     log_base = select(math.isnan(a) | math.isnan(b), math.nan, log_base)
-    return select(k == 0.0, select(sign > 0.0, x * y, x / y), exp(log_base / k))
+    return exp(log_base / k)
 
 
-# Two short loops beat one long one, whose chain of dependent steps leaves the processor idle.
+# The array kernels below run one short loop for each log or exp, as a long chain of dependent
+# steps leaves the processor idle. Those loops leave NaN wherever a special case may arise, and a
+# last loop redoes such values with the full formula.
+
+
+@routine
+def _fill_moderate_qlog(out: Any, x: Any, q: Any) -> int:
+    """Fill `out` with ln_q x, and return how many values are left as NaN."""
+    for i in range(out.size):
+        out[i] = bare_log(at(x, i), at(x, i) - 1.0)
+    left = 0
+    for i in range(out.size):
+        k = 1.0 - at(q, i)
+        moderate = abs(out[i]) < BARE_LIMIT / select(abs(k) < 1.0, 1.0, abs(k))
+        value = select(k == 0.0, out[i], bare_exp(k * out[i], 1.0) * (1.0 / k))
+        out[i] = select(moderate, value, math.nan)
+        left += not moderate
+    return left
+
+
+@routine
+def _fill_moderate_qexp(out: Any, x: Any, q: Any) -> int:
+    """Fill `out` with exp_q x, and return how many values are left as NaN."""
+    for i in range(out.size):
+        k, base = 1.0 - at(q, i), _one_plus(x[i], at(q, i))
+        log_base = bare_log(base, k * x[i])
+        log_base = select(abs(log_base) < BARE_LIMIT, log_base, math.nan)
+        log_base = select(base <= 0.0, -math.inf, log_base)
+        out[i] = select(k == 0.0, x[i], log_base * (1.0 / k))
+    left = 0
+    for i in range(out.size):
+        cut_off = select(out[i] == -math.inf, 0.0, select(out[i] == math.inf, math.inf, math.nan))
+        out[i] = select(abs(out[i]) < BARE_LIMIT, bare_exp(out[i], 0.0), cut_off)
+        left += math.isnan(out[i])
+    return left
+
+
 @kernel
 def fill_qlog(out: Any, x: Any, q: Any) -> None:
-    for i in range(out.size):
-        out[i] = log(x[i])
-    for i in range(out.size):
-        out[i] = expm1_over(1.0 - at(q, i), out[i])
+    if _fill_moderate_qlog(out, x, q):
+        for i in range(out.size):
+            if math.isnan(out[i]):
+                out[i] = qlog(x[i], at(q, i))
 
 
 @kernel
 def fill_qexp(out: Any, x: Any, q: Any) -> None:
-    for i in range(out.size):
-        out[i] = log_qexp(x[i], at(q, i))
-    for i in range(out.size):
-        out[i] = exp(out[i])
+    if _fill_moderate_qexp(out, x, q):
+        for i in range(out.size):
+            if math.isnan(out[i]):
+                out[i] = qexp(x[i], at(q, i))
 
 
 @kernel
@@ -112,5 +150,16 @@ def fill_qdiff(out: Any, x: Any, y: Any, q: Any) -> None:
 
 @kernel
 def fill_qprod(out: Any, sign: float, x: Any, y: Any, q: Any) -> None:
+    total = np.empty(out.size)
+    _fill_moderate_qlog(out, x, q)
+    _fill_moderate_qlog(total, y, q)
     for i in range(out.size):
-        out[i] = _qprod(x[i], at(y, i), sign, at(q, i))
+        k, value = 1.0 - at(q, i), fma(sign, total[i], out[i])
+        cancels = abs(k) * (abs(out[i]) + abs(total[i])) > 16.0 * abs(fma(k, value, 1.0))
+        total[i] = select(cancels | (k == 0.0), math.nan, value)
+    if _fill_moderate_qexp(out, total, q):
+        for i in range(out.size):
+            if at(q, i) == 1.0:
+                out[i] = select(sign > 0.0, x[i] * at(y, i), x[i] / at(y, i))
+            elif math.isnan(out[i]):
+                out[i] = _qprod(x[i], at(y, i), sign, at(q, i))

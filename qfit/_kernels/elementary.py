@@ -19,6 +19,7 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _ROUNDER_BITS = 0x4338000000000000
 _SMALLEST_NORMAL = 2.0**-1022
+BARE_LIMIT = 700.0
 
 # Chebyshev fits, highest power first: (2 artanh(s) - 2s) / s^3 in s^2, and (e^r - 1 - r) / r^2.
 _ARTANH = (
@@ -94,17 +95,30 @@ def split_exponent(x: float) -> tuple[float, int]:
 
 
 @inline
-def log_near(x: float, x_minus_one: float) -> float:
-    """Return log x, reading `x_minus_one` where x is next to 1 and has lost its digits."""
-    subnormal = x < _SMALLEST_NORMAL
-    bits = to_bits(x * select(subnormal, 2.0**54, 1.0)) + (_ONE_BITS - _SQRT_HALF_BITS)
-    exponent = from_bits(((bits >> 52) & 0x7FF) | _ROUNDER_BITS) - (_ROUNDER + 1023)
+def _log_scaled(x: float, x_minus_one: float, shift: float) -> float:
+    """Return log(x / 2^shift) for a positive, normal x."""
+    bits = to_bits(x) + (_ONE_BITS - _SQRT_HALF_BITS)
+    exponent = from_bits(((bits >> 52) & 0xFFF) | _ROUNDER_BITS) - (_ROUNDER + 1023)
     f = select(exponent == 0.0, x_minus_one, from_bits((bits & _MANTISSA) + _SQRT_HALF_BITS) - 1.0)
-    exponent -= select(subnormal, 54.0, 0.0)
+    exponent -= shift
     s = f / (2.0 + f)
     square = s * s
     small = fma(s, fma(square, polynomial(square, _ARTANH), -f), exponent * _LN2_LOW)
-    result = fma(exponent, _LN2_HIGH, f + small)
+    return fma(exponent, _LN2_HIGH, f + small)
+
+
+@inline
+def bare_log(x: float, x_minus_one: float) -> float:
+    """Return `log_near` without its special cases; for those, its size exceeds `BARE_LIMIT`."""
+    return _log_scaled(x, x_minus_one, 0.0)
+
+
+@inline
+def log_near(x: float, x_minus_one: float) -> float:
+    """Return log x, reading `x_minus_one` where x is next to 1 and has lost its digits."""
+    subnormal = x < _SMALLEST_NORMAL
+    normal = x * select(subnormal, 2.0**54, 1.0)
+    result = _log_scaled(normal, x_minus_one, select(subnormal, 54.0, 0.0))
     result = select(x > 0.0, result, select(x == 0.0, -math.inf, math.nan))
     return select(x == math.inf, x, result)
 
@@ -120,15 +134,28 @@ def log1p(x: float) -> float:
 
 
 @inline
-def _exp_parts(x: float) -> tuple[float, float, float]:
-    """Return m, a and b with exp x = (1 + m) a b; two powers of 2 reach the subnormals."""
-    x = select(x < -750.0, -750.0, select(x > 710.0, 710.0, x))
+def _reduce(x: float) -> tuple[float, int]:
+    """Return m, and an integer whose low bits hold n, with exp x = (1 + m) 2^n."""
     rounded = fma(x, 1.0 / math.log(2.0), _ROUNDER)
     n = rounded - _ROUNDER
     r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
-    biased = (to_bits(rounded) + 2046) & 0xFFF
+    return fma(r * r, polynomial(r, _EXP), r), to_bits(rounded)
+
+
+@inline
+def bare_exp(x: float, minus: float) -> float:
+    """Return exp(x) - `minus`, which is 0 or 1, for |x| up to `BARE_LIMIT`."""
+    m, n = _reduce(x)
+    two_to_n = from_bits((n << 52) + _ONE_BITS)
+    return fma(m, two_to_n, two_to_n - minus)
+
+
+@inline
+def _exp_parts(x: float) -> tuple[float, float, float]:
+    """Return m, a and b with exp x = (1 + m) a b; two powers of 2 reach the subnormals."""
+    m, n = _reduce(select(x < -750.0, -750.0, select(x > 710.0, 710.0, x)))
+    biased = (n + 2046) & 0xFFF
     half = biased >> 1
-    m = fma(r * r, polynomial(r, _EXP), r)
     return m, from_bits(half << 52), from_bits((biased - half) << 52)
 
 

@@ -1,8 +1,8 @@
 """The multivariate q-Gaussian, whose density is a power of 1 + k r^2, with k = 1 / df for q > 1.
 
 Given the earlier ones, coordinate j is a univariate q-Gaussian of shape k / (1 + j k). Constants
-and draws follow from that chain, on both sides of q = 1. Points are columns here, so that every
-loop runs along many points, however few the dimensions.
+and draws follow from that chain, on both sides of q = 1. Standardised points are columns, so that
+the costly loops run along many points, however few the dimensions.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from .elementary import exp, fma, log, select
 from .family import log_norm, log_norm_slopes, spread
 from .jit import inline, kernel, routine
-from .sampling import fill_standard
+from .sampling import fill_standard, make_seed
 
 
 @inline
@@ -48,18 +48,15 @@ def _long_radius(point: Any, whitened: Any) -> float:
 
 
 @kernel
-def fill_centred(out: Any, x: Any, loc: Any) -> None:
-    """Set the columns of `out` to the rows of `x` minus `loc`."""
-    for j in range(out.shape[0]):
-        for i in range(out.shape[1]):
-            out[j, i] = x[i, j] - loc[j]
-
-
-@kernel
 def fill_density(
-    out: Any, logarithm: bool, x: Any, whitened: Any, k: float, weight: float, peak: float
+    out: Any, logarithm: bool, x: Any, loc: Any, whitener: Any, k: float, weight: float, peak: float
 ) -> None:
-    """Fill `out` with the density at the columns of `whitened`; `weight` is (1 + dim k) / 2."""
+    """Fill `out` with the density at the rows of `x`; `weight` is (1 + dim k) / 2."""
+    centred = np.empty(x.shape)
+    for i in range(out.size):
+        for j in range(loc.size):
+            centred[i, j] = x[i, j] - loc[j]
+    whitened = np.dot(whitener, centred.T)
     for i in range(out.size):
         out[i] = 0.0
     for j in range(whitened.shape[0]):
@@ -80,18 +77,17 @@ def fill_density(
             out[i] = exp(out[i])
 
 
-@kernel
-def fill_factored_draws(unit: Any, reach: Any, k: float, seed: Any) -> None:
+@routine
+def _fill_factored_draws(unit: Any, reach: Any, k: float, key: float, chunk: int) -> None:
     """Fill the columns of `unit` with standard draws, each divided by its entry of `reach`.
 
     The factor takes the first coordinate's excess over 1, so that `unit` is finite even where a
     draw overflows.
     """
-    words, width = seed.view(np.uint64).copy(), np.ones(reach.size)
+    width = np.ones(reach.size)
     for j in range(unit.shape[0]):
         row, shape, narrowing = unit[j], _conditional_shape(k, j), 1.0 / math.sqrt(fma(j, k, 1.0))
-        fill_standard(row, 2, shape, words)
-        words[0] += np.uint64(1)
+        fill_standard(row, 2, shape, make_seed(key, chunk, j))
         if j == 0:
             for i in range(reach.size):
                 reach[i] = select(abs(row[i]) > 1.0, abs(row[i]), 1.0)
@@ -105,8 +101,11 @@ def fill_factored_draws(unit: Any, reach: Any, k: float, seed: Any) -> None:
 
 
 @kernel
-def fill_placed(out: Any, columns: Any, reach: Any, loc: Any) -> None:
-    """Set the rows of `out` to `columns` times `reach`, plus `loc`."""
-    for j in range(out.shape[1]):
-        for i in range(out.shape[0]):
-            out[i, j] = columns[j, i] * reach[i] + loc[j]
+def fill_draws(out: Any, loc: Any, factor: Any, k: float, key: float, chunk: int) -> None:
+    """Fill the rows of `out` with draws; `factor` is the shape matrix's Cholesky factor."""
+    unit, reach = np.empty((loc.size, len(out))), np.empty(len(out))
+    _fill_factored_draws(unit, reach, k, key, chunk)
+    np.dot(unit.T, factor.T, out)
+    for i in range(len(out)):
+        for j in range(loc.size):
+            out[i, j] = out[i, j] * reach[i] + loc[j]

@@ -1,11 +1,11 @@
-"""Random draws. A seed is an array of four uint64 words, and opens one xoshiro256++ stream."""
+"""Random draws. A seed is an array or tuple of four uint64 words, and opens one xoshiro256++ stream."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from .elementary import fma, log, polynomial, select
+from .elementary import bare_log, fma, polynomial, select, to_bits
 from .family import from_spread
 from .jit import at, inline, kernel, routine
 
@@ -28,6 +28,12 @@ def _mix(word: Any) -> Any:
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return word ^ (word >> np.uint64(31))
+
+
+@inline
+def make_seed(key: float, chunk: int, row: int) -> Stream:
+    """Return the seed for one part of a sample; `key` is a uniform draw that names the sample."""
+    return np.uint64(to_bits(key)), np.uint64(chunk), np.uint64(row), np.uint64(0)
 
 
 @routine
@@ -71,7 +77,7 @@ def fill_standard(out: Any, p: int, k: Any, seed: Any) -> None:
     of a point in the plane whose radius has twice that spread (the Box-Muller method for any q).
     """
     stream = open_stream(seed)
-    words = np.empty((2, _BLOCK), np.uint64)
+    words = np.empty((2, min(out.size, _BLOCK)), np.uint64)
     for start in range(0, out.size, _BLOCK):
         block = out[start : start + _BLOCK]
         for i in range(block.size):
@@ -79,7 +85,8 @@ def fill_standard(out: Any, p: int, k: Any, seed: Any) -> None:
             if p == 2:
                 words[1, i], stream = next_word(stream)
         for i in range(block.size):  # all 64 bits, to reach tail probabilities of 1e-19
-            block[i] = -p * log(fma(np.float64(words[0, i]), 2.0**-64, 2.0**-65))
+            uniform = fma(np.float64(words[0, i]), 2.0**-64, 2.0**-65)
+            block[i] = -p * bare_log(uniform, uniform - 1.0)
         for i in range(block.size):
             turn = fma(np.float64(np.int64(words[1, i])), 2.0**-64, 2.0**-65)
             sine = select(p == 2, turn * polynomial(turn * turn, _SINE), 1.0)

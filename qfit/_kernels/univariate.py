@@ -8,7 +8,7 @@ from . import pointwise, student
 from .elementary import exp
 from .jit import at, inline, kernel, routine
 from .pointwise import spread_within, standardise, valid_shape
-from .sampling import fill_standard
+from .sampling import fill_standard, make_seed
 
 
 @inline
@@ -93,8 +93,8 @@ def fill_quantile(
 
 
 @kernel
-def fill_draws(out: Any, p: int, seed: Any, k: Any, loc: Any, scale: Any) -> None:
-    """Fill `out` with draws. `seed` holds four uniform floats, as any NumPy generator gives."""
-    fill_standard(out, p, k, seed.view(np.uint64))
+def fill_draws(out: Any, p: int, key: float, chunk: int, q: Any, loc: Any, scale: Any) -> None:
+    finite = np.maximum(q, -1e300)
+    fill_standard(out, p, (finite - 1.0) / (p + 1.0 - finite), make_seed(key, chunk, 0))
     for i in range(out.size):
         out[i] = out[i] * at(scale, i) + at(loc, i)

@@ -1,11 +1,10 @@
-"""From users' `size`, `rng` and `random_state` to shapes and seeds."""
+"""From users' `size`, `rng` and `random_state` to shapes and generators."""
 
 import operator
 from typing import Any
 
 import numpy as np
 
-from .._arrays import FloatArray
 from .scipy_private import check_random_state
 
 
@@ -34,13 +33,10 @@ def as_shape(size: Any) -> tuple[int, ...]:
 
 def choose_generator(owner: Any, random_state: Any, rng: Any) -> Any:
     """Return the generator that a call of `rvs` names, or else that of the distribution `owner`."""
+    if rng is None and type(random_state) is np.random.Generator:
+        return random_state
     if rng is not None:
         if random_state is not None:
             raise ValueError("pass either rng or random_state, not both")
         return rng if type(rng) is np.random.Generator else np.random.default_rng(rng)
     return owner.random_state if random_state is None else check_random_state(random_state)
-
-
-def chunk_seeds(generator: Any, size: int, chunk: int) -> FloatArray:
-    """Return one seed for each chunk, so that the draws do not depend on who computes them."""
-    return generator.random((-(-size // chunk), 4))

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays import as_float, elementwise, read_only
-from .._kernels import univariate
+from .._kernels.univariate import fill_draws
 from .._threads import CHUNK, map_chunks
-from . import moments
-from .draws import as_shape, chunk_seeds
+from .draws import as_shape
 
 _NUMBERS = frozenset({float, int, np.float64, np.int64})
 _FLOAT = np.dtype(np.float64)
@@ -35,49 +34,53 @@ def evaluate(
 ) -> Any:
     """Run ``kernel(out, first, second, x, q, loc, scale)``, broadcasting the last four."""
     # Broadcasting costs more than a short call's arithmetic, so scalar parameters skip it.
-    if type(q) in _NUMBERS and type(loc) in _NUMBERS and type(scale) in _NUMBERS:
-        scalar = type(x) in _NUMBERS
-        if scalar or (type(x) is np.ndarray and x.ndim == 1 and x.dtype is _FLOAT):
-            values = np.array((x,), _FLOAT) if scalar else x.ravel()
-            if values.size <= CHUNK:
-                values.setflags(False)
-                out = np.empty(values.size)
-                kernel(out, first, second, values, float(q), float(loc), float(scale))
-                return out[0] if scalar else out
-    return elementwise(kernel, first, second, x=x, q=q, loc=loc, scale=scale)
+    if not type(q) is type(loc) is type(scale) is float:
+        q, loc, scale = as_parameters(q, loc, scale)
+        if not type(q) is type(loc) is type(scale) is float:
+            return elementwise(kernel, first, second, x=x, q=q, loc=loc, scale=scale)
+    if type(x) is np.ndarray and x.dtype is _FLOAT and x.ndim == 1 and len(x) <= CHUNK:
+        values = x.ravel()
+    elif type(x) in _NUMBERS:
+        values = np.array((x,), _FLOAT)
+    else:
+        return elementwise(kernel, first, second, x=x, q=q, loc=loc, scale=scale)
+    values.setflags(False)
+    out = np.empty(len(values))
+    kernel(out, first, second, values, q, loc, scale)
+    return out if type(x) is np.ndarray else out[0]
 
 
 def sample(p: int, q: Any, loc: Any, scale: Any, size: Any, generator: Any) -> Any:
     """Return draws of the given size, or else of the parameters' common shape."""
-    q, loc, scale = as_parameters(q, loc, scale)
+    count = 1 if size is None else size
     scalars = type(q) is type(loc) is type(scale) is float
-    valid = (q < p + 1) & (scale >= 0.0)
-    if not (valid if scalars else np.all(valid)):
-        raise ValueError(f"Domain error: q must be below {p + 1}, and scale must not be negative")
-    parameters = moments.shape(p, q), loc, scale
-    shape = () if size is None else as_shape(size)
     if not scalars:
-        own = np.broadcast(*parameters).shape
-        shape, parameters = _fit_to_size(own, own if size is None else shape, parameters)
-    out = np.empty(math.prod(shape))
-    if out.size <= CHUNK:
-        univariate.fill_draws(out, p, generator.random(4), *parameters)
-    else:
-        seeds = chunk_seeds(generator, out.size, CHUNK)
-
-        def run(part: slice) -> None:
-            local = (a if type(a) is float else a[part] for a in parameters)
-            univariate.fill_draws(out[part], p, seeds[part.start // CHUNK], *local)
-
-        map_chunks(run, out.size)
-    return out if len(shape) == 1 else out.reshape(shape) if shape else out[0]
+        q, loc, scale = as_parameters(q, loc, scale)
+        scalars = type(q) is type(loc) is type(scale) is float
+    if scalars and q < p + 1 and scale >= 0.0 and type(count) is int and 0 <= count <= CHUNK:
+        out = np.empty(count)
+        fill_draws(out, p, generator.random(), 0, q, loc, scale)
+        return out[0] if size is None else out
+    return _sample_in_chunks(p, q, loc, scale, size, generator)
 
 
-def _fit_to_size(own: tuple[int, ...], shape: tuple[int, ...], parameters: Any) -> Any:
-    """Return the sample's shape and flat parameters. As in SciPy, leading 1s may be dropped."""
-    padded = (1,) * (len(own) - len(shape)) + shape
+def _sample_in_chunks(p: int, q: Any, loc: Any, scale: Any, size: Any, generator: Any) -> Any:
+    if not np.all((q < p + 1) & (scale >= 0.0)):
+        raise ValueError(f"Domain error: q must be below {p + 1}, and scale must not be negative")
+    own = np.broadcast(q, loc, scale).shape
+    shape = own if size is None else as_shape(size)
+    padded = (1,) * (len(own) - len(shape)) + shape  # as in SciPy, leading 1s may be dropped
     if any(a not in (1, b) for a, b in zip(own[::-1], padded[::-1], strict=False)):
         raise ValueError(f"size {shape} does not match the parameters' broadcast shape {own}")
-    return shape, [
-        a if type(a) is float else read_only(np.broadcast_to(a, padded).ravel()) for a in parameters
+    out, key = np.empty(math.prod(shape)), generator.random()
+    parameters = [
+        a if type(a) is float else read_only(np.broadcast_to(a, padded).ravel())
+        for a in (q, loc, scale)
     ]
+
+    def run(part: slice) -> None:
+        local = (a if type(a) is float else a[part] for a in parameters)
+        fill_draws(out[part], p, key, part.start, *local)
+
+    map_chunks(run, out.size)
+    return out.reshape(shape)[()]

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from .._arrays import FloatArray, as_float, as_scalar, read_only
 from .._kernels import elliptical
 from .._threads import map_chunks
-from .draws import Seeded, as_shape, choose_generator, chunk_seeds
+from .draws import Seeded, as_shape, choose_generator
 from .families import qgaussian
 
 _CHUNK_VALUES = 1 << 15
@@ -53,7 +53,8 @@ class FrozenMultivariate(Seeded):
         if not (self.q < 1.0 + 2.0 / dim and room > 0.0):
             raise ValueError(f"q must be below 1 + 2/{dim} in {dim} dimensions; got {self.q}")
         self._k, self._weight = excess / room, 1.0 / room
-        self._factor, failed = lapack.dpotrf(self.shape, lower=True)
+        factor, failed = lapack.dpotrf(self.shape, lower=True)
+        self._centre, self._factor = self.loc.copy(), np.ascontiguousarray(factor)
         spreads = np.sqrt(np.abs(self.shape.diagonal()))
         if (np.abs(self.shape - self.shape.T) > 1e-6 * spreads[:, None] * spreads).any():
             raise ValueError("shape must be symmetric")
@@ -69,8 +70,9 @@ class FrozenMultivariate(Seeded):
         return f"multivariate_qgaussian(q={self.q!r}, loc={self.loc!r}, shape={self.shape!r})"
 
     @cached_property
-    def _whitener(self) -> FloatArray:
-        return lapack.dtrtri(self._factor, lower=True)[0]
+    def _model(self) -> tuple[Any, ...]:
+        whitener = np.ascontiguousarray(lapack.dtrtri(self._factor, lower=True)[0])
+        return self._centre, whitener, self._k, self._weight, self._peak
 
     def _density(self, x: ArrayLike, logarithm: bool) -> Any:
         values = as_float(x, "x")
@@ -78,21 +80,18 @@ class FrozenMultivariate(Seeded):
             values = values[..., None]
         if values.shape[-1:] != (self.dim,):
             raise ValueError(f"x must have {self.dim} values on its last axis: {values.shape}")
-        points, whitener = read_only(values.reshape(-1, self.dim)), self._whitener
-        out = np.empty(len(points))
-
-        def run(part: slice) -> None:
-            rows = points[part]
-            centred = np.empty(rows.shape[::-1])
-            elliptical.fill_centred(centred, rows, self.loc)
-            with np.errstate(all="ignore"):
-                whitened = whitener @ centred
-            elliptical.fill_density(
-                out[part], logarithm, rows, whitened, self._k, self._weight, self._peak
+        points = values.reshape(-1, self.dim)
+        points.setflags(False)
+        out, model = np.empty(len(points)), self._model
+        if len(out) <= self._chunk:
+            elliptical.fill_density(out, logarithm, points, *model)
+        else:
+            map_chunks(
+                lambda part: elliptical.fill_density(out[part], logarithm, points[part], *model),
+                len(out),
+                self._chunk,
             )
-
-        map_chunks(run, out.size, self._chunk)
-        return out.reshape(values.shape[:-1]).squeeze()[()]
+        return out[0] if len(out) == 1 else out.reshape(values.shape[:-1]).squeeze()
 
     def logpdf(self, x: ArrayLike) -> Any:
         """Return the logarithm of the density at the points along the last axis of `x`."""
@@ -106,13 +105,10 @@ class FrozenMultivariate(Seeded):
         """Draw points, of shape ``(*size, dim)``. As in SciPy, axes of length 1 are dropped."""
         shape = () if size is None else as_shape(size)
         out = np.empty((math.prod(shape), self.dim))
-        seeds = chunk_seeds(choose_generator(self, random_state, rng), len(out), self._chunk)
+        key = choose_generator(self, random_state, rng).random()
 
         def run(part: slice) -> None:
-            rows = out[part]
-            unit, reach = np.empty(rows.shape[::-1]), np.empty(len(rows))
-            elliptical.fill_factored_draws(unit, reach, self._k, seeds[part.start // self._chunk])
-            elliptical.fill_placed(rows, self._factor @ unit, reach, self.loc)
+            elliptical.fill_draws(out[part], self._centre, self._factor, self._k, key, part.start)
 
         map_chunks(run, len(out), self._chunk)
         return out.reshape(*shape, self.dim).squeeze()[()]
