@@ -1,7 +1,7 @@
 """What every reader returns: named columns whose values are loaded on demand."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -74,7 +74,7 @@ class Table:
             raise ReadError(f"{wanted!r} matches {len(others) + 1} columns; name one of them")
         return first
 
-    def select(self, wanted: Sequence[str] | None, apart: Sequence[Column] = ()) -> list[Column]:
+    def select(self, wanted: Sequence[str] | None, apart: Collection[Column] = ()) -> list[Column]:
         """Return the columns asked for, or else the numeric ones that have no other role."""
         if wanted:
             return list(dict.fromkeys(column for name in wanted for column in self.find(name)))

@@ -1,0 +1,199 @@
+"""The parser, and the options that several commands share."""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from .output import BAD_INPUT, say
+
+if TYPE_CHECKING:
+    from .reading import Options
+
+_MARKS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, and takes -1e-3 and -inf for numbers."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+
+    def error(self, message: str) -> NoReturn:
+        say(f"error: {message} (see `{self.prog} --help`)")
+        self.exit(BAD_INPUT)
+
+
+def checked(
+    convert: Callable[[str], Any], wanted: str, holds: Callable[[Any], Any] = lambda value: True
+) -> Callable[[str], Any]:
+    """Make an argument type whose error says what is wanted."""
+
+    def parse(text: str) -> Any:
+        try:
+            if holds(value := convert(text)):
+                return value
+        except (ValueError, LookupError):
+            pass
+        raise argparse.ArgumentTypeError(f"needs {wanted}; got {text!r}")
+
+    return parse
+
+
+def separated(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    return lambda text: [convert(item) for item in text.split(",")]
+
+
+def _lines(text: str) -> range:
+    first, dash, last = text.partition("-")
+    return range(int(first), int(last if dash else first) + 1)
+
+
+def _mark(text: str) -> str:
+    return _MARKS.get(text.lower(), text)
+
+
+number = checked(float, "a number", lambda value: value == value)
+positive_integer = checked(int, "a whole number above 0", lambda value: 0 < value < 2**63)
+natural = checked(int, "a whole number, 0 or more", lambda value: 0 <= value < 2**63)
+
+
+def add_list(
+    group: Any, name: str, convert: Any, metavar: str, help: str, nargs: str = "+"
+) -> None:
+    """Add an option whose values are separated by spaces or commas."""
+
+    class Join(argparse.Action):
+        def __call__(self, _: Any, args: Any, lists: Any, __: Any = None) -> None:  # type: ignore
+            setattr(args, self.dest, [value for values in lists for value in values])
+
+    group.add_argument(
+        name, type=separated(convert), nargs=nargs, action=Join, metavar=metavar, help=help
+    )
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, value = text.split("=")
+    return name.strip().lower(), float(value)
+
+
+def add_model(group: Any, default: str) -> None:
+    add = group.add_argument
+    add("--dist", choices=("qgaussian", "qexponential"), help=f"default: {default}")
+    add(
+        "--fix",
+        type=checked(_assignment, "a name and a number, such as loc=0"),
+        action="append",
+        default=[],
+        metavar="NAME=X",
+        help="hold a parameter, as in loc=0; may be repeated",
+    )
+
+
+def add_seed(group: Any) -> None:
+    group.add_argument("--seed", type=natural, default=0, help="of the simulations (default: 0)")
+
+
+def add_series(parser: Parser) -> Any:
+    """Add the options that choose and transform series of values."""
+    group = parser.add_argument_group("series")
+    group.add_argument(
+        "-c",
+        "--column",
+        action="append",
+        metavar="NAME",
+        help="a column or tensor: its name, its position from 1, or a pattern such as '*.weight'; "
+        "may be repeated (default: every numeric one)",
+    )
+    change = group.add_mutually_exclusive_group().add_argument
+    change("--diff", action="store_true", help="use the differences of successive values")
+    change("--log-returns", action="store_true", help="use the differences of their logarithms")
+    return group
+
+
+def add_input(parser: Parser) -> None:
+    parser.add_argument(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="CSV, TSV, a table aligned with spaces, .xlsx, .parquet, .npy, .npz or .safetensors; "
+        "- or nothing reads standard input",
+    )
+    add = parser.add_argument_group("reading the file").add_argument
+    add(
+        "--format",
+        choices=("text", "xlsx", "parquet", "npy", "npz", "safetensors"),
+        help="default: from the file's name, or else text",
+    )
+    add(
+        "--delimiter",
+        type=checked(_mark, "one character, or a name", lambda m: len(m) == 1 and m not in '"\r\n'),
+        metavar="MARK",
+        help="comma, semicolon, tab, space or any one character",
+    )
+    add(
+        "--decimal",
+        type=checked(_mark, "point or comma", lambda mark: mark in (".", ",")),
+        metavar="MARK",
+        help="the decimal mark: point or comma",
+    )
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row has names")
+    add(
+        "--skip",
+        type=checked(separated(_lines), "line numbers from 1, such as 1-3,250", _are_lines),
+        action="extend",
+        default=[],
+        metavar="LINES",
+        help="line numbers to leave out, such as 1-3,250",
+    )
+    add(
+        "--missing",
+        type=str.strip,
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a cell that stands for a missing value, such as -999; may be repeated",
+    )
+    add("--keep-totals", action="store_true", help="keep a last row that looks like a total")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first with a table)")
+    add(
+        "--encoding",
+        type=checked(str, "the name of a text encoding", "x".encode),
+        default="utf-8-sig",
+        metavar="NAME",
+        help="such as utf-16 or cp1252 (default: UTF-8)",
+    )
+
+
+def _are_lines(ranges: list[range]) -> bool:
+    return all(lines and lines.start > 0 for lines in ranges)
+
+
+def source(args: argparse.Namespace, **needs: bool) -> tuple[str, "Options"]:
+    """Return the path and the options that `add_input` asked for."""
+    from .reading import Options
+
+    if args.file is None and (sys.stdin is None or sys.stdin.isatty()):
+        raise ValueError("name a file, or pipe the data to standard input")
+    names = ("format", "encoding", "delimiter", "decimal", "header", "skip", "missing", "sheet")
+    given = {name: getattr(args, name) for name in (*names, "keep_totals")}
+    return "-" if args.file is None else args.file, Options(**given | needs)
+
+
+def add_output(parser: Parser, plots: tuple[str, ...] = ()) -> Any:
+    group = parser.add_argument_group("output")
+    form = group.add_mutually_exclusive_group().add_argument
+    form("--json", action="store_true", help="print a list of objects")
+    form("--csv", action="store_true", help="print the same fields as CSV")
+    group.add_argument(
+        "--alpha",
+        type=checked(float, "a number between 0 and 1", lambda alpha: 0 < alpha < 1),
+        default=0.05,
+        help="intervals have the level 1 - ALPHA (default: 0.05)",
+    )
+    group.add_argument("--plot", metavar="FILE", help="save a figure, such as fit.png or fit.pdf")
+    if plots:
+        group.add_argument("--plot-kind", choices=plots, help="draw this panel alone")
+    return group

@@ -1,0 +1,161 @@
+"""Estimate q, with its uncertainty, for each series in a file.
+
+examples:
+  qfit fit returns.csv
+  qfit fit prices.xlsx --column close --log-returns --plot fit.png
+  qfit fit prices.csv --column close --log-returns --rolling 500 --step 20 --csv
+  qfit fit losses.csv --threshold 10 --gof --compare
+  qfit fit survival.csv --dist qexponential --event died
+  qfit fit model.safetensors --column '*.weight' --plot layers.pdf
+  cut -f 3 log.tsv | qfit fit --json
+"""
+
+import argparse
+from functools import partial
+
+from . import arguments
+from .arguments import checked, natural, number, positive_integer
+from .output import check_plot, save_plot
+
+_SCANS = ("rolling", "lags", "thresholds", "group")
+_CHECKS = ("gof", "compare", "bootstrap")
+_ROW_BY_ROW = ("weights", "event", "upper", "bins")
+_CLASHES = {
+    "diff": (*_ROW_BY_ROW, "pool"),
+    "log_returns": (*_ROW_BY_ROW, "pool"),
+    "pool": (*_ROW_BY_ROW, "cluster", "group", "rolling", "lags"),
+    "bins": ("weights", "resolution", "cluster", *_SCANS),
+    "event": ("cluster", "rolling", "lags", "weights"),
+    "upper": ("cluster", "rolling", "lags", "weights"),
+    "thresholds": ("threshold",),
+    "maxlags": ("cluster",),
+    **dict.fromkeys((*_CHECKS, "plot_kind"), _SCANS),
+}
+
+
+def add_arguments(parser: arguments.Parser) -> None:
+    series = arguments.add_series(parser)
+    series.add_argument("--pool", action="store_true", help="fit the columns as one sample")
+
+    add = (group := parser.add_argument_group("model")).add_argument
+    arguments.add_model(group, "qgaussian, or qexponential with a threshold")
+    add("--threshold", type=number, metavar="X", help="fit a q-exponential to the values above X")
+
+    add = (group := parser.add_argument_group("kinds of data")).add_argument
+    add("--weights", metavar="COLUMN", help="how many times each value was observed")
+    add(
+        "--truncation",
+        type=number,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="no value outside this range could be observed; -inf or inf leaves a side open",
+    )
+    add(
+        "--resolution",
+        type=checked(lambda t: t if t in ("auto", "none") else float(t), "auto, none or a number"),
+        metavar="STEP",
+        help="the step to which values were rounded, or none (default: auto)",
+    )
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--event", metavar="COLUMN", help="1 for an observed value, 0 for a right-censored one")
+    add("--upper", metavar="COLUMN", help="the values lie between the fitted column and this one")
+    add(
+        "--bins",
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="the columns of a histogram's edges; the fitted column then holds its counts",
+    )
+
+    add = (group := parser.add_argument_group("errors and checks")).add_argument
+    add(
+        "--cov-type",
+        type=lambda text: {"hc0": "HC0", "hac": "HAC"}.get(text.lower(), text),
+        choices=("nonrobust", "HC0", "HAC", "cluster"),
+        help="HC0 allows for a wrong family, and HAC for serial dependence too",
+    )
+    add("--maxlags", type=natural, metavar="N", help="use HAC errors of this bandwidth")
+    add("--cluster", metavar="COLUMN", help="allow for dependence among rows with the same label")
+    add(
+        "--bootstrap",
+        choices=("parametric", "resampling", "block"),
+        help="add a bootstrap interval for q",
+    )
+    add(
+        "--gof",
+        nargs="?",
+        const="ad",
+        choices=("ad", "ks", "cvm"),
+        help="test the goodness of fit (default: ad, Anderson-Darling)",
+    )
+    add("--compare", action="store_true", help="compare with rival families, by AIC")
+    add(
+        "--replicates",
+        type=positive_integer,
+        default=999,
+        metavar="N",
+        help="for --bootstrap and --gof (default: 999)",
+    )
+    arguments.add_seed(group)
+
+    group = parser.add_argument_group("scans")
+    add = (scan := group.add_mutually_exclusive_group()).add_argument
+    add("--group", metavar="COLUMN", help="fit the rows of each label")
+    add("--rolling", type=positive_integer, metavar="WINDOW", help="fit each full window")
+    arguments.add_list(scan, "--lags", positive_integer, "N", "fit the sums of N successive values")
+    arguments.add_list(
+        scan, "--thresholds", number, "X", "fit above each X (default: 30 levels)", nargs="*"
+    )
+    add = group.add_argument
+    add("--step", type=positive_integer, metavar="N", help="between windows (default: 1)")
+    add("--index", metavar="COLUMN", help="labels for windows (default: a first column of dates)")
+
+    arguments.add_output(parser, ("density", "tail", "qq", "qlog", "profile"))
+    arguments.add_input(parser)
+
+
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> list[str]:
+    values = ((name, getattr(args, name)) for name in names)
+    return [name for name, value in values if value is not None and value is not False]
+
+
+def _check_options(args: argparse.Namespace) -> None:
+    for name in _given(args, tuple(_CLASHES)):
+        for other in _given(args, _CLASHES[name]):
+            raise ValueError(f"--{name} cannot be combined with --{other}".replace("_", "-"))
+    if _given(args, ("step", "index")) and not args.rolling:
+        raise ValueError("--step and --index need --rolling WINDOW")
+    if args.cov_type == "cluster" and not args.cluster:
+        raise ValueError("--cov-type cluster needs --cluster COLUMN")
+    for name, cov_type in (("maxlags", "HAC"), ("cluster", "cluster")):
+        if _given(args, (name,)):
+            if args.cov_type not in (None, cov_type):
+                raise ValueError(f"--{name} cannot be combined with --cov-type {args.cov_type}")
+            args.cov_type = cov_type
+    if args.dist is None:
+        args.dist = "qexponential" if _given(args, ("threshold", "thresholds")) else "qgaussian"
+
+
+def run(args: argparse.Namespace) -> int:
+    from .fit_report import plot_series, tabulate
+    from .fitter import Fitter
+    from .reading import read_table
+    from .series import analyse_each, pooled
+
+    _check_options(args)
+    paired = bool(_given(args, (*_ROW_BY_ROW, "cluster", "group", "index")))
+    table = read_table(*arguments.source(args, several_columns=paired))
+    fitter = Fitter(table, args)
+    columns = table.select(args.column, apart=fitter.roles.values())
+    columns = [pooled(columns)] if args.pool else columns
+    scanning, several = bool(_given(args, _SCANS)), len(columns) > 1
+    banded = several and not scanning and not args.plot_kind
+    check_plot(args, 1 if banded else len(columns))
+
+    tabular = bool(args.group) or (several and not _given(args, _SCANS + _CHECKS))
+    in_words = not (tabular or args.json or args.csv)
+    analyse = partial(fitter.analyse, in_words=in_words, drawn=bool(args.plot) and not banded)
+    found = analyse_each(table, columns, args, analyse)
+    if banded and any(record["q"] is not None for record in found.records):
+        found.drawings = [("", partial(plot_series, found.records))]
+    save_plot(args, found.drawings, own_figure=not (several or scanning))
+    return found.report(args, table, tabulate(found.records, args) if tabular else None)

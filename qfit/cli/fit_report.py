@@ -1,0 +1,105 @@
+"""The results of ``qfit fit`` as records, text and figures."""
+
+import argparse
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .output import Record, format_table, printable
+from .series import Analysis
+
+_PARAMETERS = ("q", "loc", "scale")
+_SHOWN = (
+    "column", "group", "q", "q_se", "q_low", "q_high", "q_robust_low", "q_robust_high", "loc",
+    "scale", "resolution", "nobs", "missing", "status",
+)  # fmt: skip
+
+
+def _robust_interval(result: Any, alpha: float) -> Record:
+    needed = result.cov_type in ("nonrobust", "HC0")
+    low, high = (needed and result.dependence_interval(alpha)) or (None, None)
+    return {"q_robust_low": low, "q_robust_high": high}
+
+
+def describe_batch(result: Any, args: argparse.Namespace, in_words: bool) -> Analysis:
+    draw = partial(result.plot, alpha=args.alpha)
+    if in_words:
+        if result.labels.dtype.kind == "O":
+            result.labels = np.array(list(map(printable, result.labels)), dtype=object)
+        statuses = [{"status": status} for status in np.unique(result.status)]
+        return Analysis(statuses, result.summary(args.alpha), draw)
+    frame = result.to_frame(args.alpha)
+    if frame.dtypes.iloc[0].kind == "M":
+        frame = frame.astype({frame.columns[0]: str})
+    records = frame.assign(dist=args.dist, cov_type=result.cov_type, alpha=args.alpha).to_dict(
+        "records"
+    )
+    if args.group:
+        for position, record in enumerate(records):
+            if record["status"] == "ok":
+                record |= _robust_interval(result[position], args.alpha)
+    return Analysis(records, draw=draw)
+
+
+def describe_fit(result: Any, args: argparse.Namespace, in_words: bool) -> Analysis:
+    record, lines = _checks(result, args)
+    if in_words:
+        text = "\n".join([result.summary(args.alpha), *lines])
+        return Analysis([{"status": result.status}], text, result.plot)
+    estimates: Record = {"dist": result.family}
+    parts = _PARAMETERS, result.params, result.bse, result.conf_int(args.alpha)
+    for name, value, error, (low, high) in zip(*parts, strict=True):
+        estimates |= {name: value, f"{name}_se": error, f"{name}_low": low, f"{name}_high": high}
+    estimates |= _robust_interval(result, args.alpha)
+    estimates["q1_pvalue"] = None if "q" in dict(args.fix) else result.test_q(1.0).pvalue
+    for name in ("beta", "nobs", "llf", "aic", "bic", "resolution", "cov_type", "status"):
+        estimates[name] = getattr(result, name)
+    return Analysis([estimates | {"alpha": args.alpha, "message": None} | record], draw=result.plot)
+
+
+def _checks(result: Any, args: argparse.Namespace) -> tuple[Record, list[str]]:
+    """Run the bootstrap, the test of fit and the comparison, if they were asked for."""
+    record: Record = {}
+    lines = []
+    if args.bootstrap:
+        boot = result.bootstrap(args.replicates, kind=args.bootstrap, rng=args.seed)
+        low, high = boot.conf_int(args.alpha)[0]
+        record |= {"q_bootstrap_low": low, "q_bootstrap_high": high}
+        record["bootstrap_failures"] = boot.failures
+        lines += ["", boot.summary(args.alpha)]
+    if args.gof:
+        test = result.goodness_of_fit(args.gof, args.replicates, rng=args.seed)
+        record |= {"gof_statistic": test.statistic, "gof_pvalue": test.pvalue}
+        lines += ["", test.summary()]
+    if args.compare:
+        frame = result.compare().rename_axis("family").reset_index()
+        record["comparison"] = frame.to_dict("records")
+        lines += ["", format_table(record["comparison"], frame.columns)]
+    return record, lines
+
+
+def plot_series(records: Sequence[Record], ax: Any) -> None:
+    """Draw q against the columns or tensors, with the dependence-robust interval if any."""
+    from ..plots.scan import plot_band
+
+    def field(*names: str) -> NDArray[Any]:
+        found = ([record.get(name) for name in names] for record in records)
+        return np.array([next((v for v in row if v is not None), None) for row in found], float)
+
+    low, high = field("q_robust_low", "q_low"), field("q_robust_high", "q_high")
+    plot_band([record["column"] for record in records], field("q"), low, high, ax)
+
+
+def tabulate(records: list[Record], args: argparse.Namespace) -> str:
+    errors = f"are {args.cov_type}" if args.cov_type else "assume independent values"
+    lines = [
+        format_table([row | {"missing": row.get("missing") or None} for row in records], _SHOWN),
+        "",
+        f"Family: {args.dist}. Errors and {100 * (1 - args.alpha):g}% intervals {errors}.",
+    ]
+    if any(record.get("q_robust_low") is not None for record in records):
+        lines.append("Where values are serially dependent, report q_robust_low to q_robust_high.")
+    return "\n".join(lines)

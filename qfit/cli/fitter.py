@@ -1,0 +1,185 @@
+"""From the options of ``qfit fit`` and a column's values to a result."""
+
+import argparse
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import qfit
+
+from .fit_report import describe_batch, describe_fit
+from .reading import Column, ReadError, Table
+from .series import Analysis, transform
+
+Rows = dict[str, NDArray[Any]]
+"""The fitted column as "x", and the columns that go with it by their roles; all equally long."""
+
+_LABELS = ("cluster", "group", "index")
+
+
+class Fitter:
+    """Fits any column of `table` in the way that `args` asks for."""
+
+    def __init__(self, table: Table, args: argparse.Namespace) -> None:
+        self.args = args
+        names = {role: getattr(args, role) for role in ("weights", "event", "upper", *_LABELS)}
+        names |= zip(("low", "high"), args.bins or (), strict=False)
+        self.roles = {role: table.one(name) for role, name in names.items() if name}
+        self.beside = {role: _load(role, column) for role, column in self.roles.items()}
+        first = table.columns[0] if table.columns else None
+        if args.rolling and not args.index and first and first.unused:
+            dates = _as_dates(first.labels())
+            if dates is not None:
+                self.beside["index"], self.roles["index"] = dates, first
+
+    def analyse(self, values: NDArray[Any], in_words: bool, drawn: bool) -> Analysis:
+        """Fit one column. Only what will be shown is computed: the summary, or the records."""
+        args = self.args
+        rows, incomplete = self._align(values)
+        result = self._fit(self._changes(rows))
+        if isinstance(result, qfit.BatchResult):
+            analysis = describe_batch(result, args, in_words)
+        else:
+            analysis = describe_fit(result, args, in_words)
+        analysis.incomplete = incomplete
+        analysis.draw = analysis.draw if drawn else None  # it would keep the values in memory
+        return analysis
+
+    def _align(self, values: NDArray[Any]) -> tuple[Rows, int]:
+        """Drop the rows that lack a weight, a label or the like; count those that had a value."""
+        args, rows = self.args, {"x": values} | self.beside
+        for role, column in self.beside.items():
+            if column.size != values.size:
+                name = self.roles[role].name
+                raise ReadError(f"{name!r} has {column.size:,} values, not {values.size:,}")
+        gaps = [(v != v) | (v == "") for role, v in self.beside.items() if role != "index"]
+        if not gaps:
+            return rows, 0
+        absent, present = np.any(gaps, axis=0), ~np.isnan(values)
+        lacking = int(np.count_nonzero(absent & present))
+        if (args.bins and (absent | ~present).any()) or (
+            args.upper and (np.isnan(rows["upper"]) == present).any()
+        ):
+            raise ReadError("an interval has an empty cell; write -inf or inf for an open end")
+        if lacking and (args.diff or args.log_returns or args.rolling or args.lags):
+            raise ReadError(f"{lacking:,} rows in the series lack a label or a weight; fill them")
+        if args.event or args.upper:
+            absent |= ~present
+        return _take(rows, ~absent), lacking
+
+    def _changes(self, rows: Rows) -> Rows:
+        """Apply --diff or --log-returns, within each group."""
+        if not (self.args.diff or self.args.log_returns):
+            return rows
+        later: Any = slice(None)
+        if "group" in rows:
+            rows = _take(rows, np.argsort(rows["group"], kind="stable"))
+            later = rows["group"][1:] == rows["group"][:-1]
+        return _take(_take(rows, slice(1, None)) | {"x": transform(rows["x"], self.args)}, later)
+
+    def _fit(self, rows: Rows) -> Any:
+        args = self.args
+        options = {"dist": args.dist, "fixed": dict(args.fix), "truncation": args.truncation}
+        for name in ("threshold", "cov_type"):
+            if getattr(args, name) is not None:
+                options[name] = getattr(args, name)
+        if args.bins:
+            return qfit.fit_binned(*_histogram(rows), **options)
+
+        resolution = {None: "auto", "none": None}.get(args.resolution, args.resolution)
+        options |= {"weights": rows.get("weights"), "resolution": resolution, "nan_policy": "omit"}
+        if args.cluster:
+            options["cov_kwds"] = {"groups": rows["cluster"]}
+        elif args.maxlags is not None:
+            options["cov_kwds"] = {"maxlags": args.maxlags}
+
+        if args.group and (args.event or args.upper):
+            order = np.argsort(rows["group"], kind="stable")
+            labels, starts = np.unique(rows["group"][order], return_index=True)
+            parts = (_observed(_take(rows, part)) for part in np.split(order, starts[1:]))
+            return qfit.fit_groups(dict(zip(labels.tolist(), parts, strict=False)), **options)
+        x = _observed(rows)
+        if args.group:
+            return qfit.fit_groups(x, rows["group"], **options)
+        if args.lags:
+            return qfit.fit_lags(x, args.lags, **options)
+        if args.thresholds is not None:
+            return qfit.fit_thresholds(x, args.thresholds or None, **options)
+        if args.rolling:
+            result = qfit.fit_rolling(x, args.rolling, args.step or 1, **options)
+            # Without labels, a window ends at a row of data, counted from 1.
+            ends = result.labels + 1 + (args.diff or args.log_returns)
+            result.labels = rows["index"][result.labels] if "index" in rows else ends
+            return result
+        return qfit.fit(x, **options)
+
+
+def _take(rows: Rows, index: Any) -> Rows:
+    return {role: column[index] for role, column in rows.items()}
+
+
+def _load(role: str, column: Column) -> NDArray[Any]:
+    if role == "event" and column.unused:
+        words = np.char.lower(column.labels().astype(str))
+        if np.isin(words, ("true", "false", "")).all():
+            return np.where(words == "", np.nan, words == "true")
+    if role not in _LABELS:
+        return column.numbers()
+    labels = column.labels()
+    if role == "index" and (dates := _as_dates(labels)) is not None:
+        return dates
+    if labels.dtype.kind == "O":
+        labels = np.array(["" if v is None or v != v else str(v) for v in labels], dtype=object)
+        for dtype in (np.int64, float):  # so that 2 comes before 10
+            try:
+                converted = labels.astype(dtype)
+            except (ValueError, OverflowError):
+                continue
+            if np.unique(converted).size == len(set(labels)):
+                return converted
+    return labels
+
+
+def _as_dates(labels: NDArray[Any]) -> NDArray[Any] | None:
+    """Recognise ISO dates, which no convention can confuse; keep other dates as they are typed."""
+    if labels.dtype.kind == "M":
+        return labels
+    if labels.dtype.kind not in "OU" or not labels.size:
+        return None
+    first = str(labels[0])
+    if first[:4].isdecimal() and first[4:5] == "-" and not re.search(r":.*[-+Z]", first):
+        with suppress(ValueError):
+            return labels.astype(str).astype("datetime64")
+    return labels if re.search(r"\d\W.*\W\d", first) else None
+
+
+def _observed(rows: Rows) -> Any:
+    if "event" not in rows and "upper" not in rows:
+        return rows["x"]
+    from scipy.stats import CensoredData
+
+    if "upper" in rows:
+        if (rows["upper"] < rows["x"]).any():
+            raise ValueError("--upper names a column with a value below the fitted column's")
+        return CensoredData.interval_censored(rows["x"], rows["upper"])
+    if (other := rows["event"][~np.isin(rows["event"], (0, 1))]).size:
+        raise ValueError(
+            f"--event needs 1 (observed) or 0 (censored) in each row; got {other[0]:g}"
+        )
+    return CensoredData.right_censored(rows["x"], rows["event"] == 0)
+
+
+def _histogram(rows: Rows) -> tuple[NDArray[Any], NDArray[Any]]:
+    rows = _take(rows, np.argsort(rows["low"]))
+    low, high = rows["low"], rows["high"]
+    apart = ~np.isclose(high[:-1], low[1:], rtol=1e-12, atol=1e-6 * np.min(high - low))
+    if apart.any():
+        at = apart.argmax()
+        raise ValueError(
+            f"a bin ends at {high[at]:g}, but the next starts at {low[at + 1]:g}; bins must touch, "
+            "so add any empty ones"
+        )
+    return rows["x"], np.append(low, high[-1:])

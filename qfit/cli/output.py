@@ -1,0 +1,143 @@
+"""Results as text, JSON, CSV and figures, and messages on standard error."""
+
+import argparse
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+NO_ESTIMATE, BAD_INPUT = 1, 2
+MOST_PANELS = 12
+
+Record = dict[str, Any]
+"""One row of JSON or CSV."""
+
+
+def printable(text: object) -> str:
+    """Escape line breaks and control codes, which a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def say(message: str) -> None:
+    print("qfit:", printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
+
+
+def _plain(value: Any) -> Any:
+    """Return a value that strict JSON can hold: None for NaN and the infinities."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, list):
+        return [{key: _plain(item) for key, item in row.items()} for row in value]
+    if value is None or isinstance(value, str | int):
+        return value
+    return _plain(value.item()) if hasattr(value, "item") else str(value)
+
+
+def _with_all_fields(records: Sequence[Record]) -> Iterable[Record]:
+    blank = dict.fromkeys(max(records, key=len, default=()))
+    for record in records:
+        if not record.keys() <= blank.keys():
+            blank |= dict.fromkeys(record)
+    return (blank | record for record in records)
+
+
+def write_json(records: Sequence[Record], file: IO[str]) -> None:
+    rows = ({key: _plain(value) for key, value in r.items()} for r in _with_all_fields(records))
+    print("[", ",\n".join(map(json.dumps, rows)), "]", sep="\n", file=file)
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, str):
+        # A spreadsheet would run such text as a formula.
+        return "'" * value.startswith(("=", "+", "-", "@")) + printable(value)
+    return None if value != value else value
+
+
+def write_csv(records: Sequence[Record], file: IO[str]) -> None:
+    nested = {key for record in records for key, value in record.items() if type(value) is list}
+    writer = csv.writer(file, lineterminator="\n")
+    for index, record in enumerate(_with_all_fields(records)):
+        if not index:
+            writer.writerow(key for key in record if key not in nested)
+        writer.writerow(_csv_cell(value) for key, value in record.items() if key not in nested)
+
+
+def _text_cell(value: Any) -> str:
+    if value is None or value != value:
+        return ""
+    return f"{value:.5g}" if isinstance(value, float) else printable(value)
+
+
+def format_table(records: Sequence[Record], fields: Sequence[str]) -> str:
+    """Align the fields that any record has: text to the left, numbers to the right."""
+    columns = []
+    for name in fields:
+        values = [record.get(name) for record in records]
+        cells = [name, *map(_text_cell, values)]
+        if any(cells[1:]):
+            pad = str.ljust if any(isinstance(value, str) for value in values) else str.rjust
+            width = max(map(len, cells))
+            columns.append([pad(cell, width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def show(args: argparse.Namespace, records: Sequence[Record], text: str) -> None:
+    if args.json:
+        write_json(records, sys.stdout)
+    elif args.csv:
+        write_csv(records, sys.stdout)
+    elif text:
+        print(text)
+
+
+def check_target(path: str, args: argparse.Namespace) -> None:
+    """Refuse a file that cannot or should not be written, before the work is done."""
+    target, source = Path(path), getattr(args, "file", None)
+    if not target.parent.is_dir() or target.is_dir():
+        raise ValueError(f"cannot write {path}: name a file in a folder that exists")
+    if source and target.resolve() == Path(source).resolve():
+        raise ValueError(f"{path} is the input; write to another file")
+
+
+def check_plot(args: argparse.Namespace, panels: int = 1) -> None:
+    if not args.plot:
+        if getattr(args, "plot_kind", None):
+            raise ValueError("--plot-kind needs --plot FILE")
+        return
+    check_target(args.plot, args)
+    if panels > MOST_PANELS:
+        raise ValueError(f"--plot draws at most {MOST_PANELS} series here; choose with --column")
+    from ..plots.canvas import pyplot
+
+    pyplot().switch_backend("agg")
+    formats = pyplot().FigureCanvasBase.get_supported_filetypes()
+    if Path(args.plot).suffix[1:].lower() not in formats:
+        raise ValueError(f"--plot needs a name that ends in one of .{', .'.join(formats)}")
+
+
+def save_plot(
+    args: argparse.Namespace, drawings: Sequence[tuple[str, Any]], own_figure: bool = False
+) -> None:
+    """Call each drawing with `ax`, a panel under its title; or let the only one make its figure."""
+    if not args.plot or not drawings:
+        return
+    from ..plots.canvas import literal, pyplot
+
+    kind = {"kind": args.plot_kind} if getattr(args, "plot_kind", None) else {}
+    if own_figure and len(drawings) == 1:
+        drawings[0][1](**kind)
+    else:
+        size = (8, 4.8 if len(drawings) == 1 else 3.6 * len(drawings))
+        _, axes = pyplot().subplots(
+            len(drawings), figsize=size, layout="constrained", squeeze=False
+        )
+        for ax, (title, draw) in zip(axes.flat, drawings, strict=True):
+            draw(ax=ax, **kind)
+            ax.set_title(": ".join(filter(None, [literal(printable(title)), ax.get_title()])))
+    try:
+        pyplot().savefig(args.plot, dpi=200)
+    finally:
+        pyplot().close()

@@ -1,0 +1,136 @@
+"""The program as a whole, and the commands other than ``qfit fit``."""
+
+import math
+import re
+import shlex
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import numba
+import numpy as np
+import pandas as pd
+from pytest import approx
+
+import qfit
+from qfit import cli
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(script):
+    command = [sys.executable, "-c", script]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+
+
+def test_help_and_version_import_nothing_heavy():
+    script = (
+        "import sys; from qfit.cli import main\n"
+        "assert main(['--version']) == main(['fit', '--help']) == main([]) == 0\n"
+        "print(sorted({'numba', 'numpy', 'pandas', 'scipy'} & set(sys.modules)))"
+    )
+    assert python(script).endswith("\n[]\n")
+
+
+def test_version(run, monkeypatch):
+    monkeypatch.setattr(metadata, "version", {"qfit-tsallis": "1.2.3"}.get)
+    assert run("--version").out == "qfit 1.2.3\n"
+
+
+def test_every_example_parses(run):
+    texts = [run(f"{name} --help").out for name in cli._COMMANDS]
+    texts.append((ROOT / "docs" / "cli.md").read_text(encoding="utf-8"))
+    examples = re.findall(r"(?m)^(?:.*\| )? *qfit ([a-z][^>#\n]*)", "\n".join(texts))
+    assert len(examples) > 20
+    for example in examples:
+        assert callable(cli.build_parser().parse_args(shlex.split(example)).run)
+
+
+def test_every_option_is_in_the_manual(run):
+    manual = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    options = re.findall(
+        r"--[a-z-]+[a-z]\b(?!-)", "".join(run(f"{c} -h").out for c in cli._COMMANDS)
+    )
+    assert [option for option in options if option not in manual] == []
+
+
+def test_compiling_is_announced_once(capsys):
+    def step(x):
+        return x + 1
+
+    step.__module__ = "qfit.algebra"
+    compiled = numba.njit(step)
+    for expected in (1, 0):
+        with cli._announcing_compilation():
+            compiled(1), compiled(1.0)
+        assert capsys.readouterr().err.count("compiling for the first time") == expected
+
+
+def test_interruption(run, monkeypatch):
+    def interrupt(args):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cli.demo, "run", interrupt)
+    assert run("demo").code == 130
+
+
+def test_demo(run):
+    done = run("demo")
+    assert done.code == 0
+    assert "Treasury bill" in done.out and "q = 1.64" in done.out
+
+
+def test_plot_without_matplotlib(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    assert "pip install matplotlib" in run("demo --plot q.png").refused()
+
+
+def test_states_from_counts(run):
+    sizes = range(1, 41)
+    bosons = [math.comb(n + 3, 3) for n in sizes]
+    record = run("states data.csv --json --plot w.png", W=bosons, N=sizes).record
+    assert (record["growth"], record["rho"], record["q"]) == ("power", approx(3), approx(2 / 3))
+    assert Path("w.png").stat().st_size
+    slope = np.polyfit(np.log(sizes), np.log(bosons), 1)[0]
+    assert run("states data.csv --corrections 0 --json").record["rho"] == approx(slope)
+
+    Path("bare.csv").write_text("".join(f"{n},{3 ** (50 * n)}\n" for n in sizes) + "41,\n")
+    record = run("states bare.csv --json").record
+    assert (record["q"], record["rho"], record["missing"]) == (1, None, 1)
+
+    columns = {"id": sizes, "area": sizes, "logs": 2 * np.log(sizes) + 1}
+    assert "--sizes" in run("states data.csv", **columns).refused()
+    assert run("states data.csv --sizes area --counts logs --log-w --json").record["q"] == approx(
+        0.5
+    )
+
+
+def test_states_from_a_sequence(run):
+    sturmian = np.diff(np.floor(np.arange(5000) * (5**0.5 - 1) / 2)).astype(int)
+    Path("word.txt").write_text(re.sub(r"(.{60})", r"\1\n", "".join(map(str, sturmian))))
+    assert run("states word.txt --count blocks --json").record["q"] == approx(0, abs=1e-9)
+    done = run("states data.csv --count blocks -c s --json", s=np.array(["up", "down"])[sturmian])
+    assert done.record["q"] == approx(0, abs=1e-9)
+    assert "--count" in run("states word.txt --max-length 5").refused()
+
+
+def test_superstat(run):
+    x = qfit.GammaSuperstatistics(3).simulate(8000, timescale=40, rng=0)
+    record = run("superstat data.csv --json --local-beta beta.csv", x=x).record
+    result = qfit.fit_superstatistics(x)
+    assert (record["q"], record["timescale"]) == approx((result.q, result.timescale))
+    assert pd.read_csv("beta.csv")["beta"].tolist() == approx(result.local_beta.tolist())
+    assert str(result.summary()) in run("superstat data.csv").out
+
+
+def test_study(run):
+    command = "study --q 1,1.5 --nobs 100 --replicates 50 --seed 4"
+    table = qfit.montecarlo.study(q=[1, 1.5], nobs=100, replicates=50, rng=4).table
+    done = run(f"{command} --json --checkpoint run.npz --output table.csv --workers 1")
+    assert [row["bias"] for row in done.json] == table["bias"].tolist()
+    assert pd.read_csv("table.csv")["rmse"].tolist() == approx(table["rmse"].tolist())
+    assert "checkpoint" in run("study --q 2 --checkpoint run.npz").refused()
+    assert ".csv" in run("study --output table.txt").refused()
+    planned = qfit.montecarlo.sample_size(q=1.5, width=0.4, replicates=100, rng=0)
+    assert run("study --q 1.5 --width 0.4 --replicates 100 --json").record["nobs"] == planned
