@@ -26,12 +26,14 @@ def _robust_interval(result: Any, alpha: float) -> Record:
 
 def describe_batch(result: Any, args: argparse.Namespace, in_words: bool) -> Analysis:
     draw = partial(result.plot, alpha=args.alpha)
+    labels = result.labels
+    if len(labels) and isinstance(labels[0], str):
+        result.labels = list(map(printable, labels))
     if in_words:
-        if result.labels.dtype.kind == "O":
-            result.labels = np.array(list(map(printable, result.labels)), dtype=object)
         statuses = [{"status": status} for status in np.unique(result.status)]
         return Analysis(statuses, result.summary(args.alpha), draw)
     frame = result.to_frame(args.alpha)
+    frame[frame.columns[0]] = labels
     if frame.dtypes.iloc[0].kind == "M":
         frame = frame.astype({frame.columns[0]: str})
     records = frame.assign(dist=args.dist, cov_type=result.cov_type, alpha=args.alpha).to_dict(
@@ -90,7 +92,7 @@ def plot_series(records: Sequence[Record], ax: Any) -> None:
         return np.array([next((v for v in row if v is not None), None) for row in found], float)
 
     low, high = field("q_robust_low", "q_low"), field("q_robust_high", "q_high")
-    plot_band([record["column"] for record in records], field("q"), low, high, ax)
+    plot_band([printable(record["column"]) for record in records], field("q"), low, high, ax)
 
 
 def tabulate(records: list[Record], args: argparse.Namespace) -> str:

@@ -1,0 +1,63 @@
+"""The command line
+
+Each time is that of a whole new process, from its start to its last line of output, with the
+compiled code on disk unless the row says otherwise. The peer is a script that reads the same file
+with pandas and fits it with SciPy; it gives estimates only, without errors or intervals.
+"""
+
+import math
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from validation.speed import Case
+
+_IMPORTS = "import numpy as np, pandas as pd; from scipy import stats; "
+_PEER = "pandas + SciPy"
+
+
+def _process(*arguments: str) -> Callable[[], object]:
+    return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+
+def _case(job: str, command: list[object], peer: str = "", limit: float | None = None) -> Case:
+    peers = {_PEER: _process("-c", _IMPORTS + peer)} if peer else {}
+    return Case(job, _process("-m", "qfit", *map(str, command)), peers, 1.0, limit)
+
+
+def cases() -> Iterator[Case]:
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        yield _case("qfit --help", ["--help"], limit=0.2)
+        yield _case(
+            "qfit demo",
+            ["demo"],
+            "from statsmodels.datasets import macrodata; "
+            "stats.t.fit(macrodata.load_pandas().data.tbilrate.diff().dropna())",
+        )
+        for size in (5_000, 300_000):
+            path = str(folder / f"{size}.csv")
+            times = pd.date_range("2000", periods=size, freq="min")
+            pd.DataFrame({"time": times, "x": rng.standard_t(3, size)}).to_csv(path, index=False)
+            peer = f"stats.t.fit(pd.read_csv({path!r}).x)"
+            yield _case(f"qfit fit, CSV of {size:,} rows", ["fit", path], peer)
+        np.save(folder / "x.npy", rng.standard_t(3, 10_000_000))
+        yield _case("qfit fit, .npy of 10 million values", ["fit", folder / "x.npy"], limit=5)
+
+        path = str(folder / "counts.csv")
+        sizes = range(1, 41)
+        pd.DataFrame({"N": sizes, "W": [math.comb(n + 3, 3) for n in sizes]}).to_csv(path)
+        peer = f"d = np.log(pd.read_csv({path!r})[['N', 'W']]); stats.linregress(d.N, d.W)"
+        yield _case("qfit states, 40 counts", ["states", path], peer)
+        yield _case("qfit superstat, 300,000 rows", ["superstat", folder / "300000.csv"], limit=5)
+        yield _case(
+            "qfit study, 50 samples of 1,000",
+            ["study", "--q", 1.5, "--nobs", 1000, "--replicates", 50],
+            "[stats.t.fit(stats.t.rvs(3, size=1000, random_state=i)) for i in range(50)]",
+        )
