@@ -300,7 +300,8 @@ class Family(Hooks):
 
         if kwds.get("method", "mle").lower() != "mle":
             return super().fit(data, *args, **kwds)
-        fixed, data = estimation.fixed_parameters(args, kwds), estimation.as_sample(data)
+        fixed = estimation.fixed_parameters(self.power, args, kwds)
+        data = estimation.as_sample(data)
         held, exact = fixed, True
         if self.power == 1 and "loc" not in fixed:
             loc, exact = estimation.lower_end(data)

@@ -12,7 +12,7 @@ _FIXING = {"f0": "q", "fq": "q", "fix_q": "q", "floc": "loc", "fscale": "scale"}
 _IGNORED = {"loc", "scale", "optimizer", "method"}
 
 
-def fixed_parameters(guesses: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, float]:
+def fixed_parameters(p: int, guesses: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, float]:
     """Return the parameters that `keywords` fix. The estimator needs no starting values."""
     if len(guesses) > 1:
         raise TypeError("Too many input arguments.")
@@ -26,6 +26,8 @@ def fixed_parameters(guesses: tuple[Any, ...], keywords: dict[str, Any]) -> dict
             fixed[name] = as_scalar(keywords[keyword], keyword)
     if len(fixed) == 3:
         raise ValueError("All parameters fixed. There is nothing to optimize.")
+    if not (fixed.get("q", 1.0) < p + 1 and fixed.get("scale", 1.0) > 0.0):
+        raise ValueError(f"a fixed q must be below {p + 1}, and a fixed scale must be positive")
     return fixed
 
 

@@ -48,7 +48,7 @@ def standard_statistic(p: int, q: Any, letter: str) -> Any:
     elif order == 3:
         value = 2.0 * (1.0 + k) * (1.0 - 2.0 * k) ** 0.5 / gap
     else:
-        value = 6.0 * (1.0 + k * (1.0 - k * (6.0 + k))) / ((1.0 - 3.0 * k) * gap)
+        value = 6.0 * (1.0 + k * (1.0 - k * (6.0 + 2.0 * k))) / ((1.0 - 3.0 * k) * gap)
     # A statistic diverges only if the mean, or the variance, that it is measured from is finite.
     diverges = _has_moment(p, q, min(order - 1, 2)) & (p == 1 or order % 2 == 0)
     return choose(exists, value, choose(diverges, math.inf, math.nan))
