@@ -13,7 +13,9 @@ from validation.oracle import Exact, mp
 
 TABLE = Path(__file__).parents[1] / "docs" / "tables" / "accuracy.md"
 FAMILIES = {2: "qgaussian", 1: "qexponential"}
-TOLERANCES = {"logpdf": 1e-13} | dict.fromkeys(("cdf", "sf", "logcdf", "logsf", "ppf", "isf"), 1e-12)
+TOLERANCES = {"logpdf": 1e-13} | dict.fromkeys(
+    ("cdf", "sf", "logcdf", "logsf", "ppf", "isf"), 1e-12
+)
 SMALLEST = 1e-300
 
 

@@ -15,7 +15,9 @@ def beta_fraction(a, b, x):
         value = mp.one
         for m in range(depth, 0, -1):
             value = 1 + m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m)) / value
-            value = 1 - (a + m - 1) * (a + b + m - 1) * x / ((a + 2 * m - 2) * (a + 2 * m - 1)) / value
+            value = (
+                1 - (a + m - 1) * (a + b + m - 1) * x / ((a + 2 * m - 2) * (a + 2 * m - 1)) / value
+            )
         return 1 / value
 
     depth, previous = 4, convergent(2)

@@ -15,6 +15,9 @@ from .family import log_norm, log_norm_slopes, spread
 from .jit import inline, kernel, routine
 from .sampling import fill_standard, make_seed
 
+_TILE = 16
+_PANEL = 24
+
 
 @inline
 def _conditional_shape(k: float, j: int) -> float:
@@ -52,11 +55,16 @@ def fill_density(
     out: Any, logarithm: bool, x: Any, loc: Any, whitener: Any, k: float, weight: float, peak: float
 ) -> None:
     """Fill `out` with the density at the rows of `x`; `weight` is (1 + dim k) / 2."""
-    centred = np.empty(x.shape)
-    for i in range(out.size):
+    centred, whitened = np.empty((loc.size, out.size)), np.empty((loc.size, out.size))
+    for start in range(0, out.size, _TILE):
         for j in range(loc.size):
-            centred[i, j] = x[i, j] - loc[j]
-    whitened = np.dot(whitener, centred.T)
+            for i in range(start, min(start + _TILE, out.size)):
+                centred[j, np.uint64(i)] = x[np.uint64(i), j] - loc[j]
+    step = max(_PANEL, loc.size // 8) if out.size > _PANEL else loc.size
+    for start in range(0, loc.size, step):  # panels of rows skip the whitener's zero triangle
+        stop = start + step
+        panel = np.ascontiguousarray(whitener[start:stop, :stop])
+        np.dot(panel, centred[:stop], whitened[start:stop])
     for i in range(out.size):
         out[i] = 0.0
     for j in range(whitened.shape[0]):

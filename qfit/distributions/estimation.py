@@ -12,7 +12,9 @@ _FIXING = {"f0": "q", "fq": "q", "fix_q": "q", "floc": "loc", "fscale": "scale"}
 _IGNORED = {"loc", "scale", "optimizer", "method"}
 
 
-def fixed_parameters(p: int, guesses: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, float]:
+def fixed_parameters(
+    p: int, guesses: tuple[Any, ...], keywords: dict[str, Any]
+) -> dict[str, float]:
     """Return the parameters that `keywords` fix. The estimator needs no starting values."""
     if len(guesses) > 1:
         raise TypeError("Too many input arguments.")
@@ -53,3 +55,9 @@ def lower_end(data: Any) -> tuple[float, bool]:
         return float(exact.min()), True
     ends = np.concatenate([exact, left, right, intervals.ravel()])
     return float(ends.min() - np.ptp(ends) / ends.size), False
+
+
+def reach(data: Any, loc: float) -> float:
+    """Return the least scale at which a uniform law covers the exact values, after rounding."""
+    exact = censored_parts(data)[0] if isinstance(data, CensoredData) else data
+    return float(max(exact.max(initial=loc) - loc, loc - exact.min(initial=loc)))

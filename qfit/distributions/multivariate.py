@@ -64,7 +64,7 @@ class FrozenMultivariate(Seeded):
         log_volume = np.log(pivots).sum()
         peak, entropy = elliptical.peak_and_entropy(self._k, dim)
         self._peak, self._entropy = peak - log_volume, entropy + log_volume
-        self._chunk = max(_CHUNK_VALUES // dim, 128)
+        self._chunk = max(_CHUNK_VALUES // dim, 264)
 
     def __repr__(self) -> str:
         return f"multivariate_qgaussian(q={self.q!r}, loc={self.loc!r}, shape={self.shape!r})"

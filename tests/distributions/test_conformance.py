@@ -95,7 +95,8 @@ def test_parameters_broadcast(family, method):
     function = getattr(family, method)
     x, q = np.linspace(0.1, 0.9, 19), np.array([-2, 1, 1.5, 4])[:, None]
     loc, scale = np.array([0, -1.0])[:, None, None], np.linspace(1, 2, 19)
-    expected = np.vectorize(function)(x, q, loc, scale)
+    points = np.broadcast(x, q, loc, scale)
+    expected = np.reshape([function(*point) for point in points], points.shape)
     assert_array_equal(function(x, q, loc, scale), expected)
     assert_array_equal(getattr(family(q, loc, scale), method)(x), expected)
 

@@ -21,7 +21,7 @@ def squared_distance(x):
 @pytest.mark.parametrize("df", [0.3, 7])
 def test_above_1_it_is_the_multivariate_t(dim, df):
     rng = np.random.default_rng(dim)
-    loc, root, x = rng.normal(size=dim), rng.normal(size=(dim, 2 * dim)), rng.normal(size=(9, dim))
+    loc, root, x = rng.normal(size=dim), rng.normal(size=(dim, 2 * dim)), rng.normal(size=(50, dim))
     ours = family(qfit.conventions.q_from_df(df, dim), loc, root @ root.T)
     theirs = stats.multivariate_t(loc, root @ root.T, df)
     assert_allclose(ours.logpdf(x), theirs.logpdf(x), rtol=1e-12)

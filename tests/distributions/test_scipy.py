@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.stats.tests import test_continuous_basic as generic
 
 import qfit
 
@@ -16,7 +15,10 @@ each_side = pytest.mark.parametrize("q", [0.4, 1.0, 1.15])
 
 @each_family
 @each_side
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnknownMarkWarning")
 def test_generic_checks(family, q, monkeypatch):
+    from scipy.stats.tests import test_continuous_basic as generic
+
     for namespace in (stats, stats.distributions):
         monkeypatch.setattr(namespace, family.name, family, raising=False)
     monkeypatch.setattr(family, "random_state", 0)
