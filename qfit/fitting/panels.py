@@ -1,6 +1,7 @@
 """The arrays behind each panel of a fit's figure. `plots.fit` draws them."""
 
 import math
+import sys
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -72,35 +73,35 @@ class _Panels:
     def data(self) -> Empirical:
         return empirical(self.maxima.observations())
 
-    @cached_property
-    def histogram(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The middle, density and share of bins that widen in the tails and split no interval."""
-        bounded = slice(
-            int(np.isinf(self.data.lower[0])), -1 if np.isinf(self.data.upper[-1]) else None
-        )
-        lower, upper, mass = (part[bounded] for part in self.data)
+    def histogram(self, reach: float = math.inf) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the middle, density and count of bins that widen outwards and split no interval.
+
+        Only data within `reach` of loc is binned.
+        """
+        data, unit, reach = self.data, 2 * self.scale, min(reach, sys.float_info.max)
+        first = data.lower.searchsorted(self.loc - reach)
+        last = data.upper.searchsorted(self.loc + reach, "right")
+        lower, upper, mass = (part[first:last] for part in data)
         if not mass.size or lower[0] == upper[-1]:
             return np.empty(0), np.empty(0), np.empty(0)
         bins = int(np.clip(2.5 * self.result.nobs ** (1 / 3), 5, 80))
-        span = np.arcsinh((np.array([lower[0], upper[-1]]) - self.loc) / (2 * self.scale))
-        edges = self.loc + 2 * self.scale * np.sinh(np.linspace(*span, bins + 1))
-        edges[0], edges[-1] = lower[0], upper[-1]
-        cuts = np.unique(np.r_[0, upper.searchsorted(edges[1:-1], "right"), mass.size])
+        span = np.arcsinh((np.array([lower[0], upper[-1]]) - self.loc) / unit)
+        edges = self.loc + unit * np.sinh(np.linspace(*span, bins + 1)[1:-1])
+        cuts = np.unique(np.r_[0, upper.searchsorted(edges, "right"), mass.size])
         # Exact values can lie on a fine grid too, so that an edge is best halfway between two.
-        inner = 0.5 * upper[cuts[1:-1] - 1] + 0.5 * lower[cuts[1:-1]]
-        edges = np.r_[lower[0], inner, upper[-1]]
+        edges = np.r_[lower[0], 0.5 * upper[cuts[1:-1] - 1] + 0.5 * lower[cuts[1:-1]], upper[-1]]
         shares, widths = np.add.reduceat(mass, cuts[:-1]), np.diff(edges)
-        seen = (shares * self.result.nobs > 1e-3) & (widths > 0)
-        middles = np.arcsinh((edges - self.loc) / (2 * self.scale))
-        middles = self.loc + 2 * self.scale * np.sinh(0.5 * (middles[:-1] + middles[1:]))
-        return middles[seen], shares[seen] / widths[seen], shares[seen]
+        counts, bent = shares * self.result.nobs, np.arcsinh((edges - self.loc) / unit)
+        middles = self.loc + unit * np.sinh(0.5 * (bent[:-1] + bent[1:]))
+        seen = (counts > 1e-3) & (widths > 0)
+        return middles[seen], shares[seen] / widths[seen], counts[seen]
 
     def title(self) -> str:
         family = "q-Gaussian" if self.p == 2 else "q-exponential"
         return f"{family} fit to {self.result.nobs:,.0f} values: {self.label}"
 
     def density(self, ax: Any) -> None:
-        x, density, _ = self.histogram
+        x, density, _ = self.histogram()
         ends = np.r_[self.data.lower[[0, -1]], self.data.upper[[0, -1]], x]
         z = np.arcsinh((ends[np.isfinite(ends)] - self.loc) / self.scale)
         margin = 0.03 * np.ptp(z)
@@ -136,10 +137,11 @@ class _Panels:
         draw.qq(ax, self.law.ppf(share[shown]), data.upper[at][shown], self.loc, self.scale)
 
     def qlog(self, ax: Any) -> None:
-        x, density, shares = self.histogram
         # For q > 1, ln_q magnifies the noise of thin bins, and the far tail would hide the rest.
-        full = shares * self.result.nobs >= min(10, np.median(shares) * self.result.nobs)
-        full &= np.abs(x - self.loc) <= max(10 * self.scale, np.median(np.abs(x - self.loc)))
+        x, density, counts = self.histogram(10 * self.scale)
+        if x.size < 5:
+            x, density, counts = self.histogram()
+        full = counts >= min(10, counts.max(initial=0) / 4)
         peak = self.law.family.pdf(self.loc, *self.law.parameters) / self.law.mass
         ratio, u = density[full] / peak, (x[full] - self.loc) ** self.p
         finite = self.q > -math.inf

@@ -56,24 +56,26 @@ def empirical(observations: Observations) -> Empirical:
     if observations.edges is not None or not observations.counts.size:
         return Empirical(lower, upper, weights / weights.sum())
     # An interval is open below. Cells that touch only up to floating point must not overlap.
-    opened = np.maximum(np.nextafter(lower, math.inf), lower + 1e-6 * (observations.step or 0))
-    opened = np.where(lower < upper, np.minimum(opened, upper), lower)
+    margin = 1e-6 * np.nan_to_num(upper - lower, posinf=0.0)
+    closed = upper - margin
+    opened = np.minimum(np.nextafter(lower + margin, math.inf), closed)
     # All the mass lies where a lower end is followed at once by an upper end.
-    ends = np.concatenate([opened, upper])
+    ends = np.concatenate([opened, closed])
     order = ends.argsort(kind="stable")
     at = np.flatnonzero((order[:-1] < lower.size) & (order[1:] >= lower.size))
     starts, stops = ends[order[at]], ends[order[at + 1]]
-    first, last = starts.searchsorted(opened), stops.searchsorted(upper, "right")
-    return Empirical(lower[order[at]], stops, _masses(first, last, weights, at.size))
+    first, last = starts.searchsorted(opened), stops.searchsorted(closed, "right")
+    mass = _masses(first, last, weights, at.size)
+    return Empirical(lower[order[at]], upper[order[at + 1] - lower.size], mass)
 
 
 def _masses(first: np.ndarray, last: np.ndarray, weights: FloatArray, size: int) -> FloatArray:
     """Share out the weight of observations that each cover the atoms ``first:last``."""
     single = last - first == 1
     if (single | (last == size)).all():
-        return _product_limit(first, single, weights, size)
+        return product_limit(first, single, weights, size)
     if (single | (first == 0)).all():
-        return _product_limit(size - last, single, weights, size)[::-1]
+        return product_limit(size - last, single, weights, size)[::-1]
     mass, total = np.full(size, 1 / size), weights.sum()
     for _ in range(_SWEEPS):
         below = np.concatenate([[0.0], mass.cumsum()])
@@ -85,9 +87,10 @@ def _masses(first: np.ndarray, last: np.ndarray, weights: FloatArray, size: int)
     return mass
 
 
-def _product_limit(first: Any, single: Any, weights: FloatArray, size: int) -> FloatArray:
+def product_limit(first: Any, single: Any, weights: FloatArray, size: int) -> FloatArray:
+    """Return Kaplan and Meier's masses. An observation is on atom `first`, or else from it on."""
     events = np.bincount(first, weights * single, size)
     leaving = events + np.bincount(first, weights * ~single, size + 1)[1:]
     at_risk = leaving[::-1].cumsum()[::-1]
-    hazard = np.append(events[:-1] / at_risk[:-1], 1.0)
+    hazard = np.append(events[:-1] / np.maximum(at_risk[:-1], 1e-300), 1.0)
     return hazard * np.concatenate([[1.0], (1 - hazard[:-1]).cumprod()])

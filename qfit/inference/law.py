@@ -59,3 +59,8 @@ class Law:
         else:
             x = self.family.ppf(self._ends[0] + share * self.mass, *self.parameters)
         return x.clip(self.low, self.high)
+
+    def rvs(self, generator: np.random.Generator, size: Any) -> FloatArray:
+        if self.mass == 1:
+            return self.family.rvs(*self.parameters, size=size, rng=generator)
+        return self.ppf(generator.random(size))

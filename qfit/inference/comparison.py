@@ -1,0 +1,117 @@
+"""A fit against rival families, by AIC and by Vuong's test."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from .. import distributions
+from .._arrays import FloatArray
+from .._threads import map_chunks
+from ..likelihood import Maxima
+from ..likelihood.profiles import ratio_statistic
+from .empirical import rows
+from .rival_fit import Sample, fit_rival, log_likelihoods
+from .rivals import Rival, as_rivals
+
+# Members of our own families, with their q. Vuong's statistic is not normal for these.
+_NESTED = {("qgaussian", "norm"): 1.0, ("qgaussian", "cauchy"): 2.0, ("qexponential", "expon"): 1.0}
+_COLUMNS = ["llf", "n_params", "aic", "delta_aic", "vuong", "pvalue", "test", "status", "params"]
+
+
+def compare(maxima: Maxima, rivals: Any) -> pd.DataFrame:
+    """Return a row for a single fit and for each rival, the best AIC first."""
+    model = maxima.model
+    rivals = as_rivals(rivals, model.family)
+    own = {"llf": maxima.records["llf"].item(), "n_params": int(model.free.sum()), "test": ""}
+    own |= {"status": "ok", "params": tuple(maxima.parameters()[0].tolist())}
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        contest = _Contest(maxima)
+        table = {model.family: own} | {rival.name: contest.row(rival) for rival in rivals}
+    for row in table.values():
+        row["aic"] = 2 * row["n_params"] - 2 * row["llf"]
+    names = sorted(table, key=lambda name: (math.isnan(table[name]["aic"]), table[name]["aic"]))
+    for row in table.values():
+        row["delta_aic"] = row["aic"] - table[names[0]]["aic"]
+    columns = {key: [table[name].get(key, math.nan) for name in names] for key in _COLUMNS}
+    return pd.DataFrame(columns, pd.Index(names, name="family"))
+
+
+class _Contest:
+    """The data in units of the fit, so that no rival's search depends on the user's units."""
+
+    def __init__(self, maxima: Maxima) -> None:
+        self.maxima, like = maxima, maxima.observations()
+        q, self.loc, self.scale = maxima.parameters()[0].tolist()
+        lower, upper, weights = rows(like)
+        lower, upper = (lower - self.loc) / self.scale, (upper - self.loc) / self.scale
+        exact = 0 if like.step else lower.size - like.counts.size
+        limits = like.truncation
+        if maxima.model.threshold is not None:
+            limits = limits or (self.loc, math.inf)
+        if limits:
+            limits = (limits[0] - self.loc) / self.scale, (limits[1] - self.loc) / self.scale
+        ends = np.column_stack([lower[exact:], upper[exact:]])
+        self.sample = Sample(lower[:exact], ends, weights, limits)
+        self.condensed = self.sample.condensed()
+        # The uniform limit's edges lie on values, which rounding must not put outside.
+        slack = (q == -math.inf) * (1e-12 + 4 * math.ulp(self.loc) / self.scale)
+        family = Rival("", getattr(distributions, maxima.model.family))
+        self.own = self._pointwise(family, self.sample, np.array([q, 0.0, 1.0 + slack]))
+
+    @staticmethod
+    def _pointwise(rival: Rival, sample: Sample, parameters: FloatArray) -> FloatArray:
+        def part(values: FloatArray, ends: FloatArray) -> FloatArray:
+            with np.errstate(all="ignore"):
+                piece = sample._replace(values=values, ends=ends)
+                return log_likelihoods(rival, piece, parameters[None])[0]
+
+        values, ends = sample.values, sample.ends
+        parts = map_chunks(lambda i: part(values[i], ends[:0]), values.size)
+        return np.concatenate(parts + map_chunks(lambda i: part(values[:0], ends[i]), len(ends)))
+
+    def _held_loc(self, rival: Rival) -> float | None:
+        """A rival shares a known start if it starts at its loc, and a known centre if it has no end."""
+        model = self.maxima.model
+        shared = rival.dist.a == 0 if model.p == 1 else rival.dist.a == -rival.dist.b == -math.inf
+        return 0.0 if shared and not model.free[1] else None
+
+    def row(self, rival: Rival) -> dict[str, Any]:
+        sample, condensed = self.sample, self.condensed
+        if rival.frozen:
+            parameters, count, status = np.array([-self.loc, 1.0]) / self.scale, 0, "ok"
+            shown: tuple[float, ...] = ()
+        else:
+            loc = self._held_loc(rival)
+            if loc == 0 and rival.dist.a == 0 and sample.truncation == (0, math.inf):
+                sample, condensed = (each._replace(truncation=None) for each in (sample, condensed))
+            parameters, status = fit_rival(rival, sample, condensed, loc)
+            count = parameters.size - (loc is not None)
+            *shapes, offset, scale = parameters.tolist()
+            shown = (*shapes, self.loc + self.scale * offset, self.scale * scale)
+        gains = self.own - self._pointwise(rival, sample, parameters)
+        total = float(gains @ sample.weights)
+        row = {"n_params": count, "params": shown, "test": ""}
+        if not math.isfinite(total):
+            impossible = rival.frozen and total > 0
+            status = "outside_support" if impossible else "no_estimate"
+            return row | {"llf": -math.inf if impossible else math.nan, "status": status}
+        row |= {"llf": self.maxima.records["llf"].item() - total, "status": status}
+        return row | self._test(rival, gains, total)
+
+    def _test(self, rival: Rival, gains: FloatArray, total: float) -> dict[str, Any]:
+        model, weights = self.maxima.model, self.sample.weights
+        unit = np.abs(gains).max() or 1.0
+        spread = unit * math.sqrt(((gains - total / weights.sum()) / unit) ** 2 @ weights)
+        if spread < 0.02 and abs(total) < 0.01:
+            return {"vuong": 0.0, "pvalue": 1.0, "test": "same law"}
+        z = float(np.divide(total, spread))
+        q = _NESTED.get((model.family, getattr(rival.dist, "name", "")))
+        if q and model.free[0] and model.free[2] and rival.dist is getattr(stats, rival.dist.name):
+            statistic, factor = ratio_statistic(self.maxima, q)
+            pvalue = math.erfc(math.sqrt(statistic[0] / factor[0] / 2))
+            return {"vuong": z, "pvalue": pvalue, "test": "likelihood ratio"}
+        return {"vuong": z, "pvalue": math.erfc(abs(z) / math.sqrt(2)), "test": "Vuong"}

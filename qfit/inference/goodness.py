@@ -1,0 +1,199 @@
+"""Goodness of fit, with the null distribution simulated from the fit and every replicate refitted."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._arrays import FloatArray
+from .._kernels.distances import AD, CVM, KS, distance, fill_distances
+from .._kernels.newton import UNIFORM
+from .._report import Report, Summary
+from ..likelihood import Maxima, maximise
+from ..likelihood.prepare import rounded
+from ..likelihood.rounding import grid_step
+from .empirical import empirical, rows
+from .law import Law
+from .replicates import check_count, describe_failures, draw_seed, refit, replicate, tally_failures
+from .sources import Batch, simulated
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+STATISTICS = {
+    "ad": (AD, "Anderson-Darling"),
+    "ks": (KS, "Kolmogorov-Smirnov"),
+    "cvm": (CVM, "Cramér-von Mises"),
+}
+_VISIBLE_STEP = 0.25  # in units of scale / sqrt(n)
+
+
+def goodness_of_fit(
+    maxima: Maxima, statistic: str, n_mc_samples: int, rng: Any
+) -> "GoodnessOfFitResult":
+    """Test a single fit against its data."""
+    if not isinstance(statistic, str) or statistic not in STATISTICS:
+        raise ValueError(f"statistic must be one of {list(STATISTICS)}; got {statistic!r}")
+    code, count = STATISTICS[statistic][0], check_count(n_mc_samples, "n_mc_samples")
+    _check_testable(maxima)
+    maxima = _with_visible_rounding(maxima)
+    like = maxima.observations()
+
+    def measure(batch: Batch) -> FloatArray:
+        fits = refit(batch, maxima.model)
+        outcomes, out = fits.records["outcome"], np.full(len(batch), math.nan)
+        if isinstance(batch, list):
+            for row in np.flatnonzero(outcomes <= UNIFORM).tolist():
+                out[row] = _distance(code, fits.row(row))
+        else:
+            fill_distances(out, code, np.sort(batch), fits.records, _floors(code, fits))
+        return np.column_stack([np.where(outcomes > UNIFORM, math.nan, out), outcomes])
+
+    null, outcomes = replicate(
+        simulated(like, Law.of(maxima)), like, count, draw_seed(rng), measure
+    ).T
+    return GoodnessOfFitResult(
+        statistic, _distance(code, maxima), null.copy(), tally_failures(outcomes), maxima
+    )
+
+
+def _check_testable(maxima: Maxima) -> None:
+    like = maxima.observations()
+    weights = like.counts if like.weights is None else like.weights
+    if np.abs(weights - np.rint(weights)).max(initial=0) > 1e-6:
+        raise ValueError(
+            "a test of fit needs weights and counts that are whole numbers of observations:"
+            " nothing says how much fractional ones vary by chance"
+        )
+    if like.edges is not None and like.edges.size - 2 <= maxima.model.free.sum():
+        raise ValueError(
+            "the fit matches so few bins exactly, which leaves nothing to test. Use more bins, or"
+            " hold a parameter with `fixed`"
+        )
+
+
+def _with_visible_rounding(maxima: Maxima) -> Maxima:
+    """Refit as rounded if the ties would sway the test, as they do long before they sway q."""
+    like, model = maxima.observations(), maxima.model
+    if like.step or model.resolution != "auto" or not like.values.size:
+        return maxima
+    values, _, weights = rows(replace(like, ends=like.ends[:0], counts=like.counts[:0]))
+    step = grid_step(values) if (weights > 1).any() else None
+    if step and step * math.sqrt(like.count) > _VISIBLE_STEP * maxima.records["scale"][0]:
+        return maximise(rounded(like, model, step), model)
+    return maxima
+
+
+def _floors(code: int, fits: Maxima) -> FloatArray:
+    """Return the least tail probability to allow.
+
+    The uniform limit has its edges on the extreme values, where Anderson-Darling is infinite.
+    """
+    flat = (fits.records["k"] == -1) & (code == AD) & fits.model.free.any()
+    return np.where(flat, 0.5 / (fits.records["count"] + 1), 1e-300)
+
+
+def _distance(code: int, fit: Maxima) -> float:
+    like, law, floor = fit.observations(), Law.of(fit), _floors(code, fit)[0]
+    data = empirical(like)
+
+    def shares(x: FloatArray) -> FloatArray:
+        return floor + (1 - 2 * floor) * np.array([law.cdf(x), law.sf(x)])
+
+    lower = shares(data.lower)
+    upper = shares(data.upper) if like.step or like.counts.size else lower
+    return distance(code, lower, upper, data.below(), like.count)
+
+
+class GoodnessOfFitResult(Report):
+    """A test of the fitted family, from `FitResult.goodness_of_fit`.
+
+    Attributes
+    ----------
+    statistic : float
+    pvalue : float
+        The share of the replicates, counting the data as one, whose statistic is at least as large.
+    null_distribution : ndarray
+        Each replicate's statistic; NaN for one with no estimate.
+    failures : int
+        The number of replicates with no estimate. The data has one, so it is ranked among the rest.
+    resolution : float or None
+        The step with which the values were tested as rounded.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> test = qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).goodness_of_fit("ks", 99, rng=0)
+    >>> test.pvalue > 0.01, test.null_distribution.shape
+    (True, (99,))
+    """
+
+    def __init__(
+        self, name: str, statistic: float, null: FloatArray, causes: dict[str, int], fit: Maxima
+    ) -> None:
+        self._name, self._causes, self._family = name, causes, fit.model.family
+        self.statistic, self.null_distribution = statistic, null
+        self.failures, self.resolution = sum(causes.values()), fit.observations().step
+        # Discrete data can tie with a replicate, up to the optimiser's tolerance.
+        larger = int(np.count_nonzero(null >= statistic * (1 - 1e-7)))
+        self.pvalue = (larger + 1) / (null.size - self.failures + 1)
+
+    def __repr__(self) -> str:
+        return f"GoodnessOfFitResult(statistic={self.statistic:.6g}, pvalue={self.pvalue:.4g})"
+
+    def summary(self) -> Summary:
+        """Return the outcome and an account of the replicates, as text.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> print(qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).goodness_of_fit(rng=0).summary())
+        Anderson-Darling test of the qgaussian, 999 replicates
+        ...
+        """
+        count = self.null_distribution.size
+        least = " (the least possible)" * (round(self.pvalue * (count - self.failures + 1)) == 1)
+        step = f", rounded to steps of {self.resolution:g}" if self.resolution else ""
+        return Summary(
+            f"{STATISTICS[self._name][1]} test of the {self._family}, {count:,} replicates\n\n"
+            f"statistic  {self.statistic:.5g}\np-value    {self.pvalue:.4g}{least}\n\n"
+            f"The values are taken as independent{step}. {describe_failures(self._causes, count)}"
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the test as one row.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> list(qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).goodness_of_fit(rng=0).to_frame())
+        ['test', 'statistic', 'pvalue', 'n_mc_samples', 'failures']
+        """
+        import pandas as pd
+
+        row = {"test": self._name, "statistic": self.statistic, "pvalue": self.pvalue}
+        row |= {"n_mc_samples": self.null_distribution.size, "failures": self.failures}
+        return pd.DataFrame([row])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the null distribution, and the data's statistic against it.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> import qfit
+        >>> ax = qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).goodness_of_fit(rng=0).plot()
+        """
+        from ..plots.replicates import plot_replicates
+
+        name, xlabel = f"data, p = {self.pvalue:.3g}", f"{STATISTICS[self._name][1]} statistic"
+        return plot_replicates(self.null_distribution, self.statistic, name, xlabel, ax)

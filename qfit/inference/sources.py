@@ -1,0 +1,172 @@
+"""Sources of replicates: data simulated from a law as the original was observed, or resampled.
+
+A source takes a generator and a count. It returns a matrix with a row for each replicate if they
+are plain values, and otherwise a list of `Observations`.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._arrays import FloatArray, read_only
+from ..likelihood import Observations
+from ..likelihood.chunks import MOST_GATHERED
+from .censoring import Censoring
+from .law import Law
+
+Batch = FloatArray | list[Observations]
+Source = Callable[[np.random.Generator, int], Batch]
+
+
+def sample_size(observations: Observations) -> int:
+    """Return the number of values in a replicate: weights count observations."""
+    if not 1.5 <= observations.count < 2.0**62:
+        raise ValueError(
+            f"the weights add up to {observations.count:g}, which is no sample size to simulate:"
+            " scale them to count the observations"
+        )
+    return round(observations.count)
+
+
+def _check_memory(size: float) -> None:
+    if size > MOST_GATHERED:
+        raise ValueError(
+            f"each replicate would hold {size:,.0f} values, and the limit is {MOST_GATHERED:,}."
+            " Use a part of the data, or fit its histogram with fit_binned"
+        )
+
+
+def _each(draw: Callable[[Any], Observations]) -> Source:
+    return lambda generator, count: [draw(generator) for _ in range(count)]
+
+
+def _of_values(like: Observations, draw: Callable[[Any, tuple[int, int]], Any], n: int) -> Source:
+    """Return the source whose replicates are the rows that `draw` gives."""
+
+    def source(generator: Any, count: int) -> Batch:
+        matrix = read_only(draw(generator, (count, n)))
+        if not like.has_intervals:
+            return matrix
+        return [replace(like, values=row, weights=None) for row in matrix]
+
+    return source
+
+
+def simulated(like: Observations, law: Law) -> Source:
+    """Return the source that draws from `law`, then bins, rounds or censors as in `like`."""
+    n = sample_size(like)
+    if like.edges is not None:
+        return _binned(like, law, n)
+    if like.step and not like.counts.size:
+        return _rounded(like, law, n)
+    _check_memory(n)
+    if not like.counts.size:
+        return _of_values(like, law.rvs, n)
+    censor = Censoring(like)
+
+    def draw(generator: Any) -> Observations:
+        lower, upper = censor(law.rvs(generator, n), generator)
+        exact = lower == upper
+        values = _to_grid(like, lower[exact]) if like.step else lower[exact]
+        pairs = np.column_stack([lower[~exact], upper[~exact]])
+        pairs, counts = np.unique(pairs.view(np.complex128), return_counts=True)
+        ends = pairs.view(np.float64).reshape(-1, 2)
+        return replace(like, values=read_only(values), ends=ends, counts=counts * 1.0)
+
+    return _each(draw)
+
+
+def _shares(law: Law, edges: FloatArray) -> FloatArray:
+    shares = law.between(edges[:-1], edges[1:]).clip(0)
+    return shares / shares.sum()
+
+
+def _binned(like: Observations, law: Law, n: int) -> Source:
+    edges: Any = like.edges
+    shares, ends = _shares(law, edges), np.column_stack([edges[:-1], edges[1:]])
+
+    def draw(generator: Any) -> Observations:
+        counts = generator.multinomial(n, shares)
+        return replace(like, ends=ends[counts > 0], counts=counts[counts > 0] * 1.0)
+
+    return _each(draw)
+
+
+def _to_grid(like: Observations, x: FloatArray) -> FloatArray:
+    origin = like.cells[0][like.cells[1].argmax()]
+    return origin + np.rint((x - origin) / like.step) * like.step
+
+
+def _rounded(like: Observations, law: Law, n: int) -> Source:
+    """Draw the counts of the central cells at once, and only the tails value by value."""
+    step: Any = like.step
+    tails = 0.5 ** np.arange(1, 50)
+    low, high = _to_grid(like, law.ppf(tails)), _to_grid(like, law.ppf(1 - tails))
+    with np.errstate(invalid="ignore", over="ignore"):
+        cells = np.rint((high - low) / step) + 1
+    best = np.nanargmin(cost := cells + 2 * n * tails)
+    _check_memory(cost[best])
+    centres = low[best] + step * np.arange(cells[best])
+    shares = _shares(
+        law, np.r_[-math.inf, centres - 0.5 * step, centres[-1] + 0.5 * step, math.inf]
+    )
+
+    def draw(generator: Any) -> Observations:
+        counts = generator.multinomial(n, shares)
+        below, above = generator.random(counts[0]), generator.random(counts[-1])
+        outer = law.ppf(np.concatenate([below * shares[0], 1 - above * shares[-1]]))
+        values = np.concatenate([centres, _to_grid(like, outer)])
+        return _weighted(like, values, np.concatenate([counts[1:-1], np.ones(outer.size)]))
+
+    return _each(draw)
+
+
+def _weighted(like: Observations, values: FloatArray, times: Any, **rest: Any) -> Observations:
+    seen = times > 0
+    return replace(like, values=read_only(values[seen]), weights=times[seen] * 1.0, **rest)
+
+
+def resampled(like: Observations) -> Source:
+    """Return the source that draws observations with replacement."""
+    n = sample_size(like)
+    if like.weights is None and not like.counts.size and not like.step:
+        values = like.gather()
+        return _of_values(like, lambda generator, size: values[generator.integers(n, size=size)], n)
+    values, weights = like.cells
+    shares = np.concatenate([weights, like.counts]) / like.count
+
+    def draw(generator: Any) -> Observations:
+        own, counts = np.split(generator.multinomial(n, shares), [values.size])
+        return _weighted(
+            like, values, own, ends=like.ends[counts > 0], counts=counts[counts > 0] * 1.0
+        )
+
+    return _each(draw)
+
+
+def in_blocks(like: Observations, length: int) -> Source:
+    """Return the source that joins runs of consecutive values, read around a circle."""
+    values, weights = like.gather(), like.weights
+    n = values.size
+
+    def runs(series: FloatArray) -> Callable[[Any, tuple[int, int]], FloatArray]:
+        windows = np.lib.stride_tricks.sliding_window_view(np.r_[series, series[:length]], length)
+
+        def draw(generator: Any, size: tuple[int, int]) -> FloatArray:
+            starts = generator.integers(n, size=(size[0], -(-n // length)))
+            return np.ascontiguousarray(windows[starts].reshape(size[0], -1)[:, :n])
+
+        return draw
+
+    if weights is None:
+        return _of_values(like, runs(values), n)
+    positions = runs(np.arange(n))
+
+    def draw_weighted(generator: Any) -> Observations:
+        times = np.bincount(positions(generator, (1, n))[0], minlength=n)
+        return _weighted(like, values, times * weights)
+
+    return _each(draw_weighted)
