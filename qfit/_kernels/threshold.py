@@ -83,7 +83,7 @@ def _solve_from_top(u: Any, gaps: Any, index: Any, count: int, k: float) -> tupl
     (sum of weights)^k / k is convex in the level, and linear for tied scores or as k -> 0, so
     Newton's steps from level 1 never overshoot and what they cut off stays cut off.
     """
-    level = total = 1.0
+    level = total = slope = 1.0
     for step in range(_MAX_STEPS):
         total, slope, moment = _sums_from_top(u, gaps, count, k, level)
         power = 1.0 if k == 1.0 else math.sqrt(total) if k == 0.5 else total ** (1.0 - k)
@@ -93,6 +93,13 @@ def _solve_from_top(u: Any, gaps: Any, index: Any, count: int, k: float) -> tupl
         level = better
         if k > 0.0 and step % 2 == 0:
             count = _keep_above(gaps, index, count, -level / k)
+    if k > 0.25 and slope > 64.0 * total:
+        # Many weights next to the threshold add up the level's rounding. Take the excess from
+        # them, as a finer level would; dividing by the sum would pass it to the large weights.
+        wanted = level ** (-1.0 / k)
+        shift, total = (total - wanted) / slope, wanted
+        for i in range(count):
+            u[i] = max(u[i] - shift * _relative_weight(gaps[i], k, level)[1], 0.0)
     return count, total
 
 

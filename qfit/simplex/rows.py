@@ -30,7 +30,8 @@ def as_scores(values: ArrayLike, name: str, masked: float = -math.inf) -> NDArra
 
 
 def as_temperature(temperature: float) -> float:
-    value = temperature if type(temperature) is float else as_scalar(temperature, "temperature")
+    plain = isinstance(temperature, (float, int))
+    value = float(temperature) if plain else as_scalar(temperature, "temperature")
     if not 0 <= value < math.inf:
         raise ValueError(f"temperature must be finite and not negative; got {temperature}")
     return value
@@ -45,23 +46,29 @@ def check_distributions(rows: NDArray[Any], name: str) -> None:
 @lru_cache(maxsize=8)
 def for_all_rows(value: float) -> FloatArray:
     """Return an index in the form of one for each row, so that one compiled kernel serves both."""
-    return read_only(np.array([value]))
+    return read_only(np.array([value], float))
 
 
 class Rows:
     """An array's slices along one axis as the rows of `matrix`, and the way back."""
 
-    __slots__ = ("axis", "matrix", "outer", "shape")
+    __slots__ = ("axis", "matrix", "shape")
 
     def __init__(self, array: NDArray[Any], axis: int, name: str) -> None:
         self.shape = shape = array.shape
-        if not -len(shape) <= axis < len(shape):
-            raise np.exceptions.AxisError(axis, len(shape), name)
-        if not shape[axis]:
+        try:
+            size = shape[axis]
+        except IndexError:
+            raise np.exceptions.AxisError(axis, len(shape), name) from None
+        if not size:
             raise ValueError(f"{name} has nothing to choose from: axis {axis} is empty")
-        self.axis = axis = axis % len(shape)
-        self.outer = shape[:axis] + shape[axis + 1 :]
+        self.axis = axis = axis if axis < 0 else axis - len(shape)
         self.matrix = as_rows(array, axis)
+
+    @property
+    def outer(self) -> tuple[int, ...]:
+        """The array's shape less the axis."""
+        return self.shape[: self.axis] + self.shape[self.axis :][1:]
 
     def like(self, values: NDArray[Any], name: str) -> NDArray[Any]:
         """Return as rows an array that broadcasts to this one."""
@@ -82,7 +89,7 @@ class Rows:
 
     def index(self, value: ArrayLike, name: str = "alpha", above: float = 0.0) -> FloatArray:
         """Return an entropic index as an array that holds one for all rows, or one for each."""
-        if type(value) is float and above < value < math.inf:
+        if isinstance(value, (float, int)) and above < value < math.inf:
             return for_all_rows(value)
         array = as_float(value, name)
         bad = array[~((array > above) & (array < math.inf))]
@@ -93,7 +100,7 @@ class Rows:
 
     def restore(self, matrix: NDArray[Any]) -> NDArray[Any]:
         """Return a matrix like this one in the shape of the array."""
-        if self.axis == len(self.outer):
+        if self.axis == -1:
             return matrix.reshape(self.shape)
         return np.moveaxis(matrix.reshape(*self.outer, matrix.shape[1]), -1, self.axis)
 

@@ -60,6 +60,13 @@ def test_long_rows_meet_the_optimality_conditions(alpha, spread, size):
     assert (z[p == 0] <= thresholds.max() + (1e-290**k / k)).all()
 
 
+@pytest.mark.parametrize("alpha", [1.8, 1.95, 2, 2.05])
+def test_a_million_small_weights_do_not_disturb_a_large_one(alpha):
+    size, k = 10**6, alpha - 1
+    z = np.r_[0.4**k / k, np.full(size, (0.6 / size) ** k / k)]
+    assert_allclose(qfit.entmax(z, alpha)[0], 0.4, atol=3e-12, rtol=0)
+
+
 @pytest.mark.parametrize(
     ("z", "alpha", "expected"),
     [
