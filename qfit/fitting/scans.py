@@ -17,6 +17,7 @@ from .options import label_codes, sandwich
 
 MOST_FITS = 20_000_000
 MOST_LAGGED_VALUES = 500_000_000
+_MOST_JOINED = 20_000_000  # up to this many values, groups are copied into one compiled batch
 
 
 def _split(dist: str, options: dict[str, Any], cov_type: str = "nonrobust") -> tuple[Any, ...]:
@@ -101,20 +102,30 @@ def fit_groups(
 
     labels = list(x.keys()) if hasattr(x, "keys") else list(range(len(x)))
 
-    def single(label: Any) -> Any:
-        values = x[label]
-        if hasattr(values, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
-            values = values.detach().cpu()
-            values = values.float() if values.element_size() < 4 else values
-        if not is_censored(values):
-            values = as_real(values, f"group {label!r}")
-            if not values.ndim and not isinstance(x, Mapping):
-                raise ValueError("pass `groups`, or give x as a mapping or a list of arrays")
-            values = values.ravel()
-        return maximise_series(values, model, None if weights is None else np.ravel(weights[label]))
-
-    maxima = maximise_each(model, [partial(single, label) for label in labels])
+    parts = [_flat_group(x, label) for label in labels]
+    sizes = np.array([len(part) for part in parts], dtype=int)
+    alike = len({(type(part), getattr(part, "dtype", None)) for part in parts}) == 1
+    if weights is None and alike and type(parts[0]) is np.ndarray and sizes.sum() < _MOST_JOINED:
+        stops = sizes.cumsum()
+        maxima = maximise_segments(np.concatenate(parts), stops - sizes, stops, model)
+    else:
+        each = [None if weights is None else np.ravel(weights[label]) for label in labels]
+        pairs = zip(parts, each, strict=True)
+        maxima = maximise_each(model, [partial(maximise_series, p, model, w) for p, w in pairs])
     return BatchResult(maxima, sandwich(maxima, cov_type, cov_kwds), "group", labels)
+
+
+def _flat_group(x: Any, label: Any) -> Any:
+    values = x[label]
+    if is_censored(values):
+        return values
+    if hasattr(values, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
+        values = values.detach().cpu()
+        values = values.float() if values.element_size() < 4 else values
+    values = as_real(values, f"group {label!r}")
+    if not values.ndim and not isinstance(x, Mapping):
+        raise ValueError("pass `groups`, or give x as a mapping or a list of arrays")
+    return values.ravel()
 
 
 def fit_rolling(
@@ -207,7 +218,7 @@ def fit_lags(x: ArrayLike, lags: ArrayLike, dist: str = "qgaussian", **options: 
 
 
 def _moving_sums(values: Any, lag: int) -> Any:
-    """Add by doubling: differences of a running total would spread a NaN or a huge value's error."""
+    """Add by doubling: a running total would spread a NaN, or a huge value's rounding error."""
     if lag == 1:
         return values.copy()
     half = _moving_sums(values, lag // 2)

@@ -33,16 +33,18 @@ def kept(raw: Any, values: FloatArray, model: Model) -> np.ndarray | None:
             # A float32 that was stored as the threshold is not above it.
             with np.errstate(over="ignore"):
                 threshold = max(threshold, float(raw.dtype.type(threshold)))
-        below = (values <= threshold) & (values > -math.inf)
+        below = values <= threshold
+        below &= values != -math.inf
         dropped = below if dropped is None else dropped | below
     return ~dropped if dropped is not None and dropped.any() else None
 
 
-def select(raw: Any, model: Model) -> FloatArray:
+def select(raw: Any, model: Model, copy: bool = False) -> FloatArray:
     """Return the values of `raw` that take part in the fit, as the kernels take them."""
-    values = as_float(raw, "x")
-    keep = kept(raw, values, model)
-    return read_only(values if keep is None else values.compress(keep))
+    values = raw if type(raw) is np.ndarray and raw.dtype == float and copy else as_float(raw, "x")
+    if (keep := kept(raw, values, model)) is not None:
+        return read_only(values.compress(keep))
+    return read_only(values.copy() if copy else values)
 
 
 def is_dask(x: Any) -> bool:

@@ -17,7 +17,7 @@ _SYMMETRIC = [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
 
 
 class Sandwich(NamedTuple):
-    """For each fit, a robust covariance of (k, loc / scale, log scale), whose entries have no unit."""
+    """For each fit, a robust covariance of (k, loc / scale, log scale), which has no units."""
 
     kind: str
     matrix: FloatArray

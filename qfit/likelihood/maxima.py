@@ -13,7 +13,7 @@ from .._kernels.mle.record import MISSING
 from .._kernels.mle.search import estimate_all, fill_q
 from .._kernels.newton import COLLAPSED, STALLED, UNIFORM
 from .._threads import map_chunks, map_tasks
-from .chunks import IN_MEMORY, Chunks, kept
+from .chunks import IN_MEMORY, Chunks, kept, select
 from .model import Model, make_model
 from .observations import Observations, Point
 from .outcomes import failure
@@ -119,12 +119,12 @@ def _looks_rounded(record: Any) -> Any:
 
 def _coarse_step(observations: Observations, record: Any) -> float | None:
     """Return the step of the values' grid, if exact values would misrepresent them."""
-    values = observations.values
-    if isinstance(values, Chunks) and grid_step(np.unique(values.outline.sample)) is None:
-        if len(set(values.outline.sample[:: values.outline.sample.size // 500 + 1])) > 2:
+    if isinstance(observations.values, Chunks):
+        seen = np.unique(observations.values.outline.sample)
+        if seen.size > 2 and grid_step(seen) is None:
             return None  # spares a tally of all the values
     distinct, weights = observations.cells
-    if observations.weights is None and not (weights > 1).any():
+    if (weights == 1).all():
         return None  # without a tie there is no sign of rounding
     step = grid_step(distinct)
     found = record["outcome"] <= UNIFORM
@@ -136,9 +136,9 @@ def maximise(observations: Observations, model: Model, record: Any = None) -> Ma
     if record is None:
         record = model.records()
         run(estimate_all, observations, record)
-    if model.resolution == "auto" and not observations.step and _looks_rounded(record[0]):
-        if step := _coarse_step(observations, record[0]):
-            return maximise(rounded(observations, model, step), model)
+    suspect = model.resolution == "auto" and not observations.step and _looks_rounded(record[0])
+    if suspect and (step := _coarse_step(observations, record[0])):
+        return maximise(rounded(observations, model, step), model)
     if (outcome := record["outcome"].item()) > UNIFORM:
         raise failure(outcome)
     if observations.plain:
@@ -148,15 +148,15 @@ def maximise(observations: Observations, model: Model, record: Any = None) -> Ma
 
 def maximise_series(x: Any, model: Model, weights: Any = None) -> Maxima:
     """Fit one series as a user passes it. With nan_policy="propagate", NaN gives a failed row."""
-    if type(x) is np.ndarray and x.dtype == np.float64 and x.size <= IN_MEMORY and x.ndim == 1:
+    record = None
+    small = type(x) is np.ndarray and x.size <= IN_MEMORY and x.ndim == 1
+    if small and weights is None and model.exact:
         # The common case goes straight to the kernel, which notices all that needs more care.
-        if weights is None and model.exact and model.threshold is None:
-            values, record = x.copy(), model.records()
-            values.setflags(write=False)
-            if estimate_all(values, record):
-                return Maxima(model, values, record, {})
+        values, record = select(x, model, copy=True), model.records()
+        if estimate_all(values, record):
+            return Maxima(model, values, record, {})
     try:
-        return maximise(observe(x, model, weights), model)
+        return maximise(observe(x, model, weights), model, record)
     except FitError as error:
         if error.outcome != MISSING or model.nan_policy != "propagate":
             raise
@@ -205,13 +205,15 @@ def maximise_segments(
         part = slice(starts[row], stops[row])
         return lambda: maximise_series(raw[part], model, None if weights is None else weights[part])
 
-    if weights is not None or not model.exact or (stops - starts).max(initial=0) > IN_MEMORY:
+    large = stops - starts > IN_MEMORY
+    if weights is not None or not model.exact or large.all():
         return maximise_each(model, [single(row) for row in range(starts.size)])
     values, records = as_float(raw, "x"), model.records(starts.size)
     records["start"], records["stop"] = starts, stops
     if (keep := kept(raw, values, model)) is not None:
         before = np.r_[0, keep.cumsum()]
         values, records["start"], records["stop"] = values[keep], before[starts], before[stops]
+    records["stop"][large] = 0
     values = read_only(values)
     map_chunks(
         lambda part: estimate_all(values, records[part]),
@@ -227,6 +229,7 @@ def maximise_segments(
         )
     records["outcome"][missing] = MISSING
     result = Maxima(model, values, records, {})
+    _fill_rows(result, {row: single(row) for row in np.flatnonzero(large).tolist()})
     if model.resolution == "auto":
 
         def again(row: int) -> Callable[[], Maxima]:
@@ -235,6 +238,7 @@ def maximise_segments(
             return lambda: maximise(result.observations(row), model, record)
 
         _fill_rows(
-            result, {row: again(row) for row in np.flatnonzero(_looks_rounded(records)).tolist()}
+            result,
+            {row: again(row) for row in np.flatnonzero(_looks_rounded(records) & ~large).tolist()},
         )
     return result

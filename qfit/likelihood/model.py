@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -74,15 +74,10 @@ def make_model(
     nan_policy: str = "raise",
 ) -> Model:
     """Check the arguments that the fit functions share."""
-    plain = threshold is None and fixed is None and truncation is None
-    if plain and type(dist) is type(resolution) is type(nan_policy) is str:
-        return _plain_model(dist, resolution, nan_policy)
-    return _checked_model(dist, threshold, fixed, truncation, resolution, nan_policy)
-
-
-@cache
-def _plain_model(dist: str, resolution: str, nan_policy: str) -> Model:
-    return _checked_model(dist, None, None, None, resolution, nan_policy)
+    settings = dist, threshold, fixed, truncation, resolution, nan_policy
+    if _SIMPLE.issuperset(map(type, settings)):
+        return _cached_model(*settings)
+    return _checked_model(*settings)
 
 
 def _checked_model(
@@ -113,6 +108,10 @@ def _checked_model(
         resolution = _positive(resolution, "resolution")
     limits = None if truncation is None else _limits(truncation, family, loc)
     return Model(family, q, loc, scale, threshold, limits, resolution, nan_policy)
+
+
+_SIMPLE = {str, float, int, np.float64, type(None)}
+_cached_model = lru_cache(typed=True)(_checked_model)
 
 
 def _finite(value: Any, name: str) -> float:

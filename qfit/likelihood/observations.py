@@ -139,7 +139,9 @@ class Observations:
             return self._uniform(*point[1:])
         parts = [] if self.step else self._exact_parts(point)
         if self.has_intervals:
-            ends, weights = self.intervals
+            ends, weights, survivors = self._split_intervals
+            if survivors:
+                parts.append(sums.survival_likelihood(*survivors, self.p, *point))
             parts += map_chunks(
                 lambda i: interval_likelihood(ends[i], weights[i], _NO_SCORES, self.p, *point),
                 weights.size,
@@ -147,6 +149,15 @@ class Observations:
             )
         value, *slopes = map(sum, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
         return value - self._log_steps if abs(value) < math.inf else -math.inf, *slopes
+
+    @cached_property
+    def _split_intervals(self) -> tuple[FloatArray, FloatArray, tuple[FloatArray, ...]]:
+        """Set the q-exponential's right-censored values apart: they have a closed form."""
+        ends, weights = self.intervals
+        rest = (ends[:, 1] < math.inf) | (weights < 0)
+        if self.p == 2 or rest.all():
+            return ends, weights, ()
+        return ends[rest], weights[rest], (read_only(ends[:, 0][~rest]), weights[~rest])
 
     @cached_property
     def _log_steps(self) -> float:

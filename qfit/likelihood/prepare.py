@@ -56,7 +56,7 @@ def _values(raw: Any, model: Model, weights: Any) -> dict[str, Any]:
     if is_dask(raw) or raw.size > IN_MEMORY:
         chunks = Chunks(raw, model)
         return {"values": chunks if chunks.size > IN_MEMORY else chunks.gather()}
-    return {"values": read_only(select(raw, model).copy())}
+    return {"values": select(raw, model, copy=True)}
 
 
 def _censored(data: Any, model: Model, weights: Any) -> dict[str, Any]:
@@ -73,7 +73,8 @@ def _censored(data: Any, model: Model, weights: Any) -> dict[str, Any]:
     if model.threshold is not None:
         below = ends[:, 0] < model.threshold
         open_above = ends[:, 1] == math.inf  # lost to view before it reached the threshold
-        if model.threshold > 0 and (below & ~open_above & (ends[:, 1] > model.threshold)).any():
+        straddles = below & ~open_above & (ends[:, 1] > model.threshold)
+        if model.threshold != 0 and straddles.any():  # "at most c" has no part below 0
             raise failure(
                 OUTSIDE, "some censoring intervals straddle the threshold: move it to their ends"
             )

@@ -98,7 +98,9 @@ def _verdict(problem: Problem, point: Point, state: Any) -> int:
     fit = problem.fit
     k, offset, scale = point
     if problem.free[0] and 1.0 + k < fit.flattest:
-        return UNIFORM
+        needed = 0.5 * (fit.high - fit.low) if problem.free[1] else reach(fit, offset)
+        if problem.free[2] or scale >= needed:
+            return UNIFORM
     if k > 0.0 and problem.free[2]:
         # In a spike every value is either at its centre or far out in its tail.
         spike = abs(state[9]) < -1e-7 * state[3]

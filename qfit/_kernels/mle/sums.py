@@ -80,7 +80,7 @@ def exact_sums(x: Any, p: int, k: float, centre: float, offset: float, scale: fl
 def likelihood(p: int, k: float, scale: float, sums: Terms) -> Any:
     """Return the log-likelihood, gradient and Hessian as one tuple of ten."""
     value, gradient, hessian = scores.derivatives(p, k, scores.norm_terms(p, k), sums)
-    return (value - sums[0] * log(scale),) + gradient + hessian  # noqa: RUF005
+    return (value - sums[0] * log(scale),) + gradient + hessian
 
 
 @kernel
@@ -104,6 +104,15 @@ def weighted_likelihood(
     x: Any, weights: Any, p: int, k: float, centre: float, offset: float, scale: float
 ) -> Any:
     return likelihood(p, k, scale, _weighted_sums(x, weights, p, k, centre, offset, 1.0 / scale))
+
+
+@kernel
+def survival_likelihood(
+    x: Any, weights: Any, p: int, k: float, centre: float, offset: float, scale: float
+) -> Any:
+    """As `weighted_likelihood`, for values known only to exceed x. For p = 1, log sf = -spread."""
+    _, total, a, a2, cubic, _, _, _ = _weighted_sums(x, weights, p, k, centre, offset, 1.0 / scale)
+    return -total, 0.5 * a2 + k * cubic, 0.0, a, -2.0 * cubic, 0.0, -a2, 0.0, 0.0, k * a2 - a
 
 
 @kernel

@@ -1,0 +1,114 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import CensoredData
+
+import qfit
+
+TABLE = qfit.qgaussian.rvs([-9, -1, 0.5, 1, 1.5, 2.5], size=(300, 6), rng=0)
+SERIES = TABLE[:, 4]
+
+
+def assert_rows_equal(batch, singles):
+    assert len(batch) == len(singles)
+    for name in ("params", "bse", "llf", "bic", "nobs", "status"):
+        assert_array_equal(getattr(batch, name), [getattr(single, name) for single in singles])
+    assert_array_equal(batch.conf_int(), [single.conf_int() for single in singles])
+    assert_array_equal(batch.test_q().pvalue, [single.test_q().pvalue for single in singles])
+    assert batch[-1].summary() == singles[-1].summary()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"fixed": {"loc": 0}},
+        {"weights": np.arange(300) % 3},
+        {"resolution": 0.05},
+        {"cov_type": "HAC"},
+        {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(300) % 20}},
+        {"dist": "qexponential", "threshold": 0.1},
+    ],
+)
+def test_a_batch_equals_the_single_fits(options):
+    table = np.c_[TABLE, np.rint(SERIES * 2)]
+    singles = [qfit.fit(column, **options) for column in table.T]
+    assert_rows_equal(qfit.fit(table, **options), singles)
+    assert_rows_equal(qfit.fit(table.T, axis=-1, **options), singles)
+
+
+def test_shapes_and_labels():
+    cube = TABLE.T.reshape(2, 3, 300)
+    result = qfit.fit(cube, axis=2)
+    assert result.conf_int().shape == (2, 3, 3, 2)
+    assert result[1, 2].q == result.q[1, 2] == qfit.fit(cube[1, 2]).q
+    assert len(result.to_frame()) == 6
+    assert qfit.fit(cube, axis=None).nobs == 1800
+    assert qfit.fit(pd.DataFrame(TABLE, columns=[*"abcdef"])).to_frame()["series"].tolist() == [
+        *"abcdef"
+    ]
+    assert qfit.fit(np.empty((300, 0))).to_frame().empty
+
+
+def test_a_bad_series_does_not_stop_the_others():
+    table = np.tile(SERIES[:, None], 6)
+    table[:, 0], table[5, 1], table[7, 2], table[:280, 3] = 1, np.inf, np.nan, 0
+    table[:, 4] = table[:, 4] > 0
+    result = qfit.fit(table, nan_policy="propagate")
+    expected = ["constant", "infinite", "nan", "no_interior_maximum", "too_few_values", "ok"]
+    assert result.status.tolist() == expected
+    frame = result.to_frame()
+    assert frame.loc[:4, ["q", "q_se", "q_low", "loc", "scale", "llf"]].isna().all(axis=None)
+    assert result.q[5] == qfit.fit(SERIES).q
+    assert "1 constant" in result.summary()
+    assert qfit.fit(table, nan_policy="omit").nobs[2] == 299
+    with pytest.raises(qfit.FitError, match="propagate"):
+        qfit.fit(table)
+
+
+def test_groups():
+    labels = np.random.default_rng(0).choice(["b", "a", "c"], TABLE.size)
+    parts = {name: TABLE.ravel()[labels == name] for name in "abc"}
+    singles = [qfit.fit(part) for part in parts.values()]
+    assert_rows_equal(qfit.fit_groups(TABLE.ravel(), labels), singles)
+    assert_rows_equal(qfit.fit_groups(parts), singles)
+    assert_rows_equal(qfit.fit_groups(list(parts.values())), singles)
+    assert qfit.fit_groups(TABLE.ravel(), labels).to_frame()["group"].tolist() == [*"abc"]
+    with pytest.raises(ValueError, match="pass `groups`"):
+        qfit.fit_groups(SERIES)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_groups_of_very_different_kinds(dtype):
+    large = qfit.qgaussian.rvs(1.3, size=(600, 500), rng=0).astype(dtype)
+    assert_rows_equal(qfit.fit_groups([SERIES, large]), [qfit.fit(SERIES), qfit.fit(large.ravel())])
+    censored = CensoredData.right_censored(np.minimum(SERIES, 2), SERIES > 2)
+    assert_rows_equal(qfit.fit_groups({"a": censored}), [qfit.fit(censored)])
+
+
+def test_rolling_windows_keep_their_places_and_index():
+    x = pd.Series(SERIES.copy(), pd.date_range("2020", periods=300))
+    x.iloc[150] = np.nan
+    result = qfit.fit_rolling(x, 100, step=40, nan_policy="omit")
+    assert_rows_equal(result, [qfit.fit(x.iloc[i : i + 100].dropna()) for i in range(0, 201, 40)])
+    assert result.labels.equals(x.index[99::40])
+    with pytest.raises(ValueError, match="only 300 values"):
+        qfit.fit_rolling(x, 301)
+
+
+def test_lags_fit_overlapping_sums_with_wider_errors():
+    x = qfit.qgaussian.rvs(1.4, size=5000, rng=0)
+    result = qfit.fit_lags(x, [1, 6, 25])
+    plain = [qfit.fit(np.convolve(x, np.ones(lag), "valid")) for lag in (1, 6, 25)]
+    assert_allclose(result.q, [single.q for single in plain], atol=1e-9)
+    assert result.bse[2, 0] > 1.8 * plain[2].bse[0]
+    x[100] = np.nan
+    assert qfit.fit_lags(x, [6], nan_policy="omit").nobs == 5000 - 5 - 6
+
+
+def test_thresholds():
+    result = qfit.fit_thresholds(SERIES, [0, 0.5])
+    assert_rows_equal(result, [qfit.fit(SERIES, "qexponential", threshold=t) for t in (0, 0.5)])
+    assert qfit.fit_thresholds(SERIES, [0, 1e9]).status.tolist() == ["ok", "empty"]
+    assert qfit.fit_thresholds(SERIES).nobs[[0, -1]].tolist() == [150, 30]
