@@ -37,11 +37,11 @@ def test_every_public_name_resolves_and_is_documented():
 def test_the_cache_is_used_until_any_kernel_source_changes(copy):
     code = (
         "import qfit; from qfit._kernels.deformed import fill_qlog as kernel;"
-        "print(qfit.qlog(1.0, 1.0), len(kernel.stats.cache_hits))"
+        "print(qfit.qlog(2.0, 1.0).round(2), len(kernel.stats.cache_hits))"
     )
-    assert [run(code, copy.parent), run(code, copy.parent)] == ["0.0 0", "0.0 1"]
+    assert [run(code, copy.parent), run(code, copy.parent)] == ["0.69 0", "0.69 1"]
     with (copy / "_kernels" / "elementary.py").open("a") as callee:
-        callee.write("\n\n@inline\ndef log(x):\n    return 7.0\n")
+        callee.write("_LN2_HIGH = 7.0\n")
     assert run(code, copy.parent) == "7.0 0"
 
 

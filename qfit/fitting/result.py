@@ -112,7 +112,7 @@ class FitResult(Estimates):
         if unordered or self.status != "ok" or not maxima.model.free[0]:
             return None
         values = observations.gather(_MOST_SCREENED)
-        if not is_dependent((values - self.loc) / self.scale):
+        if not is_dependent(values, self.loc, self.scale):
             return None
         pull, _ = influence(maxima, _MOST_SCREENED)
         matrix, df = long_run(pull[:1], choose_lags(pull, maxima.model.free))

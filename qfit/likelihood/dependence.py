@@ -46,23 +46,22 @@ def block_length(series: FloatArray) -> float:
     return float(max(min(length, 3 * math.sqrt(size), size / 3), 1))
 
 
-def is_dependent(z: FloatArray) -> bool:
-    """Tell whether standardised values depend on their predecessors, other than by being sorted.
+def is_dependent(x: FloatArray, loc: float, scale: float) -> bool:
+    """Tell whether values depend on their predecessors, other than by being sorted.
 
     Bounded functions of level and size keep the false alarms near 0.3%, however heavy the tails.
     """
-    if z.size < 30:
+    if x.size < 30:
         return False
-    level = np.tanh(0.5 * z)
-    series = level, np.abs(level)
-    for changes in map(np.diff, series):
+    for changes in map(np.diff, (x, np.abs(x))):
         up, down = np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)
         if min(up, down) <= 0.05 * (up + down) and up + down:
             return False
-    for values in series:
-        gamma = autocovariance(values, max(10, math.isqrt(z.size)))
+    level = np.tanh(0.5 * (x - loc) / scale)
+    for values in level, np.abs(level):
+        gamma = autocovariance(values, max(10, math.isqrt(x.size)))
         if gamma[0] > 0:
-            scores = gamma[1:] / gamma[0] * math.sqrt(z.size)  # standard normal if independent
+            scores = gamma[1:] / gamma[0] * math.sqrt(x.size)  # standard normal if independent
             if scores[:10] @ scores[:10] > 32 or scores.sum() > 4.5 * math.sqrt(scores.size):
                 return True
     return False

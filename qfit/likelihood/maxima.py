@@ -35,6 +35,7 @@ class Maxima:
     values: FloatArray
     records: np.ndarray
     special: dict[int, Observations]
+    models: dict[int, Model] | None = None  # of the special rows, whose thresholds may differ
 
     def observations(self, row: int = 0) -> Observations:
         if row in self.special:
@@ -50,7 +51,8 @@ class Maxima:
 
     def row(self, row: int) -> "Maxima":
         special = {0: self.special[row]} if row in self.special else {}
-        return Maxima(self.model, self.values, self.records[row : row + 1], special)
+        model = (self.models or {}).get(row, self.model)
+        return Maxima(model, self.values, self.records[row : row + 1], special)
 
     def parameters(self) -> FloatArray:
         """Return q, loc and scale, a row for each fit; NaN for one that failed."""
@@ -179,21 +181,18 @@ def maximise_each(model: Model, fits: list[Callable[[], Maxima]]) -> Maxima:
 
 
 def _fill_rows(result: Maxima, fits: Mapping[int, Callable[[], Maxima]]) -> None:
-    def fill(row: int) -> None:
+    models = result.models = result.models or {}
+    # Small fits are mostly Python, which threads would only slow; large ones use threads within.
+    for row, fit in fits.items():
         try:
-            single = fits[row]()
+            single = fit()
         except FitError as error:
             if error.outcome == MISSING and result.model.nan_policy == "raise":
                 raise
             result.records[row]["outcome"], result.records[row]["llf"] = error.outcome, math.nan
         else:
             result.records[row] = single.records[0]
-            if single.records[0]["outcome"] <= UNIFORM:
-                result.special[row] = single.observations()
-
-    # Small fits are mostly Python, which threads would only slow; large ones use threads within.
-    for row in fits:
-        fill(row)
+            result.special[row], models[row] = single.observations(), single.model
 
 
 def maximise_segments(

@@ -87,7 +87,7 @@ def test_errors_and_intervals_match_the_oracle(q):
             assert 2 * (result.llf - value) == pytest.approx(stats.chi2.isf(0.1, 1), abs=1e-4)
     for bound in result.conf_int(0.1)[0]:
         assert result.test_q(bound).pvalue == pytest.approx(0.1, abs=1e-5)
-    half = 1.959964 * result.bse
+    half = stats.norm.isf(0.025) * result.bse
     assert_allclose(result.conf_int(method="wald").T, [result.params - half, result.params + half])
 
 

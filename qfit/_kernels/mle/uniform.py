@@ -11,14 +11,15 @@ _LOG_GAPS = (-36.0, 12.0)  # the gap between an edge and the data, in units of i
 
 @routine
 def _llf(ends: Any, weights: Any, exact: float, left: float, right: float) -> float:
-    """`exact` is the weight of the exact values; a truncation is an interval of negative weight."""
-    total = -exact * math.log(right - left)
+    """`exact` is the weight of the exact values; a truncation comes last, with negative weight."""
+    total, count = 0.0, exact
     for i in range(weights.size):
         overlap = min(ends[i, 1], right) - max(ends[i, 0], left)
         if not overlap > 0.0:
             return -math.inf
-        total += weights[i] * math.log(overlap / (right - left))
-    return total
+        total += weights[i] * math.log(overlap)
+        count = count + weights[i] if weights[i] > 0.0 else 0.0  # a truncation cancels the width
+    return total - count * math.log(right - left)
 
 
 @routine
