@@ -80,15 +80,15 @@ def log_average(law: int, s: float, power: float, energy: float) -> float:
     """
     if not 0.0 <= energy < math.inf:
         return -math.inf if energy == math.inf else math.nan
+    if law == INVERSE_GAMMA and energy == 0.0:  # a negative moment of the gamma law
+        if power >= s:
+            return math.inf
+        law, power = GAMMA, -power
     if law == GAMMA:
         total = s + power
         ratio = (energy - power) / total
         log_ratio = math.log1p(ratio) if ratio > -0.5 else math.log((s + energy) / total)
         return _log_peak(law, s) - _log_peak(law, total) - power - total * log_ratio
-    if law == INVERSE_GAMMA and energy == 0.0:
-        if power >= s:
-            return math.inf
-        return power * math.log(s) + math.lgamma(s - power) - math.lgamma(s)
     mode, log_energy = _mode(law, s, power, energy), math.log(energy)
     pull = math.exp(mode + log_energy)
     top = power * mode - pull - s * _drop(law, mode)

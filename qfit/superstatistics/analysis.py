@@ -14,9 +14,9 @@ from .local import LocalLaw, local_law
 from .mixture import positive
 from .result import SuperstatisticsResult
 from .schedule import regular_edges
-from .series import Series, energies, grid_positions, halts, own_correlation, subsample
+from .series import Rows, Series, energies, grid_positions, halts, own_correlation, subsample
 from .timescale import Fluctuation, Timescale
-from .windows import fit_mixing
+from .windows import LAWS, Mixing, fit_mixing
 
 _FEWEST_VALUES = 30
 _SHUFFLE_LEVEL = 0.01
@@ -44,8 +44,9 @@ def fit_superstatistics(
     loc : float, optional
         The Gaussian's centre, by default that of the marginal fit, or the exponential's lower
         end, by default 0.
-    nan_policy : {"raise", "omit"}
-        With "omit", missing values are gaps that keep their place in time.
+    nan_policy : {"raise", "omit", "propagate"}
+        With "omit", missing values are gaps that keep their place in time. With "propagate", they
+        make every estimate NaN or None.
 
     Returns
     -------
@@ -65,31 +66,22 @@ def fit_superstatistics(
     (1.3, 100.0, 'gamma')
     """
     law = local_law(local)
-    if loc is not None and math.isinf(loc := as_scalar(loc, "loc")):
-        raise ValueError(f"loc must be finite; got {loc}")
     x, index = _read(series, nan_policy)
-    if (
-        timescale is not None
-        and not 1 <= (timescale := positive(timescale, "timescale")) <= x.size / 2
-    ):
-        raise ValueError(
-            f"timescale counts values, and must lie between 1 and half the series' length "
-            f"({x.size / 2:g}); got {timescale:g}"
-        )
-    if law.p == 1:
-        loc = loc or 0.0
-        if (x < loc).any():
-            raise FitError(
-                f"exponential values cannot lie below loc = {loc:g}, but the series has "
-                f"{np.nanmin(x):g}; pass a lower loc, or local='gaussian'"
+    given_loc = loc = _check_loc(loc, x, law)
+    if timescale is not None:
+        timescale = positive(timescale, "timescale")
+        if not 1 <= timescale <= x.size / 2:
+            raise ValueError(
+                f"timescale counts values, and must lie between 1 and half the series' length "
+                f"({x.size / 2:g}); got {timescale:g}"
             )
+    rows = Rows(np.isnan(x), grid_positions(index), index, getattr(series, "name", None))
+    if nan_policy == "propagate" and rows.missing.any():
+        return _unknown(x, law, rows)
 
-    notes = []
-    missing = np.isnan(x)
-    if (halted := halts(x)).any():
-        x = np.where(halted, np.nan, x)
-        notes.append(f"{halted.sum():,} values in long runs of one value were treated as gaps.")
-    values = x[~(missing | halted)]
+    notes: list[str] = []
+    x = _open_gaps(x, rows, notes)
+    values = x[~np.isnan(x)]
     if values.size < _FEWEST_VALUES or values.min() == values.max():
         raise FitError(
             f"the series is constant or too short: it needs {_FEWEST_VALUES} values that vary, and "
@@ -98,55 +90,36 @@ def fit_superstatistics(
     marginal, failure = _fit_marginal(values, law, loc)
     if loc is None:
         loc = float(np.median(values) if marginal is None else marginal.loc)
-
     sizes = np.abs(subsample(values) - loc)
     unit = float(np.median(sizes[sizes > 0]) if sizes.any() else np.abs(values - loc).max())
     z = (x - loc) / unit
-    if (positions := grid_positions(index)) is not None:
-        z, packed = np.full(positions[-1] + 1, np.nan), z
-        z[positions] = packed
-        notes.append("Long skips of the index were treated as gaps.")
+    energy = energies(z, law)
 
-    correlation_time, spacing = own_correlation(z, law)
-    related = spacing == 0
-    if related or np.count_nonzero(~np.isnan(z[::spacing])) < _FEWEST_VALUES:
-        related, spacing = True, 1
-        notes.append(
-            "The values are correlated over much of the series, so no slower beta can be told "
-            "apart and the intervals are too narrow. Analyse increments, or remove the trend."
-        )
-    elif spacing > 1:
-        notes.append(f"Neighbours are correlated, so the windows use one value in {spacing}.")
-    energy = energies(z[::spacing], law)
-
-    fluctuation = Fluctuation(energy)
-    pvalue = fluctuation.shuffle_pvalue()
-    time = None
+    correlation_time, spacing, separable = _choose_spacing(z, law, values.size, notes)
+    fluctuation = Fluctuation(energy[::spacing])
+    pvalue, time = fluctuation.shuffle_pvalue(), None
     if timescale is not None:
         time = Timescale(max(timescale / spacing, 1.0), math.nan, 1)
-    elif pvalue < _SHUFFLE_LEVEL and not related:
+    elif pvalue < _SHUFFLE_LEVEL and separable:
         time = fluctuation.timescale()
         if time.value < 3 and own_correlation(z, law, 0.0)[1] != 1:
             time = None
             notes.append("The only memory in the values' size is their own correlation.")
     edges = regular_edges(fluctuation, time.value) if time else None
-    del fluctuation
 
     if time is None and spacing > 1:  # its intervals need independent values
-        thinned = z[::spacing]
-        fixed = None if law.p == 2 and marginal is not None and marginal.loc == loc else loc
-        marginal, failure = _fit_marginal(thinned[~np.isnan(thinned)] * unit + loc, law, fixed)
+        marginal, failure = _fit_marginal(x[::spacing][~np.isnan(x[::spacing])], law, given_loc)
     if failure:
         if time is None:
             raise FitError(f"the series has no time scale, and no marginal fit: {failure}")
         notes.append(f"There is no marginal fit to check q against: {failure}")
-    if time and energy.size < 20 * time.value:
+    if time and fluctuation.count[-1] < 20 * time.value:
         notes.append("The series spans under 20 holding times, so every estimate is rough.")
-    name = getattr(series, "name", None)
+    del fluctuation
     return SuperstatisticsResult(
-        Series(z, energy, spacing, loc, unit, law, missing, positions, index, name),
+        Series(z, energy, spacing, loc, unit, law, rows),
         time,
-        fit_mixing(energy, law.p, time.value if time else 1.0, edges),
+        fit_mixing(energy[::spacing], law.p, time.value if time else 1.0, edges),
         marginal_fit=marginal,
         shuffle_pvalue=pvalue,
         correlation_time=correlation_time,
@@ -155,10 +128,69 @@ def fit_superstatistics(
     )
 
 
+def _unknown(x: FloatArray, law: LocalLaw, rows: Rows) -> SuperstatisticsResult:
+    """Return the result in which every estimate is missing."""
+    nans, blank = dict.fromkeys(LAWS, math.nan), np.full(x.size, math.nan)
+    return SuperstatisticsResult(
+        Series(blank, blank, 1, math.nan, 1.0, law, rows),
+        None,
+        Mixing(1, nans, nans, nans, math.nan, 1, math.nan),
+        marginal_fit=fit(x, law.family, nan_policy="propagate"),
+        shuffle_pvalue=math.nan,
+        correlation_time=math.nan,
+        nobs=0,
+        notes=("The series has missing values; pass nan_policy='omit' to treat them as gaps.",),
+    )
+
+
+def _check_loc(loc: float | None, x: FloatArray, law: LocalLaw) -> float | None:
+    """Return the loc that is fixed, if any."""
+    if loc is not None and math.isinf(loc := as_scalar(loc, "loc")):
+        raise ValueError(f"loc must be finite; got {loc}")
+    if law.p == 1 and (x < (loc := loc or 0.0)).any():
+        raise FitError(
+            f"exponential values cannot lie below loc = {loc:g}, but the series has "
+            f"{np.nanmin(x):g}; pass a lower loc, or local='gaussian'"
+        )
+    return loc
+
+
+def _open_gaps(x: FloatArray, rows: Rows, notes: list[str]) -> FloatArray:
+    """Return the series with NaN in its halts and in the skips of its index."""
+    if (halted := halts(x)).any():
+        x = np.where(halted, np.nan, x)
+        notes.append(f"{halted.sum():,} values in long runs of one value were treated as gaps.")
+    if rows.positions is not None:
+        x, packed = np.full(rows.positions[-1] + 1, np.nan), x
+        x[rows.positions] = packed
+        notes.append("Long skips of the index were treated as gaps.")
+    return x
+
+
+def _choose_spacing(
+    z: FloatArray, law: LocalLaw, nobs: int, notes: list[str]
+) -> tuple[float, int, bool]:
+    """Return the correlation time, the spacing of the values to use, and whether enough remain."""
+    # A correlation of the energies that is small beside the sampling error costs no data.
+    time, needed = own_correlation(z, law, max(0.01, 2 / math.sqrt(nobs)))
+    spacing = math.ceil(min(needed, 4 * time, z.size))
+    if spacing > 1 and np.count_nonzero(~np.isnan(z[::spacing])) < _FEWEST_VALUES:
+        notes.append(
+            "The values are correlated over much of the series, so no slower beta can be told "
+            "apart and the intervals are too narrow. Analyse increments, or remove the trend."
+        )
+        return time, 1, False
+    if spacing > 1:
+        notes.append(f"Neighbours are correlated, so the windows use one value in {spacing}.")
+    if needed > 2 * spacing:
+        notes.append("Some correlation persists, as from a cycle or a trend, and counts as beta's.")
+    return time, spacing, True
+
+
 def _read(series: Any, nan_policy: str) -> tuple[FloatArray, Any]:
     """Return the values and their pandas index, if any."""
-    if nan_policy not in ("raise", "omit"):
-        raise ValueError(f"nan_policy must be 'raise' or 'omit'; got {nan_policy!r}")
+    if nan_policy not in ("raise", "omit", "propagate"):
+        raise ValueError(f"nan_policy must be 'raise', 'omit' or 'propagate'; got {nan_policy!r}")
     x = as_float(series, "series")
     if x.ndim == 2 and x.shape[1] == 1:
         x = x[:, 0]

@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 
 def _beta(result: "SuperstatisticsResult", ax: Any) -> Any:
     series = result._series
-    return plots.local_beta(series.labels, *result._usual_smoothed.T, name=series.name, ax=ax)
+    return plots.local_beta(
+        series.rows.labels, *result._usual_smoothed.T, name=series.rows.name, ax=ax
+    )
 
 
 def _mixing(result: "SuperstatisticsResult", ax: Any) -> Any:
     """Compare the windows' estimates of beta with what each law predicts, noise included."""
     series, p = result._series, result._series.law.p
-    count, total = window_sums(series.energy, 2 * result._mixing.width if result.timescale else 1)
+    width = 2 * result._mixing.width if result.timescale else 1
+    count, total = window_sums(series.energy[:: series.spacing], width)
     usual = np.bincount(count[count > 0].astype(np.intp)).argmax()
     power = usual / p
     estimates = np.log(power / total[count == usual])
@@ -51,6 +54,8 @@ _PANELS = {"beta": _beta, "mixing": _mixing, "kurtosis": _kurtosis}
 def draw(result: "SuperstatisticsResult", ax: Any, kind: str | None) -> Any:
     if kind is not None and kind not in _PANELS:
         raise ValueError(f"kind must be 'beta', 'mixing' or 'kurtosis'; got {kind!r}")
+    if not result.nobs:
+        raise ValueError("there is nothing to draw: the series has NaN; pass nan_policy='omit'")
     if kind or (ax is not None and np.ndim(ax) == 0):
         return _PANELS[kind or "beta"](result, ax)
     axes = plots.three_panels() if ax is None else np.ravel(ax)

@@ -105,7 +105,7 @@ class Superstatistics:
         --------
         >>> import qfit
         >>> qfit.LognormalSuperstatistics(0.5).boltzmann_factor([0, 1]).round(4)
-        array([1.    , 0.4078])
+        array([1.   , 0.411])
         """
         scaled = as_float(energy, "energy") * self._mode
         return np.exp(elementwise(fill_log_average, self._law, self._s, energy=scaled, power=0.0))

@@ -37,7 +37,7 @@ class SuperstatisticsResult(Report):
     correlation_time : float
         The lag at which the values' own correlation falls to 1/e; at least 1.
     nobs : int
-        The number of values outside gaps.
+        The number of values used.
     notes : tuple of str
         What was done about gaps and correlation, and what limits the result.
 
@@ -174,13 +174,15 @@ class SuperstatisticsResult(Report):
 
     def _smoothed(self, alpha: float) -> FloatArray:
         series = self._series
-        time = self._time.value if self._time else 1.0
-        blocks, width = smooth_beta(series.energy, self._model(self._best), time, alpha)
+        if not self.nobs:
+            return np.full((series.rows.missing.size, 3), math.nan)
+        model, time = self._model(self._best), self.timescale or 1.0
+        blocks, width = smooth_beta(series.energy, series.spacing, model, time, alpha)
         with np.errstate(over="ignore"):
             blocks *= np.float64(series.unit) ** -series.law.p
-        rows = np.arange(series.z.size) if series.positions is None else series.positions
-        beta = blocks[rows // (width * series.spacing)]
-        beta[series.missing] = math.nan
+        rows = np.arange(series.z.size) if series.rows.positions is None else series.rows.positions
+        beta = blocks[rows // width]
+        beta[series.rows.missing] = math.nan
         return beta
 
     @cached_property
@@ -191,7 +193,7 @@ class SuperstatisticsResult(Report):
     def local_beta(self) -> Any:
         """The posterior mean of beta at each value, NaN at missing ones; a Series for a Series."""
         beta = self._usual_smoothed[:, 0].copy()
-        return beta if self._series.labels is None else self.local_beta_frame()["beta"]
+        return beta if self._series.rows.labels is None else self.local_beta_frame()["beta"]
 
     def local_beta_frame(self, alpha: float = 0.05) -> Any:
         """Return a DataFrame of `local_beta` and its posterior interval of level 1 - `alpha`."""
@@ -199,7 +201,7 @@ class SuperstatisticsResult(Report):
 
         check_alpha(alpha)
         table = self._usual_smoothed if alpha == 0.05 else self._smoothed(alpha)
-        return pd.DataFrame(table, self._series.labels, ["beta", "lower", "upper"], copy=True)
+        return pd.DataFrame(table, self._series.rows.labels, ["beta", "lower", "upper"], copy=True)
 
     def kurtosis_curve(self, windows: ArrayLike | None = None) -> Any:
         """Return the mean kurtosis within windows of each length, as a Series.
@@ -240,7 +242,7 @@ class SuperstatisticsResult(Report):
             rows["marginal fit's q"] = f"{self.q_marginal:.4f}   p = {self.cross_check_pvalue:.2g}"
             rows["time scale / correlation time"] = _time(self.timescale / self.correlation_time)
         pvalue = self.shuffle_pvalue
-        rows["test against shuffles"] = f"p = {pvalue:.2g}" if pvalue > 1e-10 else "p < 1e-10"
+        rows["test against shuffles"] = "p < 1e-10" if pvalue < 1e-10 else f"p = {pvalue:.2g}"
         lines = [f"Superstatistics of {self.nobs:,} locally {self.local} values", ""]
         lines += [f"{label:31}{text}" for label, text in rows.items()]
         table = self.comparison.rename_axis(None).to_string(float_format="{:.4g}".format, na_rep="")

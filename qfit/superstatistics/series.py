@@ -15,19 +15,25 @@ _LONGEST_SKIP = 10  # index steps; weekends and holidays are shorter
 _PAIRS = 100_000  # enough to measure a correlation to 0.005
 
 
+class Rows(NamedTuple):
+    """The rows of the user's series."""
+
+    missing: NDArray[np.bool_]
+    positions: NDArray[np.intp] | None  # on the time grid, where that has more slots
+    labels: Any
+    name: Any
+
+
 class Series(NamedTuple):
     """A series made ready for analysis."""
 
     z: FloatArray  # (x - loc) / unit, on the time grid
-    energy: FloatArray  # of z[::spacing]
-    spacing: int
+    energy: FloatArray
+    spacing: int  # values this far apart are independent, given beta
     loc: float
     unit: float
     law: LocalLaw
-    missing: NDArray[np.bool_]  # for each of the user's rows, as are the next two
-    positions: NDArray[np.intp] | None
-    labels: Any
-    name: Any
+    rows: Rows
 
 
 def window_sums(values: FloatArray, width: int) -> tuple[FloatArray, FloatArray]:
@@ -50,7 +56,7 @@ def grid_positions(index: Any) -> NDArray[np.intp] | None:
         stamps = index.to_numpy(float, na_value=np.nan)
     else:
         return None
-    if not (index.is_monotonic_increasing or index.is_monotonic_decreasing):
+    if len(index) < 2 or not (index.is_monotonic_increasing or index.is_monotonic_decreasing):
         return None
     steps = np.abs(np.diff(stamps)).astype(float)
     usual = np.median(subsample(steps))
@@ -82,12 +88,17 @@ def halts(x: FloatArray) -> NDArray[np.bool_]:
 
 
 def energies(z: FloatArray, law: LocalLaw) -> FloatArray:
-    """Return the energies of centred values. A zero gets the mean energy of its rounding cell."""
+    """Return the energies of centred values of typical size 1.
+
+    Zeros, or ties next to zero, are rounded values: they get at least their cell's mean energy.
+    """
     energy = np.minimum(law.energy(z), 1e250)
-    zeros = energy < 1e-250
-    if zeros.any():
-        half_step = np.quantile(np.abs(subsample(z[energy >= 1e-250])), 0.01) / 2
-        energy[zeros] = max(half_step**law.p / (law.p * (law.p + 1)), 1e-250)
+    distance = np.abs(z - z[np.nanargmin(energy)])
+    tied = distance < 1e-11
+    if np.count_nonzero(tied) > 1 or energy[tied][0] < 1e-24:
+        others = subsample(distance[distance >= 1e-11])
+        half_step = min(np.quantile(others, 0.01) / 2, 1e100) if others.size else 1.0
+        energy[tied] = np.maximum(energy[tied], half_step**law.p / (law.p * (law.p + 1)))
     return energy
 
 
@@ -126,10 +137,10 @@ def _lagged_correlation(z: FloatArray, law: LocalLaw) -> Callable[[int], tuple[f
     return correlation
 
 
-def own_correlation(z: FloatArray, law: LocalLaw, tolerance: float = 0.01) -> tuple[float, int]:
+def own_correlation(z: FloatArray, law: LocalLaw, tolerance: float) -> tuple[float, float]:
     """Return the series' correlation time, and the spacing at which its values are independent.
 
-    The first is the lag at which the correlation falls to 1/e. The second is 0 if no lag up to a
+    The first is the lag at which the correlation falls to 1/e. Either is inf if no lag up to a
     twentieth of the length will do. Energies that correlate by under `tolerance` are independent.
     """
     correlation = _lagged_correlation(z, law)
@@ -145,4 +156,4 @@ def own_correlation(z: FloatArray, law: LocalLaw, tolerance: float = 0.01) -> tu
         if quiet == 1:
             spacing = lag
         lag, last_lag, last = max(lag + 1, round(1.25 * lag)), lag, value
-    return max(time, 1.0), spacing if quiet else 0
+    return max(time, 1.0), spacing if quiet else math.inf

@@ -16,16 +16,16 @@ _MARGIN = 12 * _BLOCKS_A_HOLD  # blocks further away say nothing about beta here
 
 
 def smooth_beta(
-    energy: FloatArray, model: Superstatistics, time: float, alpha: float
+    energy: FloatArray, spacing: int, model: Superstatistics, time: float, alpha: float
 ) -> tuple[FloatArray, int]:
     """Return the posterior mean and interval for each block of values, and the blocks' width.
 
     beta is taken to be redrawn from the model's law at random times, `time` apart on average.
-    `energy` is in the model's units.
+    `energy` is in the model's units, and `spacing` values count as one independent value.
     """
-    p, width = model._local.p, math.ceil(time / _BLOCKS_A_HOLD)
+    p, width = model._local.p * spacing, max(spacing, math.ceil(time / _BLOCKS_A_HOLD))
     count, total = window_sums(energy, width)
-    power, total = count / p, total * model._mode
+    power, total = count / p, total * (model._mode / spacing)
     seen = count > 0
     estimates = np.log(power[seen] / total[seen])
 

@@ -87,8 +87,9 @@ class Fluctuation:
             (squares - weight * observed) / weight.sum(axis=0), self.size / time
         )
         moved = _best_fit(observed + np.concatenate([errors, -errors]), white, slow, precision)[0]
-        error = math.sqrt(np.mean((moved - log_time) ** 2) + _GRID_ERROR**2)
-        return Timescale(time, error, len(errors))
+        variance = np.mean((moved - log_time) ** 2) + _GRID_ERROR**2
+        # Few changes cannot reveal how much their own sizes vary, so their number sets a floor.
+        return Timescale(time, math.sqrt(max(variance, time / self.count[-1])), len(errors))
 
 
 @cache

@@ -138,6 +138,13 @@ def test_gaps_keep_their_place_in_time(pattern):
     assert found.nobs == np.sum(~missing)
 
 
+def test_missing_values_can_propagate(x):
+    found = fit_superstatistics(np.append(x[:99], np.nan), nan_policy="propagate")
+    assert (found.timescale, found.mixing) == (None, None)
+    assert np.isnan([found.q, *found.conf_int().flat, *found.local_beta]).all()
+    assert "nan_policy" in found.summary()
+
+
 def test_index_is_kept_and_its_skips_are_gaps(x):
     series = pd.Series(x, pd.date_range("2001", periods=x.size, freq="min", tz="UTC"))
     series = series.mask(np.arange(x.size) % 300 > 200)
@@ -157,6 +164,23 @@ def test_zeros(local):
         assert found.q == pytest.approx(clean.q, abs=0.02)
         assert found.timescale == pytest.approx(50, rel=0.2)
         assert found.local_beta.max() < 10
+
+
+def test_zeros_next_to_the_centre_are_rounded_values(x):
+    found = fit_superstatistics(np.round(x / 2), loc=1e-7)
+    assert found.local_beta.max() < 20  # a variance of 1/12 is all that rounding can show
+
+
+def test_a_weak_cycle_does_not_hide_the_time_scale(x):
+    found = fit_superstatistics(x + 0.7 * np.sin(np.arange(x.size) * 2 * np.pi / 23))
+    assert found.timescale == pytest.approx(50, rel=0.3)
+    assert "cycle" in found.summary()
+
+
+def test_one_change_gives_a_wide_interval():
+    x = np.random.default_rng(0).normal(size=4000) * np.repeat([1, 5], 2000)
+    low, high = fit_superstatistics(x).conf_int()[1]
+    assert low < 1000 < 4000 < high
 
 
 def test_an_outlier_does_not_hide_the_time_scale(x, result):
