@@ -128,7 +128,9 @@ class Superstatistics:
         >>> qfit.GammaSuperstatistics(4).rvs((2, 3), rng=0).shape
         (2, 3)
         """
-        shape = np.empty(() if size is None else size, "V0").shape
+        shape = () if size is None else tuple(np.ravel(size).tolist())
+        if not all(type(length) is int and length >= 0 for length in shape):
+            raise ValueError(f"size must be a count, or a tuple of counts; got {size!r}")
         drawn = self.simulate(math.prod(shape), 1, return_beta=True, rng=rng)
         values, beta = (array.reshape(shape)[()] for array in drawn)
         return (values, beta) if return_beta else values

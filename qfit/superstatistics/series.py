@@ -147,11 +147,11 @@ def own_correlation(z: FloatArray, law: LocalLaw, tolerance: float) -> tuple[flo
     negligible = tolerance ** (1 / law.p)
     time, spacing, quiet = math.inf, 0, 0
     lag, last_lag, last = 1, 0, 1.0
-    while quiet < 3 and lag <= max(z.size // 20, 3):
+    while (quiet < 3 or lag <= 3 * spacing) and lag <= max(z.size // 20, 3):
         value, error = correlation(lag)
         if time == math.inf and value < 1 / math.e:
             time = last_lag + (lag - last_lag) * (last - 1 / math.e) / (last - value)
-        # Several quiet lags in a row, since an oscillation passes through zero.
+        # It must stay quiet up to thrice the lag, since an oscillation passes through zero.
         quiet = quiet + 1 if abs(value) < max(negligible, 3.5 * error) else 0
         if quiet == 1:
             spacing = lag
