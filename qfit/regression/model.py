@@ -1,0 +1,218 @@
+"""The model: its data, its likelihood in the user's parameters, and `fit`."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from statsmodels.base.model import LikelihoodModel
+from statsmodels.tools.sm_exceptions import MissingDataError
+
+from .._arrays import FloatArray, as_float, read_only
+from .._kernels.mle.record import MISSING
+from .._kernels.radial import radial_likelihood
+from ..fitting.options import label_codes
+from ..likelihood.covariance import check_cov_type
+from ..likelihood.outcomes import failure
+from ..likelihood.surfaces.base import held_q
+from ..likelihood.surfaces.linear import Linear, coefficient_slopes, row_scores
+from ..likelihood.surfaces.whitening import check_finite, check_rows
+from .results import QGaussianRegressionResults, ResultsWrapper
+
+_REMEDY = "missing='drop'"
+
+
+def _numeric(values: Any, name: str) -> Any:
+    """Return `values` as floats, with NaN for what is missing, keeping any labels."""
+    if hasattr(values, "design_info") or hasattr(values, "model_spec"):  # a formula's matrix
+        return values
+    array = as_float(values, name)
+    if not 0 < array.ndim < 3:
+        raise ValueError(f"{name} must have a row for each observation; its shape is {array.shape}")
+    index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+    if hasattr(values, "columns"):
+        return pd.DataFrame(array, index, list(values.columns), copy=False)
+    return pd.Series(array, index, name=values.name) if hasattr(values, "name") else array
+
+
+class QGaussianRegression(LikelihoodModel):
+    """Linear regression whose errors are q-Gaussian, with q estimated.
+
+    For q > 1 this is regression with Student t errors, which resists outliers. At q = 1 it is
+    least squares. For q < 1 the errors are bounded, and q = -inf is the Chebyshev (minimax) fit.
+
+    Parameters
+    ----------
+    endog : array_like of shape (nobs,)
+        The response.
+    exog : array_like of shape (nobs, k), optional
+        The regressors. No intercept is added to them: see `statsmodels.tools.add_constant`, or use
+        `from_formula`. By default there is an intercept alone.
+    missing : {"none", "drop", "raise"}, default "none"
+        With "drop", rows that hold NaN are left out. Otherwise they raise `FitError`.
+    hasconst : bool, optional
+        Whether the regressors span a constant. It affects only `df_model`.
+
+    Examples
+    --------
+    >>> import qfit, statsmodels.api as sm
+    >>> data = sm.datasets.engel.load_pandas().data
+    >>> result = qfit.QGaussianRegression.from_formula("foodexp ~ income", data).fit()
+    >>> list(result.params.index)
+    ['Intercept', 'income', 'q', 'scale']
+    >>> bool(result.test_q(1).pvalue < 1e-6)
+    True
+    """
+
+    def __init__(
+        self,
+        endog: ArrayLike,
+        exog: ArrayLike | None = None,
+        missing: str = "none",
+        hasconst: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._check_kwargs(kwargs, keys_extra=["design_info"], error=True)
+        if missing not in ("none", "drop", "raise"):
+            raise ValueError(f"missing must be 'none', 'drop' or 'raise'; got {missing!r}")
+        y = _numeric(endog, "endog")
+        if math.prod(y.shape[1:]) != 1:
+            raise ValueError(f"endog must be one column; its shape is {y.shape}")
+        x = np.ones((len(y), 1)) if exog is None else _numeric(exog, "exog")
+        if len(x) != len(y):
+            raise ValueError(f"endog has {len(y)} rows and exog has {len(x)}; they must match")
+        if not (size := math.prod(x.shape[1:])):
+            raise ValueError("exog has no columns; for that model use qfit.fit(fixed={'loc': 0})")
+        if isinstance(y, pd.Series | pd.DataFrame) and type(x) is np.ndarray and exog is None:
+            x = pd.DataFrame(x, y.index, ["const"])
+        whole = len(y)
+        if missing == "drop":
+            holes = np.isnan(np.asarray(x)).reshape(-1, size).any(axis=1)
+            whole -= np.count_nonzero(holes | np.isnan(np.asarray(y)).ravel())
+        check_rows(whole, size + 1, f"a regression with {size} coefficients")
+        try:
+            super().__init__(y, x, missing=missing, hasconst=hasconst, **kwargs)
+        except MissingDataError:
+            check_finite(
+                np.asarray(x)[~np.isnan(np.asarray(x)) | (missing != "drop")], "exog", _REMEDY
+            )
+            raise failure(
+                MISSING, f"endog holds NaN. Pass {_REMEDY} to leave such rows out"
+            ) from None
+        check_finite(self.endog, "endog", _REMEDY)
+        check_finite(self.exog, "exog", _REMEDY)
+        self.nobs = whole
+        self.df_model, self.df_resid = size - self.k_constant, whole - size
+        self.data.param_names = [*self.exog_names, "q", "scale"]
+
+    def fit(
+        self,
+        *,
+        fixed: Mapping[str, float] | None = None,
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Find the best interior maximum of the likelihood, or the uniform limit if that is higher.
+
+        Parameters
+        ----------
+        fixed : dict, optional
+            ``{"q": value}`` holds q: 1 gives least squares, and -inf the Chebyshev fit.
+        cov_type : {"nonrobust", "HC0", "HAC", "cluster"}, default "nonrobust"
+            Errors that allow for another error law or unequal scales ("HC0"), for serial dependence
+            too ("HAC"), or for dependence within groups ("cluster").
+        cov_kwds : dict, optional
+            ``{"maxlags": int}`` overrides the HAC bandwidth. ``{"groups": labels}`` names the
+            clusters, for the rows either before or after missing ones were dropped.
+
+        Returns
+        -------
+        QGaussianRegressionResults
+
+        Raises
+        ------
+        FitError
+            For collinear columns, an exact fit, too few rows, or ties that leave no maximum.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> model = qfit.QGaussianRegression([0, 1, 1, 3], [[1, 0], [1, 1], [1, 2], [1, 3]])
+        >>> model.fit(fixed={"q": 1}).params[:2].round(6)
+        array([-0.1,  0.9])
+        """
+        q, options = held_q(fixed, 1), dict(cov_kwds or {})
+        kind, size = check_cov_type(cov_type, cov_kwds), self.exog.shape[1]
+        if q is None:
+            check_rows(self.nobs, size + 2, f"a regression with {size} coefficients and q")
+        if kind == "cluster":
+            options["groups"] = self._cluster_codes(options["groups"])
+        surface = Linear(
+            as_float(self.endog, "endog"), as_float(self.exog, "exog"), self.exog_names
+        )
+        return ResultsWrapper(QGaussianRegressionResults(self, surface, q, kind, options))
+
+    def _cluster_codes(self, groups: Any) -> np.ndarray:
+        groups, dropped = np.asarray(groups), getattr(self.data, "missing_row_idx", [])
+        if groups.shape == (self.nobs + len(dropped),):
+            groups = np.delete(groups, dropped)
+        return label_codes(groups, self.nobs, "groups")[0]
+
+    def predict(self, params: ArrayLike, exog: ArrayLike | None = None) -> FloatArray:
+        """Return the centre of the response for each row of `exog`, by default the model's."""
+        x, size = self.exog if exog is None else as_float(exog, "exog"), self.exog.shape[1]
+        if x.shape[-1:] != (size,):
+            raise ValueError(f"exog must have the model's {size} columns; its shape is {x.shape}")
+        return x @ as_float(params, "params")[:size]
+
+    def _unpack(self, params: ArrayLike) -> tuple[FloatArray, float, float]:
+        """Return the residuals, q and the scale."""
+        values = as_float(params, "params")
+        if values.shape != (self.exog.shape[1] + 2,):
+            raise ValueError(f"params must be the coefficients, q and scale; got {values.shape}")
+        return read_only(self.endog - self.predict(values)), *values[-2:].tolist()
+
+    def loglikeobs(self, params: ArrayLike) -> FloatArray:
+        """Return each row's log-likelihood. `params` holds the coefficients, q and the scale."""
+        from ..distributions import qgaussian
+
+        residuals, q, scale = self._unpack(params)
+        return qgaussian.logpdf(residuals, q, 0.0, scale)
+
+    def loglike(self, params: ArrayLike) -> float:
+        """Return the log-likelihood."""
+        return float(self.loglikeobs(params).sum())
+
+    def _local(self, params: ArrayLike) -> tuple[FloatArray, float, float, FloatArray]:
+        """Return the residuals, k, the scale, and the slopes of the kernels' coordinates.
+
+        The slopes are NaN where the likelihood is zero or undefined.
+        """
+        residuals, q, scale = self._unpack(params)
+        if not (math.isfinite(q) and math.isfinite(self.loglike(params))):
+            return read_only(0 * residuals), 0.0, 1.0, np.full(self.exog.shape[1] + 2, math.nan)
+        slopes = np.r_[np.full(self.exog.shape[1], 1 / scale), 2 / (3 - q) ** 2, 1 / scale]
+        return residuals, (q - 1) / (3 - q), scale, slopes
+
+    def score_obs(self, params: ArrayLike) -> FloatArray:
+        """Return the gradient of each row's log-likelihood."""
+        residuals, k, scale, slopes = self._local(params)
+        return row_scores(self.exog.T, residuals, k, scale).T * slopes
+
+    def score(self, params: ArrayLike) -> FloatArray:
+        """Return the gradient of the log-likelihood."""
+        return self.score_obs(params).sum(axis=0)
+
+    def hessian(self, params: ArrayLike) -> FloatArray:
+        """Return the Hessian of the log-likelihood."""
+        residuals, k, scale, slopes = self._local(params)
+        _, g_s, g_k, h_ss, h_sk, h_kk = radial_likelihood(residuals, 1, k, scale)
+        rows, block = coefficient_slopes(self.exog.T, residuals, k, scale)
+        corner = np.array([[h_kk + 2 * g_k / (1 + k), h_sk], [h_sk, h_ss - g_s]])
+        return np.block([[block, rows[:0:-1].T], [rows[:0:-1], corner]]) * np.outer(slopes, slopes)
+
+    def information(self, params: ArrayLike) -> FloatArray:
+        """Return the observed information."""
+        return -self.hessian(params)

@@ -1,0 +1,49 @@
+"""A regression's summary, in statsmodels' tables."""
+
+import math
+import textwrap
+from html import escape
+from typing import Any
+
+from statsmodels.iolib.summary import Summary
+from statsmodels.iolib.table import SimpleTable
+from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
+
+from ..fitting.joint import JointFit
+from ..fitting.summary import _number
+
+
+class _LiteralSummary(Summary):
+    """statsmodels would write column names into a notebook as markup."""
+
+    def as_html(self) -> str:
+        return f"<pre>{escape(self.as_text())}</pre>"
+
+
+def describe_regression(result: Any, joint: JointFit, alpha: float) -> Summary:
+    lags = "" if result.maxlags is None else f", {result.maxlags} lags"
+    facts = [
+        ["Dep. Variable:", str(result.model.endog_names), "  Log-Likelihood:", f"{result.llf:.2f}"],
+        ["No. Observations:", f"{result.nobs:,}", "  AIC:", f"{result.aic:.2f}"],
+        ["Covariance Type:", result.cov_type + lags, "  BIC:", f"{result.bic:.2f}"],
+    ]
+    rows = []
+    for value, error, statistic, pvalue, low, high in result.to_frame(alpha).to_numpy():
+        spread = (high - low) / 4
+        tests = ["", ""] if math.isnan(statistic) else [f"{statistic:.3f}", f"{pvalue:.3f}"]
+        shown = "-" if math.isnan(error) else f"{error:.3g}"
+        rows.append(
+            [_number(value, spread), shown, *tests, _number(low, spread), _number(high, spread)]
+        )
+    if not joint.free:
+        rows[-2][1:] = ["fixed", "", "", "", ""]
+    letter = "t" if result.use_t else "z"
+    header = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    names = [str(name) for name in result.model.data.param_names]
+    summary = _LiteralSummary()
+    summary.tables = [
+        SimpleTable(facts, title="q-Gaussian Regression Results", txt_fmt=fmt_2cols),
+        SimpleTable(rows, header, names, txt_fmt=fmt_params),
+    ]
+    summary.add_extra_txt([textwrap.fill(note, 78) for note in joint.notes()])
+    return summary
