@@ -269,8 +269,6 @@ def _weights_at_beta(levels: FloatArray, q: float, beta: float) -> FloatArray:
 
 
 def _weights_at_energy(levels: FloatArray, q: float, target: float) -> tuple[FloatArray, float]:
-    from scipy.optimize import brentq
-
     low, high = float(levels.min()), float(levels.max())
     if q <= 0:
         raise ValueError(f"mean_energy needs q > 0, where S_q is concave; got q = {q:g}")
@@ -284,13 +282,7 @@ def _weights_at_energy(levels: FloatArray, q: float, target: float) -> tuple[Flo
     if target == ground:
         return (levels == ground).astype(float), math.inf if ground == low else -math.inf
     heights = (levels - ground) / (target - ground)  # their escort mean is to be 1
-
-    def excess(log_rate: float) -> float:
-        return math.log(max(escort(qexp(heights * -math.exp(log_rate), q), q) @ heights, 1e-300))
-
-    # At the upper end the levels above the target are cut off, or weigh too little to matter.
-    bracket = -40 - math.log(heights.max()), math.log(4 * levels.size)
-    rate = math.exp(brentq(excess, *bracket, xtol=1e-15)) if excess(bracket[0]) > 0 else 0.0
+    rate = entropies.solve_rate(heights, q)
     beta = rate / (target - ground)
     base = 1 + (1 - q) * beta * ground
     return qexp(heights * -rate, q), beta / base if base > 0 else math.nan

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .deformed import expm1_over
+from .deformed import expm1_over, log1p_over
 from .elementary import exp, from_bits, log, log1p, log_near, polynomial, select, to_bits
 from .jit import inline, kernel, reduction, routine
 
@@ -111,7 +111,7 @@ def entropy_from_sums(total: float, powers: float, q: float) -> float:
         return entropy if safe else math.nan
     unit = total**q
     gap = 1.0 - powers / unit
-    safe = 1e-200 < min(powers, unit, total) and powers + unit + total < 1e200 and abs(gap) > 0.01
+    safe = min(powers, unit, total) > 1e-200 and powers + unit + total < 1e200 and abs(gap) > 0.01
     return gap / (q - 1.0) if safe else math.nan
 
 
@@ -162,7 +162,7 @@ def _divergence(w: Any, v: Any, q: float) -> float:
     total = 0.0
     for i in range(w.size):
         total += _divergence_term(w[i] / w_total, v[i] / v_total, q)
-    return select(total * q < 0.0, 0.0, total)  # only rounding gives the other sign
+    return select((q > 0.0) & (total < 0.0), 0.0, total)  # only rounding makes it negative
 
 
 @kernel
@@ -172,6 +172,45 @@ def fill_divergence(out: Any, rows: Any, references: Any, q: float) -> bool:
         out[i] = _divergence(rows[i], references[i], q)
         failed |= math.isnan(out[i])
     return failed
+
+
+@reduction
+def _tilted_sums(heights: Any, rate: float, q: float) -> tuple[float, float, float, float]:
+    total, moment, d_total, d_moment = 0.0, 0.0, 0.0, 0.0
+    for i in range(heights.size):
+        u = -rate * heights[i]
+        weight = exp(q * log1p_over(1.0 - q, u))
+        change = select(weight > 0.0, q * u * weight / (1.0 + (1.0 - q) * u), 0.0)
+        total += weight
+        moment += weight * heights[i]
+        d_total += change
+        d_moment += change * heights[i]
+    return total, moment, d_total, d_moment
+
+
+@kernel
+def solve_rate(heights: Any, q: float) -> float:
+    """Return the b at which the escort of exp_q(-b h) has mean height 1.
+
+    Newton's method in log b. The lowest height is 0 and their plain mean is at least 1.
+    """
+    # At the upper end the heights above 1 are cut off, or weigh too little to matter.
+    low, high = -40.0 - math.log(_survey(heights)[1]), math.log(4.0 * heights.size)
+    log_rate, stride = 0.0, math.inf
+    for _ in range(300):
+        total, moment, d_total, d_moment = _tilted_sums(heights, math.exp(log_rate), q)
+        excess = math.log(moment / total)
+        if excess > 0.0:
+            low = log_rate
+        else:
+            high = log_rate
+        step = excess / (d_total / total - d_moment / moment)
+        if abs(excess) < 1e-14 or high - low < 1e-15 * (1.0 + abs(low)):
+            break
+        if not (low < log_rate + step < high and abs(step) < 0.9 * stride):
+            step = (low + high) / 2 - log_rate
+        log_rate, stride = log_rate + step, abs(step)
+    return math.exp(log_rate)
 
 
 @kernel
@@ -186,10 +225,12 @@ def fill_escort(out: Any, rows: Any, q: float) -> bool:
         if q < 0.0:
             for j in range(w.size):
                 leader = select(0.0 < w[j] < leader, w[j], leader)
-        for j in range(w.size):
-            escort[j] = _log_power(w[j] / leader, q)
-        for j in range(w.size):
-            escort[j] = exp(escort[j])
+        for start in range(0, w.size, 1024):  # two short loops overlap better than one long one
+            source, block = w[start : start + 1024], escort[start : start + 1024]
+            for j in range(block.size):
+                block[j] = _log_power(source[j] / leader, q)
+            for j in range(block.size):
+                block[j] = exp(block[j])
         unit = 1.0 / _survey(escort)[0]
         for j in range(w.size):
             escort[j] *= unit

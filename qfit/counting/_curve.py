@@ -75,7 +75,7 @@ class Curve:
         width = min(columns.shape[-1], count - 1)
         design, response = self.whiten(columns[..., :width])
         response = np.broadcast_to(response[:, None], (*design.shape[:-1], 1))
-        r = np.linalg.qr(np.concatenate([design, response], -1), "r")
+        r: Any = np.linalg.qr(np.concatenate([design, response], -1), "r")
         rss = np.cumsum(r[..., :0:-1, -1] ** 2, -1)[..., ::-1]
         df = count - np.arange(1.0, width + 1)
         rss = np.maximum(rss, self.floor[:count].mean() * df) + self.known_df
@@ -107,7 +107,7 @@ class Curve:
 
 
 def _flexible(x: FloatArray) -> FloatArray:
-    terms = min(max(x.size // 5, 1), 4, np.count_nonzero(np.diff(x)) - 1)
+    terms = min(max(x.size // 5, 1), 4, int(np.count_nonzero(np.diff(x))) - 1)
     return np.column_stack([np.ones(x.size), np.exp(x), chebyshev(x, terms)])
 
 
@@ -176,11 +176,14 @@ def _estimate_noise(x: FloatArray, y: FloatArray, scales: FloatArray) -> tuple[F
     return _autoregressive(trial[j], correlations[i]), noise
 
 
+def step_variances(x: FloatArray, y: FloatArray) -> FloatArray:
+    """In a running count log W takes independent steps, of variance d(log N) / W up to a factor."""
+    return np.abs(np.diff(x)) * np.exp(y.max() - (y[:-1] + y[1:]) / 2)
+
+
 def _accumulating(x: FloatArray, y: FloatArray) -> FloatArray:
-    """Whiten a running count: log W takes independent steps, of variance d(log N) / W."""
-    steps = -np.diff(x) * np.exp(y[0] - (y[:-1] + y[1:]) / 2)
     matrix = np.eye(x.size) - np.eye(x.size, k=-1)
-    return matrix / np.sqrt(np.r_[1.0, steps])[:, None]
+    return matrix / np.sqrt(np.r_[1.0, step_variances(x, y)])[:, None]
 
 
 def make_curve(data: Observations, cumulative: bool) -> Curve:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._arrays import FloatArray
-from ._curve import Curve, chebyshev
+from ._curve import Curve, chebyshev, step_variances
 from ._laws import POWER, Law, Series, fit_law
 from ._observations import Observations
 
@@ -40,14 +40,21 @@ def _least_squares(design: FloatArray, response: FloatArray) -> Any:
     return OLS(response, design, hasconst=True).fit(method="qr")
 
 
-def fixed_exponent(data: Observations, corrections: int, known_df: float) -> Exponent:
+def fixed_exponent(data: Observations, corrections: int, curve: Curve | None) -> Exponent:
     """Regress all points on log N and a given number of powers of 1/N."""
     x = np.log(data.sizes)
     design = np.column_stack([np.ones(x.size), x, chebyshev(1 / data.sizes, corrections)])
     scales = np.ones(x.size) if data.log_se is None else data.log_se
     fit = _least_squares(design / scales[:, None], data.log_w / scales)
+    known_df = curve.known_df if curve else 0.0
     df = fit.df_resid + known_df
     error = np.sqrt(fit.normalized_cov_params[1, 1] * (fit.ssr + known_df) / df)
+    if curve and curve.cumulative:
+        # Each step of the random walk moves all later points, and the slope with them.
+        influence = np.cumsum((design @ fit.normalized_cov_params[1] / scales**2)[::-1])[-2::-1]
+        walk = curve.smooth(curve.x.size)
+        error = np.sqrt(walk.variance[-1] * influence**2 @ step_variances(x, data.log_w))
+        df = walk.df[-1]
     rho = float(fit.params[1])
     model = POWER.name if corrections else "N^rho"
     return Exponent(rho, ((rho, error, df),), 1e-12, data.sizes[0], corrections, model, fit)
@@ -64,23 +71,29 @@ class _Choice:
         return high - low
 
 
-def _choose(series: Series, last: int, orders: slice, truncation: float = 0.0) -> _Choice:
-    rho, errors = series.coefficients[:, 1], series.errors[:, 1]
-    members = tuple(zip(rho[orders], errors[orders], series.fits.df[orders], strict=True))
-    return _Choice(Exponent(float(rho[last]), members, truncation), series, last)
+def _members(series: Series, orders: slice) -> tuple[tuple[float, float, float], ...]:
+    columns = series.coefficients[orders, 1], series.errors[orders, 1], series.fits.df[orders]
+    return tuple(zip(*columns, strict=True))
 
 
-def _cuts(series: Series) -> list[_Choice]:
+def _choose(series: Series, last: int, members: Any, truncation: float = 0.0) -> _Choice:
+    return _Choice(Exponent(float(series.coefficients[last, 1]), members, truncation), series, last)
+
+
+def _cuts(series: Series, narrower: Series) -> list[_Choice]:
     """Return the series cut off at each length, up to the first that is adequate."""
-    rho, choices = series.coefficients[:, 1], []
+    rho = series.coefficients[:, 1]
+    choices: list[_Choice] = []
     for last in range(series.law.required, rho.size - 1):
         if series.fits.pvalue(last) > _ADEQUATE:
-            # The next correction may be present though it is not significant: include it.
-            return [*choices, _choose(series, last, slice(last, last + 2))]
+            # The next correction, or a pull from the smallest sizes, may be hidden in the noise.
+            members = _members(series, slice(last, last + 2))
+            members += _members(narrower, slice(last, last + 1))
+            return [*choices, _choose(series, last, members)]
         orders = slice(max(min(last, rho.size - 3), series.law.required), last + 3)
         # Terms that shrink slowly add up to several times the next one.
         truncation = (last + 1) * float(np.abs(np.diff(rho[orders])).max())
-        choices.append(_choose(series, last, orders, truncation))
+        choices.append(_choose(series, last, _members(series, orders), truncation))
     return choices
 
 
@@ -104,13 +117,17 @@ def line_pvalue(curve: Curve) -> float:
     count = curve.x.size
     bends = np.column_stack([np.ones(count), curve.x, chebyshev(curve.x, 3)[:, 1:]])
     designs = POWER.design(curve, count)[:, :4], bends[:, : curve.distinct(count)]
-    pvalue = np.fmin(*(curve.regress(design).pvalue(1) for design in designs))
+    pvalue = np.fmin.reduce([curve.regress(design).pvalue(1) for design in designs])
     return 1.0 if np.isnan(pvalue) else min(1.0, 2 * float(pvalue))
 
 
 def _narrowest(curve: Curve, laws: Sequence[Law]) -> _Choice | None:
-    fitted = (fit_law(law, curve, count) for law in laws for count in curve.ranges(8))
-    choices = sorted((cut for series in fitted for cut in _cuts(series)), key=_Choice.width)
+    choices = []
+    for law in laws:
+        fitted = [fit_law(law, curve, count) for count in curve.ranges(8)]
+        for i, series in enumerate(fitted):
+            choices += _cuts(series, fitted[i : i + 3][-1])
+    choices.sort(key=_Choice.width)
     if not choices:
         return None
     # The narrowest of many intervals is narrow partly by luck: let it reach its nearest rivals.
@@ -124,7 +141,8 @@ def _narrowest(curve: Curve, laws: Sequence[Law]) -> _Choice | None:
 
 def choose_exponent(curve: Curve, laws: Sequence[Law], doubts: Sequence[Law] = ()) -> Exponent:
     """Return the narrowest estimate that the data allows; its interval also spans `doubts`."""
-    line = _choose(fit_law(POWER, curve, curve.x.size), 1, slice(1, 2))
+    series = fit_law(POWER, curve, curve.x.size)
+    line = _choose(series, 1, _members(series, slice(1, 2)))
     pvalue = line_pvalue(curve)
     if pvalue > _ADEQUATE and POWER in laws:
         return _finish(curve, line)

@@ -167,6 +167,16 @@ def _rival_verdict(scores: dict[str, float], lead: float) -> Verdict:
     return _decided(best)
 
 
+def _best_powers(curve: Curve, count: int, reach: float) -> tuple[Series, Series]:
+    """Return the best power law with the usual corrections, and the best with slower ones."""
+
+    def best(*candidates: Law | None) -> Series:
+        fitted = (_within_reach(fit_law(law, curve, count), reach) for law in candidates if law)
+        return min(fitted, key=lambda series: series.score)
+
+    return best(*_USUAL), best(laws.HALVES, laws.two_powers(curve, count), *_LOGARITHMIC)
+
+
 def fitted_verdict(curve: Curve) -> Verdict:
     reach = max(_REACH * curve.steepest_slope(), _FLAT)
     if curve.cumulative:
@@ -179,12 +189,7 @@ def fitted_verdict(curve: Curve) -> Verdict:
     if straight and fit_law(laws.POWER, curve, count).scores[1] < exponential.scores[1] - _DECISIVE:
         return _power_verdict(choose_exponent(curve, _USUAL), np.inf)
 
-    def best_of(*candidates: Law) -> Series:
-        fitted = (_within_reach(fit_law(law, curve, count), reach) for law in candidates)
-        return min(fitted, key=lambda series: series.score)
-
-    slow = filter(None, [laws.HALVES, laws.two_powers(curve, count), *_LOGARITHMIC])
-    usual, unusual = best_of(*_USUAL), best_of(*slow)
+    usual, unusual = _best_powers(curve, count, reach)
     scores: dict[str, float] = {}
     for series in [exponential, *(fit_law(law, curve, count) for law in _RIVALS)]:
         if growth := _class_of(series, curve):
@@ -194,6 +199,10 @@ def fitted_verdict(curve: Curve) -> Verdict:
         # Over less than a doubling of N, a power law earns no benefit of the doubt.
         if lead > (_DOUBT if curve.x[-1] < -np.log(2) else -_DECISIVE):
             return _rival_verdict(scores, lead)
+    # A law that wins only by its shape at the smallest sizes says nothing about the asymptote.
+    upper = curve.ranges(14)[:3][-1]
+    if unusual.score < usual.score - _DOUBT and upper < count:
+        usual, unusual = _best_powers(curve, upper, reach)
     if unusual.score < usual.score - _DECISIVE:
         logarithmic = unusual.law in _LOGARITHMIC and unusual.coefficients[unusual.last, 2] > 0.2
         return _power_verdict(choose_exponent(curve, [unusual.law]), reach, bool(logarithmic))

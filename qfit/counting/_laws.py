@@ -90,7 +90,7 @@ def two_powers(curve: Curve, count: int) -> Law | None:
     from scipy.optimize import leastsq
 
     x, y = curve.x[:count], curve.y[:count]
-    if curve.distinct(count) < 8 or np.ptp(y) > 200:
+    if curve.distinct(count) < 8 or np.ptp(y) > 200 or curve.x[-1] < -80:
         return None
     whitener = curve.whitener[:count, :count]
     target = whitener.sum(1)

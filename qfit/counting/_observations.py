@@ -24,7 +24,8 @@ class Observations:
     integers: NDArray[Any] | None = None  # W itself, if it is exact at distinct, whole sizes
 
     def __getitem__(self, rows: Any) -> "Observations":
-        return Observations(*(None if a is None else a[rows] for a in vars(self).values()))
+        columns: list[Any] = [None if a is None else a[rows] for a in vars(self).values()]
+        return Observations(*columns)
 
     def looks_cumulative(self) -> bool:
         """Say whether W could be a vocabulary: each step in N adds at most one state."""
@@ -76,11 +77,18 @@ def _read_counts(values: Any) -> tuple[FloatArray, NDArray[Any] | None]:
     return np.log(counts), counts.astype(np.int64) if whole else None
 
 
+def _read_logarithms(values: Any) -> tuple[FloatArray, NDArray[Any] | None]:
+    log_w = as_column(values, "log_w", positive=False)
+    counts = np.rint(np.exp(np.clip(log_w, 0, 27)))  # beyond that, a logarithm blurs the last digit
+    whole = np.all(np.abs(np.log(counts) - log_w) <= 2 * np.spacing(log_w))
+    return log_w, counts.astype(np.int64) if whole else None
+
+
 def read(N: Any, W: Any, log_w: Any, se: Any) -> Observations:
     if (W is None) == (log_w is None):
         raise ValueError("give the counts as either W or log_w")
     sizes = as_column(N, "N")
-    logs, integers = (as_column(log_w, "log_w", False), None) if W is None else _read_counts(W)
+    logs, integers = _read_logarithms(log_w) if W is None else _read_counts(W)
     if logs.size != sizes.size:
         raise ValueError(f"there are {sizes.size} values of N but {logs.size} counts")
     log_se = None

@@ -95,10 +95,11 @@ def _fit(
         cumulative = data.looks_cumulative()
     elif cumulative and (np.any(np.diff(data.log_w) < 0) or not np.diff(data.sizes).all()):
         raise ValueError("cumulative counts need one W for each N, and W must never fall")
-    verdict, noise, known_df = exact_verdict(data), "none", 0.0
+    verdict, curve = exact_verdict(data), None
     if verdict is None:
         curve = make_curve(data, cumulative)
-        verdict, noise, known_df = fitted_verdict(curve), curve.noise, curve.known_df
+        verdict = fitted_verdict(curve)
+    noise = curve.noise if curve else "none"
     if corrections is not None:
         sizes = np.unique(data.sizes).size
         if sizes < corrections + FEWEST_SIZES:
@@ -106,9 +107,10 @@ def _fit(
                 f"too few sizes: {corrections} corrections need {corrections + FEWEST_SIZES} "
                 f"different values of N; got {sizes}"
             )
-        exponent = fixed_exponent(data, int(corrections), known_df)
+        exponent = fixed_exponent(data, int(corrections), curve)
         if verdict.growth == "undecided" and exponent.rho > 0:
             verdict = Verdict("power", f"a power law is assumed, though {verdict.reason}")
         verdict = Verdict(verdict.growth, verdict.reason, exponent)
-        noise = noise if data.log_se is not None else "taken as independent, of equal relative size"
+        if data.log_se is None and not cumulative:
+            noise = "taken as independent, of equal relative size"
     return StateCountResult.build(data, verdict, noise, limited)

@@ -42,7 +42,7 @@ def plot_counts(
             rows = _visible(x)
             ax.plot(x[rows], y[rows] / math.log(10), "o", ms=3.5, color=color, label=label)
     if math.isfinite(rho):
-        upper = sizes >= sizes[-1] / 2
+        upper = sizes >= min(sizes[-1] / 2, sizes[-12:][0])
         level = np.mean(log_w[upper] - rho * np.log(sizes[upper]))
         line = np.geomspace(sizes[0], sizes[-1], 100)
         heights = (level + rho * np.log(line)) / math.log(10)

@@ -59,6 +59,10 @@ def test_growth_classes(name, sizes):
     assert ("no q" in res.summary()) == (growth != "exponential")
 
 
+def test_logarithms_of_whole_counts_are_exact():
+    assert qfit.fit_state_count(N[:8], log_w=np.log(N[:8] ** 4 + 500)).rho == 4
+
+
 def test_counts_beyond_floats():
     sizes = np.arange(1, 2001)
     counts = [3**n for n in range(1, 2001)]

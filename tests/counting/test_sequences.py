@@ -60,6 +60,8 @@ def test_vocabulary_interval_allows_for_dependence():
         low, high = counts.fit().conf_int()[1]
         hits += low < 2 / 3 < high < low + 0.6
     assert hits >= 54
+    line = counts.fit(corrections=0)
+    assert np.ptp(line.conf_int()[1]) > 10 * np.ptp(line.regression.conf_int()[1])
     assert qfit.fit_state_count(counts.N, counts.W).rho == counts.fit().rho
 
 
