@@ -4,6 +4,8 @@ Those modules import NumPy and the rest only inside functions, so that help is i
 """
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -67,8 +69,9 @@ def _announcing_compilation() -> Iterator[None]:
         said = False
 
         def on_start(self, started: Any) -> None:
-            function = started.data["dispatcher"].py_func
-            if not self.said and function.__module__.startswith("qfit."):
+            compiled = started.data["dispatcher"]
+            brief = compiled.targetoptions.get("forceinline")  # one formula, and never cached
+            if compiled.py_func.__module__.startswith("qfit.") and not (self.said or brief):
                 self.said = True
                 say("compiling for the first time; the code is kept for later runs")
 
@@ -90,7 +93,11 @@ def _run(args: argparse.Namespace) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. `argv` defaults to the program's arguments."""
-    argv = sys.argv[1:] if argv is None else list(argv)
+    if argv is None:
+        argv = sys.argv[1:]
+        # Collecting among the libraries' objects, as they load and at exit, is a third of a run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
     try:

@@ -171,7 +171,7 @@ def _are_lines(ranges: list[range]) -> bool:
     return all(lines and lines.start > 0 for lines in ranges)
 
 
-def source(args: argparse.Namespace, **needs: bool) -> tuple[str, "Options"]:
+def source(args: argparse.Namespace, **needs: Any) -> tuple[str, "Options"]:
     """Return the path and the options that `add_input` asked for."""
     from .reading import Options
 

@@ -90,7 +90,7 @@ def analyse_each(
     for column in columns:
         record: Record = {"column": column.name}
         try:
-            values = column.numbers()
+            values: Any = column.numbers()
             record["missing"] = count_missing(values) + blank
             analysis = analyse(values)
             record["missing"] += analysis.incomplete

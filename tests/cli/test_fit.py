@@ -1,6 +1,7 @@
 """``qfit fit`` gives what the library gives, for every kind of data and scan."""
 
 import csv
+import gc
 import io
 import tracemalloc
 from pathlib import Path
@@ -150,10 +151,12 @@ def test_a_checkpoint_is_held_one_tensor_at_a_time(run):
     tensor = RNG.standard_t(4, 200_000)
     save_file({f"{i}.weight": tensor for i in range(30)} | {"0.bias": X}, "net.safetensors")
     assert run("fit net.safetensors -c 3.weight --json").record["q"] == approx(qfit.fit(tensor).q)
+    gc.disable()  # the program collects rarely, so no cycle may hold a tensor
     tracemalloc.start()
     done = run("fit net.safetensors -c *.weight --json")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    gc.enable()
     assert field(done, "column") == [f"{i}.weight" for i in range(30)]
     assert peak < 12 * tensor.nbytes
 
@@ -188,7 +191,8 @@ def test_plot(run, options):
         ("absent.csv", "absent.csv: No such file"),
         (".", "directory"),
         ("book.xls", ".xlsx"),
-        ("data.csv -c z", "the columns are 'x', 'y'"),
+        ("data.csv -c z", "the columns are 'day', 'x', 'y'"),
+        ("data.csv --weights day", "'day' holds text"),
         ("data.csv --alpha 95", "between 0 and 1"),
         ("data.csv --fix shape=1", "shape"),
         ("data.csv --fix q", "loc=0"),
@@ -205,4 +209,4 @@ def test_plot(run, options):
     ],
 )
 def test_a_mistake_gives_one_line(run, arguments, message):
-    assert message in run(f"fit {arguments}", x=X, y=Y).refused()
+    assert message in run(f"fit {arguments}", day=DAYS, x=X, y=Y).refused()

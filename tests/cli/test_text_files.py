@@ -164,6 +164,11 @@ def test_missing_cells_keep_their_places(load):
     assert table.empty_rows == 1
 
 
+def test_labels_stay_as_written(load):
+    table = load("region,x\nEU,1.5\nNA,NA\nNone,2.5\n")
+    assert table.one("region").labels().tolist() == ["EU", "NA", "None"]
+
+
 def test_everything_left_out_is_noted(load):
     table = load("Title\n" + CLEAN.replace("2020-01-09", "\n# restart\n2020-01-09") + "Sum,1\n")
     table.select(None)

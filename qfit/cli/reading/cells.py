@@ -98,7 +98,7 @@ def _drop_totals(grid: Grid) -> list[int]:
 def _why_unused(cells: Any, notation: Notation) -> str:
     if not isinstance(cells, list):
         return "empty" if np.isnan(cells).all() else ""
-    for step in (len(cells) // 50 + 1, 1):
+    for step in (len(cells) // 30 + 1, 1):
         present = [cell for cell in cells[::step] if not notation.is_missing(cell)]
         if len(present) >= 10:
             break
@@ -132,6 +132,8 @@ def _numbers(
         remedy = f"--missing={cell} to count it as missing, or --skip {line} to leave the line out"
         if is_number(cells[bad]):
             remedy = "--decimal point or --decimal comma, and use that mark throughout"
+        elif unused := _why_unused(cells, notation):
+            raise ReadError(f"column {name!r} holds {unused}, not numbers")
         elif bad < 20 and not any(map(is_number, cells[:bad])):
             remedy += f" (--skip 1-{line - 1} if it holds the columns' names)" * (line > 1)
         raise ReadError(f"line {line}: {cell} in column {name!r} is not a number; pass {remedy}")

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse, islice
 
 from .notation import Notation, is_number
 from .table import Options, ReadError, quoted
@@ -74,8 +75,8 @@ def find_layout(head: list[Row], options: Options, comment: Sequence[str] = ()) 
 
 def _find_header(head: list[Row], body: list[list[str]], notation: Notation) -> int | None:
     def present(position: int) -> list[str]:
-        cells = (row[position] for row in body if position < len(row))
-        return [cell for cell in cells if not notation.is_missing(cell)][-20:]
+        cells = (row[position] for row in reversed(body) if position < len(row))
+        return list(islice(filterfalse(notation.is_missing, cells), 20))
 
     columns = [present(position) for position in range(max(map(len, body)))]
     numeric = {i for i, cells in enumerate(columns) if 2 * sum(map(is_number, cells)) > len(cells)}
@@ -104,7 +105,7 @@ def _find_header(head: list[Row], body: list[list[str]], notation: Notation) -> 
             for row in top[:index]
         )
 
-    worded = [i for i, cells in enumerate(top) if words(cells) and not numbers(cells)]
+    worded = [i for i, cells in enumerate(top) if not numbers(cells) and words(cells)]
     headers = [i for i in worded if not keyed(i) and below_titles(i)]
     if headers:
         return max(headers, key=lambda i: (filled(top[i]), i))

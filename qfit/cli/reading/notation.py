@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from .table import Options, ReadError, quoted
 
-_MISSING = frozenset(("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"))
+MISSING = ("", ".", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
+_MISSING = frozenset(map(str.casefold, MISSING))
 _PLAIN = str.maketrans("\u2212\u2013\uff0d\uff0e\u00a0\u202f\u2009\u2019", "---.   '", "$€£¥")
 
 
@@ -21,6 +22,7 @@ def _grammar(decimal: str, groups: str) -> re.Pattern[str]:
     return re.compile(rf"([-+]?) ?({whole})(?:[{decimal}](\d*))?(?:[eEdD]([-+]?\d{{1,9}}))? ?(%?)")
 
 
+_USUAL = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d{1,3})?")
 _GRAMMARS = {
     (".", False): _grammar(".", " '"),
     (",", False): _grammar(",", " '"),
@@ -58,6 +60,9 @@ class Notation:
 
     def parse(self, cells: Sequence[str]) -> tuple[NDArray[Any], int | None]:
         """Return the nearest floats, and the index of the first cell that holds other text."""
+        if self.decimal == "." and "_" not in "".join(cells):
+            with suppress(ValueError):
+                return np.fromiter(map(float, cells), float, len(cells)), None
         values = np.empty(len(cells))
         foreign = "_" if self.decimal == "." else "."  # float() would accept these
         for index, cell in enumerate(cells):
@@ -79,7 +84,7 @@ POINT, COMMA = Notation(".", True), Notation(",", True)
 
 def is_number(cell: str) -> bool:
     """Tell whether `cell` is a number with either decimal mark."""
-    return bool(POINT.literal(cell) or COMMA.literal(cell))
+    return bool(_USUAL.fullmatch(cell) or POINT.literal(cell) or COMMA.literal(cell))
 
 
 def blank_markers(values: NDArray[Any], markers: Sequence[str]) -> NDArray[Any]:
@@ -100,6 +105,8 @@ def choose_notation(
     doubtful: dict[int, tuple[int, str]] = {}
     whole = set()
     for line, cells in rows:
+        if abs(votes["."] - votes[","]) > 100:
+            break
         for position, cell in enumerate(cells):
             point, comma = POINT.literal(cell), COMMA.literal(cell)
             if bool(point) != bool(comma):

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from .cells import Grid, build_table, gather
 from .layout import Layout, Row, find_layout, sample
-from .notation import COMMA, Notation, choose_notation, is_number
+from .notation import COMMA, MISSING, Notation, choose_notation, is_number
 from .table import Options, ReadError, Table, quoted
 
 MOST_BYTES = 1 << 30
@@ -67,7 +67,7 @@ def read_text(file: IO[bytes], options: Options) -> Table:
 
     grid = None
     if len(data) >= BULK_BYTES and not options.exact:
-        grid = _parse_in_bulk(data, delimiter, layout, notation, options)
+        grid = _parse_in_bulk(data, delimiter, layout, body, notation, options)
     if grid is None:
         comments: list[int] = []
         grid = gather(_rows(data, delimiter, options, comments), layout, delimiter != SPACE)
@@ -149,7 +149,12 @@ def _settle_commas(head: list[Row]) -> str:
 
 
 def _parse_in_bulk(
-    data: bytes, delimiter: str, layout: Layout, notation: Notation, options: Options
+    data: bytes,
+    delimiter: str,
+    layout: Layout,
+    head: list[Row],
+    notation: Notation,
+    options: Options,
 ) -> Grid | None:
     """Parse a file that has one row on each line and nothing to leave out; None for any other."""
     import pandas as pd
@@ -172,6 +177,8 @@ def _parse_in_bulk(
     size += 1 - blanks
 
     width = len(layout.names)
+    # In a column of labels, NA may be a label.
+    numeric = {i for _, cells in head[:10] for i, cell in enumerate(cells) if is_number(cell)}
     version = tuple(map(int, pd.__version__.split(".")[:2]))
     exact: dict[str, Any] = {"float_precision": "round_trip"} if version < (3, 1) else {}
     try:
@@ -182,14 +189,16 @@ def _parse_in_bulk(
             decimal=notation.decimal,
             skipinitialspace=True,
             keep_default_na=False,
-            na_values=[""],
+            na_values={i: MISSING if i in numeric else [""] for i in range(width)},
             low_memory=False,  # in pieces, it misses a row that has too many cells
             **exact,
         )
     except pd.errors.ParserError:
         return None
     absent = frame.isna().to_numpy()
-    irregular = absent.any() if delimiter == SPACE else width > 1 and absent.all(axis=1).any()
+    irregular = (
+        absent[:, -1].any() if delimiter == SPACE else width > 1 and absent.all(axis=1).any()
+    )
     if frame.shape != (size, width) or irregular:
         return None
     columns = [
