@@ -1,5 +1,6 @@
 """A study's progress, and the file that keeps it. docs/monte-carlo.md describes the format."""
 
+import glob
 import json
 import os
 import time
@@ -50,12 +51,15 @@ class Ledger:
         self._due, self._unsaved = 0.0, True
         if self._path and self._path.exists() and self._path.stat().st_size:
             self._load(self._path, any_seed)
+        if self._path:  # a process that is killed while it saves leaves its draft
+            for draft in self._path.parent.glob(f".{glob.escape(self._path.name)}.[0-9]*.tmp"):
+                draft.unlink(missing_ok=True)
         self.save()  # a path that cannot be written fails now, not after the work
 
     def add(self, task: Task, fits: Fits) -> None:
         """Enter a finished task. Saving takes at most a twentieth of the time."""
-        self.fits[task.cell, task.start : task.stop] = fits.values
-        self.done[task.cell, task.start : task.stop] = True
+        part = task.cell, slice(task.start, task.start + len(fits.values))
+        self.fits[part], self.done[part] = fits.values, True
         self.errors = fits.errors | self.errors
         self._unsaved = True
         if time.monotonic() > self._due:

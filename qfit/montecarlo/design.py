@@ -86,7 +86,7 @@ def _checked_estimators(estimators: Any) -> dict[str, Estimator]:
     return dict(estimators)
 
 
-def draw_seed(rng: Any) -> int:
+def _draw_seed(rng: Any) -> int:
     """Return the 128 bits from which all the streams of a study derive."""
     return int.from_bytes(np.random.default_rng(rng).bytes(16), "little")
 
@@ -99,8 +99,8 @@ def make_design(
     alpha: float,
     fixed: Mapping[str, float] | None,
     rng: Any,
-    sampler: Sampler | None,
-    estimators: Mapping[str, Estimator] | None,
+    sampler: Sampler | None = None,
+    estimators: Mapping[str, Estimator] | None = None,
 ) -> Design:
     """Check the arguments of `study`."""
     # The built-in sampler does not round, so its samples need no search for a grid.
@@ -116,7 +116,7 @@ def make_design(
         tuple(_whole(n, "nobs", FEWEST_VALUES, MOST_VALUES) for n in _axis(nobs, "nobs")),
         _whole(as_scalar(replicates, "replicates"), "replicates", 1, MOST_FITS),
         alpha,
-        draw_seed(rng),
+        _draw_seed(rng),
         sampler,
         _checked_estimators(estimators),
     )

@@ -12,18 +12,17 @@ from .checkpoint import Ledger
 from .replicates import Fits, Task, run_task, warm_up
 
 _OVERHEAD = 200  # the fixed cost of a replicate, in values
-_COMPILED_PACE = 6e-8  # rough seconds a value; only the length of tasks depends on it
-_LONGEST_TASK, _MOST_PENDING = 0.2, 4096
+_COMPILED_PACE = 4e-8  # rough seconds a value; only the length of tasks depends on it
+_SHORTEST_LOCAL, _SHORTEST_REMOTE, _LONGEST_TASK = 0.002, 0.05, 0.2  # seconds
+_MOST_PENDING = 4096
 
 
 def _progress_bar(wanted: bool | None, total: int, done: int) -> Any:
     """Return a bar where one is wanted, by default on a terminal or in a notebook; or None."""
+    delay = 0.5 if wanted is None else 0.0
     if wanted is None:
         shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
         wanted = hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
-        delay = 0.5
-    else:
-        delay = 0.0
     if not wanted:
         return None
     from tqdm import tqdm
@@ -31,7 +30,8 @@ def _progress_bar(wanted: bool | None, total: int, done: int) -> Any:
     return tqdm(total=total, initial=done, unit=" replicates", delay=delay, smoothing=0.1)
 
 
-def _feed(ledger: Ledger, executor: Executor, window: int, shortest: float, bar: Any) -> None:
+def _feed(ledger: Ledger, executor: Executor, local: bool, bar: Any) -> None:
+    window, shortest = 2 * get_workers(), _SHORTEST_LOCAL if local else _SHORTEST_REMOTE
     design, gaps = ledger.design, deque(ledger.gaps())
     cost = [nobs + _OVERHEAD for _, nobs in design.cells]
     remaining = sum(cost[gap.cell] * (gap.stop - gap.start) for gap in gaps)
@@ -57,20 +57,19 @@ def _feed(ledger: Ledger, executor: Executor, window: int, shortest: float, bar:
                 future = finished.get(timeout=0.2)
                 task = pending.pop(future)
                 ledger.add(task, fits := future.result())
+                if (reached := task.start + len(fits.values)) < task.stop:
+                    gaps.appendleft(task._replace(start=reached))
+                    remaining += cost[task.cell] * (task.stop - reached)
                 if not design.compiled:
                     measured = fits.seconds / (cost[task.cell] * len(fits.values))
                     pace = max(measured, _COMPILED_PACE)
                 if bar is not None:
                     bar.update(len(fits.values))
-                # An executor does not tell how many workers it has; this comes to fill any.
-                window = min(window + (not isinstance(executor, _OwnThreads)), _MOST_PENDING)
+                if not local:  # an executor does not tell its size, so grow until any is full
+                    window = min(window + 1, _MOST_PENDING)
     finally:
         for future in pending:
             future.cancel()
-
-
-class _OwnThreads(ThreadPoolExecutor):
-    """The default executor, whose size is known."""
 
 
 def complete(ledger: Ledger, executor: Executor | None, progress: bool | None) -> None:
@@ -79,12 +78,9 @@ def complete(ledger: Ledger, executor: Executor | None, progress: bool | None) -
         return
     warm_up()
     bar = _progress_bar(progress, ledger.done.size, int(ledger.done.sum()))
-    threads = _OwnThreads(get_workers(), "qfit-study")
+    threads = ThreadPoolExecutor(get_workers(), "qfit-study")
     try:
-        if executor is None:
-            _feed(ledger, threads, 2 * get_workers(), 0.002, bar)
-        else:
-            _feed(ledger, executor, max(2 * get_workers(), 16), 0.05, bar)
+        _feed(ledger, threads if executor is None else executor, executor is None, bar)
     finally:
         threads.shutdown(wait=False)
         if bar is not None:

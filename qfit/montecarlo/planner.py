@@ -10,11 +10,8 @@ import numpy as np
 
 from .._arrays import as_scalar
 from .._kernels.replicates import least_variance
-from .._report import check_alpha
 from ..fitting.estimates import critical_value
-from ..likelihood import make_model
-from ..likelihood.model import check_q
-from .design import draw_seed, shape_of
+from .design import make_design, shape_of
 from .run import study
 
 _SMALLEST, _LARGEST_SIMULATED = 10, 20_000
@@ -26,17 +23,15 @@ def _search(factor: Callable[[int], float], guess: float) -> int:
     nobs = round(min(max(guess, _SMALLEST), _LARGEST_SIMULATED))
     while True:
         ratio = factor(nobs)
-        if abs(ratio - 1) < 0.03 or (nobs == _LARGEST_SIMULATED and 1 < ratio < math.inf):
+        if abs(ratio - 1) < 0.03 or (nobs >= _LARGEST_SIMULATED and 1 < ratio < math.inf):
             return max(math.ceil(nobs * ratio), _SMALLEST)
         too_few, enough = (nobs, enough) if ratio > 1 else (too_few, nobs)
         if enough - too_few <= max(1, 0.02 * too_few):
             return int(enough)
-        nobs = math.ceil(nobs * min(max(ratio, 0.25), 4))
+        nobs = max(math.ceil(nobs * min(max(ratio, 0.25), 4)), _SMALLEST)
         if too_few < _LARGEST_SIMULATED:
             nobs = min(nobs, _LARGEST_SIMULATED)
-        elif ratio < math.inf:
-            return math.ceil(too_few * ratio) if ratio > 1 else int(enough)
-        if enough < math.inf and not too_few < nobs < enough - (enough - too_few) / 8:
+        if enough < math.inf and not too_few < nobs < enough:
             nobs = max(round(math.sqrt(too_few * enough)), too_few + 1)
 
 
@@ -83,12 +78,11 @@ def sample_size(
     >>> round(qfit.montecarlo.sample_size("qgaussian", 1.5, width=0.2, rng=0), -2)
     600
     """
-    model = make_model(dist, fixed=fixed)
-    q = check_q(model.family, q, "q")
-    check_alpha(alpha := as_scalar(alpha, "alpha"))
+    design = make_design(dist, as_scalar(q, "q"), _SMALLEST, replicates, alpha, fixed, rng)
+    model, q, alpha = design.model, design.q[0], design.alpha
     if (width is None) == (power is None):
         raise ValueError("give either width or power, such as width=0.1 or power=0.8")
-    p, z, seed = model.p, critical_value(alpha), draw_seed(rng)
+    p, z, seed = model.p, critical_value(alpha), design.seed
     k = shape_of(p, q)
 
     def row(nobs: int) -> Any:
@@ -118,7 +112,7 @@ def sample_size(
     guess = variance(k / 3) * (needed / (q - 1)) ** 2 if k > -0.3 else 50
     if guess > _LARGEST_SIMULATED:
         return math.ceil(guess)
-    if (1 - chance) * as_scalar(replicates, "replicates") < 1.999:
+    if (1 - chance) * design.replicates < 1.999:
         raise ValueError(f"a power of {power} needs replicates={math.ceil(10 / (1 - chance))}")
     return _search(lambda nobs: _or_inf(needed / _shift(row(nobs)["rejection"], z)) ** 2, guess)
 

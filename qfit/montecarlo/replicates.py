@@ -23,6 +23,7 @@ from ..likelihood.profiles import profile_interval, ratio_statistic
 from .design import FIELDS, RAISED, Design, Estimator, shape_of
 
 _BLOCK = 1 << 18  # values in memory at once, unless one sample is longer
+_PATIENCE = 0.4  # seconds after which a task hands back the rest of its work
 
 
 class Task(NamedTuple):
@@ -94,29 +95,36 @@ def _as_fields(answer: Any, name: str) -> list[float]:
     return kept + [math.nan] * (4 - len(kept)) + [outcome]
 
 
+def _fit_each(design: Design, samples: FloatArray, out: FloatArray, errors: dict[str, str]) -> None:
+    """Run the user's estimators over the rows."""
+    for index, (name, estimator) in enumerate(design.estimators.items()):
+        for sample, fields in zip(samples, out[:, index], strict=True):
+            try:
+                answer = _answer(estimator, sample, design.alpha)
+            except (ValueError, ArithmeticError, RuntimeError) as error:
+                errors.setdefault(name, f"{type(error).__name__}: {error}")
+                fields[-1] = RAISED
+            else:
+                fields[:] = _as_fields(answer, name)
+
+
 def run_task(design: Design, task: Task) -> Fits:
-    """Simulate and fit, on the calling thread alone."""
+    """Simulate and fit on the calling thread. A slow task returns only its first replicates."""
     began = time.perf_counter()
     row, column = divmod(task.cell, len(design.nobs))
     q, nobs = design.q[row], design.nobs[column]
     values = np.full((task.stop - task.start, len(design.names), len(FIELDS)), math.nan)
     errors: dict[str, str] = {}
-    step = max(_BLOCK // nobs, 1)
+    done, seconds, most = 0, 0.0, max(_BLOCK // nobs, 1)
     with set_workers(1):
-        for start in range(task.start, task.stop, step):
-            samples = _samples(design, q, nobs, start, min(start + step, task.stop))
-            block = values[start - task.start :][:step]
+        while done < len(values) and seconds < _PATIENCE:
+            # With the user's code, blocks start small and double, to look at the clock in time.
+            block = values[done : done + (most if design.compiled else min(done + 1, most))]
+            samples = _samples(design, q, nobs, task.start + done, task.start + done + len(block))
             _fit_all(design, samples, block[:, 0])
-            for index, (name, estimator) in enumerate(design.estimators.items(), 1):
-                for sample, out in zip(samples, block[:, index], strict=True):
-                    try:
-                        answer = _answer(estimator, sample, design.alpha)
-                    except (ValueError, ArithmeticError, RuntimeError) as error:
-                        errors.setdefault(name, f"{type(error).__name__}: {error}")
-                        out[-1] = RAISED
-                    else:
-                        out[:] = _as_fields(answer, name)
-    return Fits(values, errors, time.perf_counter() - began)
+            _fit_each(design, samples, block[:, 1:], errors)
+            done, seconds = done + len(block), time.perf_counter() - began
+    return Fits(values[:done], errors, seconds)
 
 
 @cache

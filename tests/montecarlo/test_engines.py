@@ -1,0 +1,107 @@
+"""The same table from every executor, and after every kind of interruption."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import qfit
+from qfit.montecarlo import study
+
+SETTINGS = {"q": [0.5, 1.5], "nobs": [50, 400], "replicates": 1500, "rng": 7}
+posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+
+@pytest.fixture(scope="module")
+def expected():
+    with qfit.set_workers(1):
+        return study(**SETTINGS).table
+
+
+def test_threads(expected):
+    with qfit.set_workers(3):
+        assert study(**SETTINGS).table.equals(expected)
+    with ThreadPoolExecutor(2) as pool:
+        assert study(**SETTINGS, executor=pool).table.equals(expected)
+        assert pool.submit(int).result() == 0  # it is left running
+
+
+def test_processes(expected):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        assert study(**SETTINGS, executor=pool).table.equals(expected)
+
+
+@posix
+def test_dask_even_when_a_worker_is_killed(expected, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    marker, parent = tmp_path / "killed", os.getpid()
+
+    def fatal(x):
+        if x.size == 400 and x[0] > 2 and os.getpid() != parent and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return x.std()
+
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+    with cluster, distributed.Client(cluster) as client:
+        assert study(**SETTINGS, executor=client.get_executor()).table.equals(expected)
+        table = study(**SETTINGS, estimators={"s": fatal}, executor=client.get_executor()).table
+    assert marker.exists()
+    assert table.equals(study(**SETTINGS, estimators={"s": fatal}).table)
+
+
+def start(code, path):
+    """Run a study in another process, and return once its checkpoint holds some fits."""
+    prelude = "import signal, time, qfit; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    child = subprocess.Popen(
+        [sys.executable, "-c", f"{prelude}\n{code}", path],
+        cwd=Path(qfit.__file__).parents[1],
+        stderr=subprocess.PIPE,
+    )
+    while not (path.exists() and finished(path)):
+        assert child.poll() is None, child.stderr.read()
+        time.sleep(0.02)
+    return child
+
+
+def finished(path):
+    with np.load(path) as arrays:
+        return arrays["done"].mean()
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+def test_a_stopped_study_resumes(expected, tmp_path, name):
+    path, settings = tmp_path / "study.npz", SETTINGS | {"replicates": 60}
+    code = f"""import sys
+rival = {{"s": lambda x: time.sleep(0.5) or x.std()}}
+with qfit.set_workers(2):
+    qfit.montecarlo.study(**{settings}, estimators=rival, checkpoint=sys.argv[1])"""
+    with start(code, path) as child:
+        child.send_signal(getattr(signal, name))
+        assert child.wait(30) != 0  # the whole study would take a minute
+    assert 0 < finished(path) < 0.2
+    rival = {"s": lambda x: x.std()}
+    resumed = study(**settings, estimators=rival, checkpoint=path)
+    assert resumed.table.equals(study(**settings, estimators=rival).table)
+    assert os.listdir(tmp_path) == ["study.npz"]
+
+
+def test_work_that_turns_out_slow_is_handed_back_and_none_is_lost():
+    def uneven(x):
+        time.sleep(0.1 * (x.size == 21))
+        return x[0]
+
+    options = {"q": 1, "nobs": [20, 21], "replicates": 16, "rng": 0}
+    with qfit.set_workers(1):
+        table = study(**options, estimators={"first": uneven}).table
+    assert table.equals(study(**options, estimators={"first": lambda x: x[0]}).table)
