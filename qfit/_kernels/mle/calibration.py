@@ -1,14 +1,67 @@
-"""How far the likelihood ratio statistic for q exceeds its chi-squared law."""
+"""How far the likelihood ratio statistic for q strays from its chi-squared law.
 
+The statistic's law is free of loc and scale, so its parametric bootstrap is tabulated once, by
+validation/calibration.py. The estimate errs towards the uniform limit, so only the values of q
+above it need a higher cut-off.
+"""
+
+import math
 from typing import Any
 
-from ..jit import kernel, routine
+import numpy as np
+
+from ..jit import inline, kernel, routine
+from .calibration_table import PERCENT, SHAPES, SIZES
+
+_SHAPES, _LOG_SIZES, _FACTORS = np.array(SHAPES), np.log(SIZES), np.array(PERCENT) / 100
+_AT_LIMIT = 2.706 / 3.841  # the cut-offs at 5% of a one-sided and of a two-sided test
+_FADE = 0.02  # the range of k over which the calibration gives way to chi-squared
+
+
+@inline
+def _clamp(share: float) -> float:
+    return min(max(share, 0.0), 1.0)
+
+
+@routine
+def _locate(nodes: Any, x: float) -> tuple[int, float]:
+    """Return the gap between nodes that is nearest to x, and how far along it x lies."""
+    i = 0
+    while i < nodes.size - 2 and x > nodes[i + 1]:
+        i += 1
+    return i, _clamp((x - nodes[i]) / (nodes[i + 1] - nodes[i]))
+
+
+@routine
+def _tabulated(model: int, count: float, k: float) -> float:
+    (i, down), (j, across) = _locate(_LOG_SIZES, math.log(count)), _locate(_SHAPES, k)
+    table = _FACTORS[model]
+    fewer = table[i, j] + across * (table[i, j + 1] - table[i, j])
+    more = table[i + 1, j] + across * (table[i + 1, j + 1] - table[i + 1, j])
+    return fewer + down * (more - fewer)
+
+
+@kernel
+def near_limit(p: int, count: float, k: float) -> float:
+    """Return the factor for a test that is one-sided, as no estimate lies below k = -1."""
+    error = (2.373 if p == 2 else 1.0) / math.sqrt(count)  # of k at -1, once the edges are known
+    return _AT_LIMIT + (1.0 - _AT_LIMIT) * _clamp((1.0 + k) / (1.96 * error))
 
 
 @routine
 def inflation(fit: Any, k: float) -> float:
     """Return the factor by which critical values grow when the true shape is k."""
-    return 1.0
+    weight = _clamp(-k / _FADE)
+    if not (weight > 0.0 and math.isnan(fit.held_k) and fit.k >= -1.0):
+        return 1.0
+    scale_held, loc_held = not math.isnan(fit.held_scale), not math.isnan(fit.held_loc)
+    model = (4 if fit.p == 1 else 2 * loc_held) + scale_held
+    # The table fades out within a tenth of an error below the estimate, where no bound lies.
+    above = _clamp(1.0 + 10.0 * math.sqrt(fit.count) * (k - fit.k))
+    factor = 1.0 + above * (_tabulated(model, fit.count, k) - 1.0)
+    if not scale_held:
+        factor *= near_limit(fit.p, fit.count, k)
+    return 1.0 + weight * (factor - 1.0)
 
 
 @kernel
