@@ -34,7 +34,7 @@ def as_float(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> NDA
     """
     array = as_real(values, name)
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(dtype).filled(np.nan)
+        array = np.ma.filled(array.astype(dtype), np.nan)
     array = np.asarray(array, dtype=dtype, order="C")
     return array if array.flags.aligned else array.copy()
 

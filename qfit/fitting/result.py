@@ -83,7 +83,8 @@ class FitResult(Estimates):
         True
         """
         if method == "bootstrap":
-            return self.bootstrap(**{"rng": 0} | options).conf_int(alpha)
+            options.setdefault("rng", 0)
+            return self.bootstrap(**options).conf_int(alpha)
         if options:
             raise ValueError(f"{sorted(options)} apply only to method='bootstrap'")
         return super().conf_int(alpha, method)

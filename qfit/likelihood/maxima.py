@@ -1,7 +1,7 @@
 """Running the optimiser on one data set or on many, and holding what it found."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,7 +77,7 @@ class Maxima:
 
         def on_special(row: int) -> None:
             self.check_unchanged(row)
-            run(lambda *args: work(*args, [row]), self.special[row], self.records[[row]])
+            run(lambda values, record: work(values, record, [row]), self.special[row], self.records[[row]])
 
         map_tasks(on_special, special)
 
@@ -101,10 +101,11 @@ def _rows_per_task(sizes: np.ndarray) -> int:
     return int(_VALUES_PER_TASK / (sizes.sum() / max(sizes.size, 1) + 500)) + 1
 
 
-def run(kernel: Callable[..., None], observations: Observations, record: np.ndarray) -> None:
+def run(kernel: Callable[..., Any], observations: Observations, record: np.ndarray) -> None:
     """Call ``kernel(values, record)`` so that it sees `observations`."""
     if observations.plain:
-        return kernel(observations.values, record)
+        kernel(observations.values, record)
+        return
     hook = observations.likelihood
     sample = observations.describe(record)
     record["hook"] = id(hook)
@@ -173,7 +174,7 @@ def estimate_parameters(data: Any, dist: str, fixed: Mapping[str, float]) -> tup
     return tuple(maximise_series(data, model).parameters()[0].tolist())
 
 
-def maximise_each(model: Model, fits: list[Callable[[], Maxima]]) -> Maxima:
+def maximise_each(model: Model, fits: Sequence[Callable[[], Maxima]]) -> Maxima:
     """Run single fits as the rows of a batch, where a failure only marks its own row."""
     result = Maxima(model, _NO_VALUES, model.records(len(fits)), {})
     _fill_rows(result, dict(enumerate(fits)))

@@ -129,14 +129,15 @@ class Observations:
         row = total.searchsorted(at)
         return lower[row] + width[row] * (1.0 - (total[row] - at) / weights[row])
 
-    def likelihood(self, *point: Any) -> tuple[float, ...]:
+    def likelihood(self, k: float, centre: float, offset: float, scale: float) -> tuple[float, ...]:
         """Return the log-likelihood, gradient and Hessian at a `Point`, as the optimiser wants.
 
         At k = -1, return the log-likelihood, offset and scale of the best uniform law instead;
         there a NaN offset or scale is free.
         """
-        if point[0] == -1.0:
-            return self._uniform(*point[1:])
+        if k == -1.0:
+            return self._uniform(centre, offset, scale)
+        point = k, centre, offset, scale
         parts = [] if self.step else self._exact_parts(point)
         if self.has_intervals:
             ends, weights, survivors = self._split_intervals
@@ -151,12 +152,12 @@ class Observations:
         return value - self._log_steps if abs(value) < math.inf else -math.inf, *slopes
 
     @cached_property
-    def _split_intervals(self) -> tuple[FloatArray, FloatArray, tuple[FloatArray, ...]]:
+    def _split_intervals(self) -> tuple[FloatArray, FloatArray, tuple[FloatArray, FloatArray] | None]:
         """Set the q-exponential's right-censored values apart: they have a closed form."""
         ends, weights = self.intervals
         rest = (ends[:, 1] < math.inf) | (weights < 0)
         if self.p == 2 or rest.all():
-            return ends, weights, ()
+            return ends, weights, None
         return ends[rest], weights[rest], (read_only(ends[:, 0][~rest]), weights[~rest])
 
     @cached_property
@@ -164,7 +165,7 @@ class Observations:
         """What turns the rounded values' probabilities into densities."""
         return self.cells[1].sum().item() * math.log(self.step) if self.step else 0.0
 
-    def _exact_parts(self, point: Any) -> list[Any]:
+    def _exact_parts(self, point: Point) -> list[Any]:
         values, weights, p = self.values, self.weights, self.p
         if isinstance(values, Chunks):
             return values.map(partial(_exact_likelihood, p, point))

@@ -26,7 +26,7 @@ def tally(values: FloatArray | Chunks, weights: FloatArray | None) -> tuple[Floa
     if weights is None:
         return _tally(values)
     distinct, index = np.unique(values, return_inverse=True)
-    return distinct, np.bincount(index, weights)
+    return distinct, np.bincount(index, weights).astype(np.float64)
 
 
 def grid_step(distinct: FloatArray) -> float | None:
