@@ -1,6 +1,7 @@
 """The public fit functions and their results."""
 
 from .batch_result import BatchResult
+from .multivariate import MultivariateResult, fit_multivariate
 from .result import FitResult
 from .scans import fit_groups, fit_lags, fit_rolling, fit_thresholds
 from .single import fit, fit_binned
@@ -8,10 +9,12 @@ from .single import fit, fit_binned
 __all__ = [
     "BatchResult",
     "FitResult",
+    "MultivariateResult",
     "fit",
     "fit_binned",
     "fit_groups",
     "fit_lags",
+    "fit_multivariate",
     "fit_rolling",
     "fit_thresholds",
 ]

@@ -77,7 +77,11 @@ class Maxima:
 
         def on_special(row: int) -> None:
             self.check_unchanged(row)
-            run(lambda values, record: work(values, record, [row]), self.special[row], self.records[[row]])
+            run(
+                lambda values, record: work(values, record, [row]),
+                self.special[row],
+                self.records[[row]],
+            )
 
         map_tasks(on_special, special)
 

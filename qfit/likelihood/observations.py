@@ -104,7 +104,7 @@ class Observations:
             distinct += len({*map(tuple, self.ends[:: self.counts.size // 50 + 1].tolist())})
         lightest = 1.0 if self.weights is None else self.weights.min(initial=self.count)
         record["count"], record["distinct"] = self.count, min(distinct, 3)
-        record["has_intervals"] = self.has_intervals
+        record["has_intervals"], record["truncated"] = self.has_intervals, bool(self.truncation)
         record["low"], record["high"] = self._core
         flattest = min(max(0.3 * lightest / (self.count or 1), 1e-10), 0.1)
         record["flattest"] = 1e-3 if self.step or self.edges is not None else flattest
@@ -152,7 +152,9 @@ class Observations:
         return value - self._log_steps if abs(value) < math.inf else -math.inf, *slopes
 
     @cached_property
-    def _split_intervals(self) -> tuple[FloatArray, FloatArray, tuple[FloatArray, FloatArray] | None]:
+    def _split_intervals(
+        self,
+    ) -> tuple[FloatArray, FloatArray, tuple[FloatArray, FloatArray] | None]:
         """Set the q-exponential's right-censored values apart: they have a closed form."""
         ends, weights = self.intervals
         rest = (ends[:, 1] < math.inf) | (weights < 0)

@@ -9,8 +9,8 @@ import numpy as np
 from .._arrays import FloatArray
 from .._kernels.mle.calibration import fill_inflation
 from .._kernels.mle.profile import fill_bounds
-from .._kernels.mle.record import OUTSIDE
 from .._kernels.mle.search import estimate_all
+from .._kernels.newton import COLLAPSED
 from .maxima import Maxima, q_of
 
 
@@ -33,14 +33,18 @@ def profile_interval(maxima: Maxima, index: int, z: Any, calibrated: bool) -> Fl
 
 
 def profile_llf(maxima: Maxima, q: float) -> FloatArray:
-    """Return each fit's highest log-likelihood with q held; -inf if that q cannot hold the data."""
+    """Return each fit's highest log-likelihood with q held.
+
+    It is -inf if that q cannot hold the data, and NaN if the scale collapses there.
+    """
     held = replace(maxima.model, q=q).records()["held_k"]
     out = np.full(maxima.records.size, math.nan)
 
     def work(values: FloatArray, records: np.ndarray, rows: Any) -> None:
         records["held_k"] = held
         estimate_all(values, records)
-        out[rows] = np.where(records["outcome"] == OUTSIDE, -math.inf, records["llf"])
+        highest = np.fmax(records["llf"], records["plateau"])
+        out[rows] = np.where(records["outcome"] == COLLAPSED, math.nan, highest)
 
     maxima.apply(work)
     return out

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ..jit import inline, kernel, routine
-from ..newton import CONVERGED, STALLED, UNIFORM
+from ..newton import COLLAPSED, CONVERGED, UNIFORM
 from .ascent import climb, inside
 from .calibration import inflation
 from .objective import Problem, free_parameters, uniform_limit
@@ -21,7 +21,7 @@ def _coordinate(fit: Any, point: Point, index: int) -> float:
 def _profile(problem: Problem, index: int, at: float, near: Point, far: Point) -> Any:
     """Maximise with one coordinate held at `at`, starting on the line through two earlier points.
 
-    Return the log-likelihood (inf if it has no maximum, NaN if the climb stalls) and the point.
+    Return the log-likelihood (inf if it has no bound) and the point.
     """
     fit, free = problem.fit, problem.free
     held = Problem(
@@ -48,9 +48,10 @@ def _profile(problem: Problem, index: int, at: float, near: Point, far: Point) -
         flat, flat_value = uniform_limit(held, start)
         if flat_value >= value:
             return flat_value, flat
-    if outcome <= UNIFORM or point[0] < 0.0:  # a climb stalls only next to a compact law's summit
-        return value, point
-    return math.nan if outcome == STALLED else math.inf, near
+    if outcome == COLLAPSED:
+        return math.inf, near
+    # A climb that levels off has found the height of a plateau, but no place to go on from.
+    return value, point if outcome <= UNIFORM else start
 
 
 @routine

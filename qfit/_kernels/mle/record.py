@@ -18,6 +18,7 @@ RECORD = np.dtype(
         ("offset", "f8"),
         ("scale", "f8"),
         ("llf", "f8"),
+        ("plateau", "f8"),  # the highest likelihood at which a climb levelled off with no maximum
         ("hessian", "f8", (6,)),
         ("maybe_rounded", "i8"),
         # The settings. A parameter that is not held is NaN.
@@ -32,6 +33,7 @@ RECORD = np.dtype(
         ("stop", "i8"),
         ("hook", "i8"),
         ("has_intervals", "i8"),
+        ("truncated", "i8"),
         ("distinct", "i8"),  # counted up to 3
         ("count", "f8"),
         ("flattest", "f8"),  # no interior maximum has a smaller 1 + k

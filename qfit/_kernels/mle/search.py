@@ -115,6 +115,8 @@ def _try(problem: Problem, start: Point, snug: bool) -> int:
         return UNIFORM  # the likelihood of intervals grows kinks as the edges sharpen
     elif outcome != CONVERGED and not fit.has_intervals and free[2] and point[0] > 1.0:
         return COLLAPSED
+    elif outcome > COLLAPSED:
+        fit.plateau = max(fit.plateau, value)
     return outcome
 
 
@@ -141,7 +143,7 @@ def _search(problem: Problem, pilot: Any) -> int:
     gaussian = _broad(fit.p, 0.0, normal)
     normal_llf = -fit.count * (math.log(normal[2]) + (1.419 if fit.p == 2 else 1.0))
     peaked = fit.k > 0.6 and normal_llf > fit.llf - 0.3 * fit.count
-    lost = outcome != CONVERGED and (small or outcome != UNIFORM or k > -0.8)
+    lost = outcome != CONVERGED and (small or outcome != UNIFORM or k > -0.8 or fit.truncated != 0)
     off_centre = abs(fit.offset - 0.5 * ((fit.low - fit.centre) + (fit.high - fit.centre)))
     lopsided = free[1] and fit.k < -0.15 and off_centre > 0.015 * (fit.high - fit.low)
     compact = free[0] and (not fit.k > -0.3 if small else lopsided and fit.k < -0.3)
@@ -210,7 +212,7 @@ def estimate(values: Any, fit: Any) -> None:
     """Fill one record with the best interior maximum, or the uniform limit if that is higher."""
     problem = Problem(values[fit.start : fit.stop], fit, free_parameters(fit))
     fit.k, fit.offset, fit.scale = _NOWHERE
-    fit.llf, fit.maybe_rounded = -math.inf, False
+    fit.llf, fit.plateau, fit.maybe_rounded = -math.inf, -math.inf, False
     outcome = _refusal(problem.values, fit, problem.free)
     if outcome == CONVERGED:
         pilot = _pilot(problem.values)
