@@ -11,7 +11,10 @@ from .output import BAD_INPUT, say
 if TYPE_CHECKING:
     from .reading import Options
 
-_MARKS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+_MARKS = {
+    "comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ",
+    "none": "\0",
+}  # fmt: skip
 
 
 class Parser(argparse.ArgumentParser):
@@ -131,7 +134,7 @@ def add_input(parser: Parser) -> None:
         "--delimiter",
         type=checked(_mark, "one character, or a name", lambda m: len(m) == 1 and m not in '"\r\n'),
         metavar="MARK",
-        help="comma, semicolon, tab, space or any one character",
+        help="comma, semicolon, tab, space, any one character, or none for a single column",
     )
     add(
         "--decimal",

@@ -85,6 +85,9 @@ def test_gives_the_clean_files_numbers(load, content):
         (BODY, "2"),
         (ALONE.replace(".", ","), "1"),
         ("log return\n" + ALONE, "log return"),
+        ("Speed, m/s\n" + ALONE.replace(".", ","), "Speed, m/s"),
+        ("date,x\n,m/s\n" + BODY, "x / m/s"),
+        (",".join(ALONE.split()), "1"),
         ("date,2020\n" + BODY, "2020"),
         (",0\n" + "".join(f"{i},{v}\n" for i, v in enumerate(ALONE.split())), "0"),
     ],
@@ -97,7 +100,7 @@ def test_names(load, content, name):
     ("content", "message", "options"),
     [
         ("Report\nx\n" + ALONE, "line 2: 'x'.*--skip 1-1", {"skip": [range(1, 2)]}),
-        ("date,x\n,m/s\n" + BODY, "line 2: 'm/s'.*--skip 2", {"skip": [range(2, 3)]}),
+        ("x\nm/s\n" + ALONE, "line 2: 'm/s'.*--skip 2", {"skip": [range(2, 3)]}),
         (CLEAN + "2020-02-01,oops\n", "line 32: 'oops'.*--skip 32", {"skip": [range(32, 33)]}),
         ("2019-12-31,about 1\n" + BODY, "line 1: 'about 1'", {"skip": [range(1, 2)]}),
         (CLEAN + "2020-02-01,1,5\n", "line 32 has 3 cells", {"skip": [range(32, 33)]}),
@@ -123,6 +126,24 @@ def test_a_comma_may_be_a_decimal_mark_or_a_delimiter(load):
     assert numbers(load(content, several_columns=True)) == pairs
     assert numbers(load("1.0,5\n2,25\n7,1\n")) == pairs
     assert numbers(load("a,b\n" + content)) == {"a": [1, 2, 7], "b": [5, 25, 1]}
+
+
+def test_one_column_with_digit_groups(load):
+    content = "1,234.5\n987.5\n2,345.5\n1,000.5\n"
+    expected = {"1": [1234.5, 987.5, 2345.5, 1000.5]}
+    with pytest.raises(ReadError, match="line 1.*--delimiter none"):
+        load(content)
+    assert numbers(load(content, delimiter=text.UNSPLIT)) == expected
+    assert numbers(load(content.replace(",", "\u00a0"))) == expected
+    with pytest.raises(ReadError, match="--decimal comma"):
+        load("Loss, millions\n1,68\n2,5\n3,25\n")
+
+
+def test_a_header_of_several_rows(load):
+    rows = "".join(f"2020-01-0{day},1.5,2.5,3.5\n" for day in range(1, 6))
+    table = load("Price,Close,Close,Open\nTicker,AB,CD,AB\nDate,,,\n" + rows)
+    assert [column.name for column in table.find("close")] == ["Close / AB", "Close / CD"]
+    assert table.one("open").numbers().tolist() == [3.5] * 5
 
 
 def test_a_mark_may_separate_thousands(load):

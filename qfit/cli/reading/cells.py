@@ -64,6 +64,10 @@ def gather(rows: Iterator[Row], layout: Layout, aligned: bool = True) -> Grid:
 
 def build_table(grid: Grid, layout: Layout, notation: Notation, options: Options) -> Table:
     table = Table([], layout.notes, grid.empty_rows)
+    if len(grid.lines) == 1 and len(grid.columns) > 2 and not any(layout.names):
+        row = [str(cells[0]) for cells in grid.columns]
+        grid, layout.names = Grid([row], [grid.lines[0]] * len(row)), [""]
+        table.notes.append("the only row is read as one series")
     if grid.empty_rows:
         table.notes.append(f"empty rows left out: {grid.empty_rows:,}")
     if not options.keep_totals and (totals := _drop_totals(grid)):

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import filterfalse, islice
+from itertools import filterfalse, islice, zip_longest
 
 from .notation import Notation, is_number
-from .table import Options, ReadError, quoted
+from .table import NAME_JOINT, Options, ReadError, quoted
 
 Row = tuple[int, list[str]]
 """A line's number, counted from 1, and its cells."""
@@ -51,9 +51,9 @@ def find_layout(head: list[Row], options: Options, comment: Sequence[str] = ()) 
         raise ReadError("there is no data: the input is empty")
     body = [cells for _, cells in head[len(head) // 2 :]]
     width = Counter(map(extent, body)).most_common(1)[0][0]
-    index = None
+    index, notation = None, Notation(markers=options.missing)
     if options.header is not False:
-        index = 0 if options.header else _find_header(head, body, Notation(markers=options.missing))
+        index = 0 if options.header else _find_header(head, body, notation)
     if index is None:
         if len(comment) == width and not any(map(is_number, comment)):
             return Layout([name.strip() for name in comment], head[0][0])
@@ -63,14 +63,30 @@ def find_layout(head: list[Row], options: Options, comment: Sequence[str] = ()) 
 
     line, cells = head[index]
     names = [" ".join(cell.split()) for cell in cells]
-    if index + 1 == len(head):
-        raise ReadError(f"there is no data below the names on line {line}")
-    if len(names) == width - 1 and _has_row_names([cells for _, cells in head[index + 1 :]]):
-        names.insert(0, "")
-    note = f"the names are on line {line}; the lines above it are left out"
+    notes = [f"the names are on line {line}; the lines above it are left out"] * bool(index)
     if not index and not options.header and any(map(is_number, names)):
-        return Layout(names, head[1][0], [f"line {line} is read as names; or pass --no-header"])
-    return Layout(names, head[index + 1][0], [note] * bool(index))
+        notes.append(f"line {line} is read as names; pass --no-header if it is data")
+    rest = head[index + 1 :]
+    while len(rest) > 2 and _continues_header(rest[0][1], rest[-1][1], notation):
+        line, cells = rest.pop(0)
+        pairs = zip_longest(names, map(str.strip, cells[: len(names)]), fillvalue="")
+        names = [NAME_JOINT.join(filter(None, pair)) for pair in pairs]
+        notes.append(f"line {line} is read as a part of the names")
+    if not rest:
+        raise ReadError(f"there is no data below the names on line {line}")
+    if len(names) == width - 1 and _has_row_names([cells for _, cells in rest]):
+        names.insert(0, "")
+    return Layout(names, rest[0][0], notes)
+
+
+def _continues_header(cells: list[str], data: list[str], notation: Notation) -> bool:
+    """Recognise units or tickers: no number, and words above two numbers or no date above one."""
+    if any(map(is_number, cells)) or len(cells) != len(data) or _has_digit(cells[0]):
+        return False
+    pairs = zip(cells, data, strict=True)
+    words = sum(is_number(below) and not notation.is_missing(cell) for cell, below in pairs)
+    dated = re.fullmatch(r"\s*\d+[-/.]\d+[-/.]\d.*", data[0]) is not None
+    return words > 1 or (dated and (words > 0 or not notation.is_missing(cells[0])))
 
 
 def _find_header(head: list[Row], body: list[list[str]], notation: Notation) -> int | None:

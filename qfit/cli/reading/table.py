@@ -8,6 +8,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+NAME_JOINT = " / "
+"""Stands between the parts of a name that a header spreads over several rows."""
+
 
 class ReadError(ValueError):
     """The input cannot be read as it stands. The message names the place and the remedy."""
@@ -52,7 +55,7 @@ class Table:
     empty_rows: int = 0
 
     def find(self, wanted: str) -> list[Column]:
-        """Match by name, by name in another spelling, by position from 1, or by pattern."""
+        """Match by name, in any spelling; then by position from 1; then by pattern or part."""
         for spelling in (str, str.casefold, _words):
             found = [c for c in self.columns if spelling(c.name) == spelling(wanted) != ""]
             if len(found) > 1:
@@ -62,7 +65,12 @@ class Table:
                 return found
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
             return [self.columns[int(wanted) - 1]]
-        found = [c for c in self.columns if fnmatchcase(c.name.casefold(), wanted.casefold())]
+        found = [
+            column
+            for column in self.columns
+            if fnmatchcase(column.name.casefold(), wanted.casefold())
+            or _words(wanted) in map(_words, column.name.split(NAME_JOINT))
+        ]
         if not found:
             names = listing(column.name for column in self.columns)
             raise ReadError(f"there is no column {wanted!r}; the columns are {names}")

@@ -5,12 +5,12 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import IO, Any
 
 from .cells import Grid, build_table, gather
 from .layout import Layout, Row, find_layout, sample
-from .notation import COMMA, MISSING, Notation, choose_notation, is_number
+from .notation import COMMA, MISSING, POINT, Notation, choose_notation, is_number
 from .table import Options, ReadError, Table, quoted
 
 MOST_BYTES = 1 << 30
@@ -55,7 +55,7 @@ def read_text(file: IO[bytes], options: Options) -> Table:
 
     head = sample(_rows(data, delimiter, options, []))
     if delimiter == "," and not (options.delimiter or options.decimal or options.several_columns):
-        delimiter = _settle_commas(head)
+        delimiter = _settle_commas(head, content)
         if delimiter != ",":
             options = replace(options, decimal=",")
             head = sample(_rows(data, delimiter, options, []))
@@ -76,8 +76,12 @@ def read_text(file: IO[bytes], options: Options) -> Table:
     return build_table(grid, layout, notation, options)
 
 
+def _untabbed(line: str) -> str:
+    return line.strip().replace("\t", SPACE)
+
+
 def _split(line: str, delimiter: str) -> list[str]:
-    line = " ".join(line.split()) if delimiter == SPACE else line
+    line = _untabbed(line) if delimiter == SPACE else line
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
@@ -93,7 +97,7 @@ def _rows(data: bytes, delimiter: str, options: Options, comments: list[int]) ->
             if "#" in line and _COMMENT.match(line):
                 comments.append(number)
             elif delimiter == SPACE or line.isspace():
-                yield " ".join(line.split())
+                yield _untabbed(line)
             else:
                 yield line
 
@@ -128,23 +132,31 @@ def _choose_delimiter(lines: list[str], options: Options) -> str:
     return max(digits, key=digits.__getitem__, default=UNSPLIT)
 
 
-def _settle_commas(head: list[Row]) -> str:
-    """Tell commas between cells from decimal commas, as in a file of lines such as 1,5."""
-    rows = [(line, ",".join(cells)) for line, cells in head]
-    data = [(line, text) for line, text in rows if re.search(r"\d,\d", text)]
-    words = [word for _, text in data for word in text.split() if "," in word]
-    if not words or "." in "".join(words) or not all(map(COMMA.literal, words)):
+def _settle_commas(head: list[Row], lines: list[str]) -> str:
+    """Tell commas between cells from those within numbers, as in a file of lines such as 1,5."""
+    inside = re.compile(r"\d,\d").search
+    data = [(line, text) for line, cells in head if inside(text := ",".join(cells))]
+    if not data or any(re.search(r'\d(, |")', line) for line in lines[-5:]):
         return ","
     line, example = data[0]
-    named = any("," in text and not re.search(r",\s*$", text) for at, text in rows if at < line)
-    # No whole number is written as -0, and few with a leading zero.
-    if any(re.match(r"-0," if named else r"-0,|.*,0\d", word) for word in words):
-        return SPACE if SPACE in example.strip() else UNSPLIT
-    if named:
+    # "x,y" names two columns, but "Speed, m/s" may name one.
+    above = takewhile(lambda text: not inside(text), lines)
+    named = any(re.search(r",[^\s,]", text) for text in above)
+    words = [word for _, text in data for word in text.split(SPACE) if "," in word]
+    if "." not in "".join(words) and all(map(COMMA.literal, words)):
+        # Few whole numbers are written as -0, or with a leading zero.
+        if not named and any(re.match(r"-0,|.*,0\d", word) for word in words):
+            return SPACE if SPACE in example.strip() else UNSPLIT
+        remedy = "--decimal comma"
+    elif all(POINT.literal(text) for _, text in data):
+        remedy = "--delimiter none"
+    else:
+        return ","
+    if named and not (remedy == "--decimal comma" and any(w.startswith("-0,") for w in words)):
         return ","
     raise ReadError(
-        f"line {line}: {quoted(example)} may have a decimal comma or a comma between cells; pass "
-        "--decimal comma or --delimiter comma"
+        f"line {line}: the comma in {quoted(example)} may be part of a number or lie between "
+        f"cells; pass {remedy} or --delimiter comma"
     )
 
 
