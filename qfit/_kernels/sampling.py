@@ -90,4 +90,5 @@ def fill_standard(out: Any, p: int, k: Any, seed: Any) -> None:
         for i in range(block.size):
             turn = fma(np.float64(np.int64(words[1, i])), 2.0**-64, 2.0**-65)
             sine = select(p == 2, turn * polynomial(turn * turn, _SINE), 1.0)
-            block[i] = from_spread(p, at(k, np.uint64(start + i)), block[i], sine)
+            index: Any = np.uint64(start + i)  # unsigned, so that no wraparound test stops vectors
+            block[i] = from_spread(p, at(k, index), block[i], sine)

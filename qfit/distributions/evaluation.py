@@ -44,7 +44,7 @@ def evaluate(
         values = np.array((x,), _FLOAT)
     else:
         return elementwise(kernel, first, second, x=x, q=q, loc=loc, scale=scale)
-    values.setflags(False)
+    values.setflags(False)  # type: ignore[call-arg]  # a keyword costs twice as much
     out = np.empty(len(values))
     kernel(out, first, second, values, q, loc, scale)
     return out if type(x) is np.ndarray else out[0]
@@ -73,7 +73,7 @@ def _sample_in_chunks(p: int, q: Any, loc: Any, scale: Any, size: Any, generator
     if any(a not in (1, b) for a, b in zip(own[::-1], padded[::-1], strict=False)):
         raise ValueError(f"size {shape} does not match the parameters' broadcast shape {own}")
     out, key = np.empty(math.prod(shape)), generator.random()
-    parameters = [
+    parameters: list[Any] = [
         a if type(a) is float else read_only(np.broadcast_to(a, padded).ravel())
         for a in (q, loc, scale)
     ]

@@ -53,10 +53,9 @@ class QExponential(Family):
     scale : array_like, default 1
         The generalised (escort) mean of x - loc, which is finite for every q.
 
-    Notes
-    -----
-    Beyond SciPy's methods there are `from_beta`, `logpdf_grad`, `tsallis_entropy` and
-    `expected_shortfall`. Parameters out of range give NaN.
+    See Also
+    --------
+    qgaussian : Has the same methods.
 
     Examples
     --------

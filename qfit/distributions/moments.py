@@ -57,7 +57,8 @@ def standard_statistic(p: int, q: Any, letter: str) -> Any:
 def raw_moment(p: int, order: int, q: Any, loc: Any, scale: Any) -> Any:
     """Return E[X^order], by the recurrence that integration by parts gives."""
     k = shape(p, q)
-    before, moment, loc_power = 0.0, np.ones(np.broadcast(q, loc, scale).shape), 1.0
+    moment: Any = np.ones(np.broadcast(q, loc, scale).shape)
+    before, loc_power = 0.0, 1.0
     with np.errstate(all="ignore"):
         for n in range(1, order + 1):
             if p == 2:

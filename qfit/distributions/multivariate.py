@@ -81,7 +81,7 @@ class FrozenMultivariate(Seeded):
         if values.shape[-1:] != (self.dim,):
             raise ValueError(f"x must have {self.dim} values on its last axis: {values.shape}")
         points = values.reshape(-1, self.dim)
-        points.setflags(False)
+        points.setflags(write=False)
         out, model = np.empty(len(points)), self._model
         if len(out) <= self._chunk:
             elliptical.fill_density(out, logarithm, points, *model)

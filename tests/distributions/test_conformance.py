@@ -105,6 +105,7 @@ def test_takes_every_kind_of_array_and_leaves_it_alone(family):
     x = np.arange(6.0)
     expected = family.cdf(x, 1.5)
     kinds = [x.astype(dtype) for dtype in ("i1", "u8", "f2", "f4", ">f8", object)]
+    kinds.append(np.frombuffer(b"\0" + x.tobytes(), offset=1))
     for values in [*kinds, list(x), pd.Series(x), pl.Series(x), x.repeat(2)[::2]]:
         assert_array_equal(family.cdf(values, np.float32(1.5)), expected)
     assert x.flags.writeable and x.tolist() == list(range(6))
