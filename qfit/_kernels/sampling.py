@@ -1,4 +1,4 @@
-"""Random draws. A seed is an array or tuple of four uint64 words, and opens one xoshiro256++ stream."""
+"""Random draws. A seed is four uint64 words, and opens one xoshiro256++ stream."""
 
 import math
 from typing import Any
