@@ -13,6 +13,8 @@ is 1/2 for each Gaussian value and 1 for each exponential one. Here E is in unit
 import math
 from typing import Any
 
+import numpy as np
+
 from .elementary import exp, expm1, polynomial, select
 from .jit import at, inline, kernel, reduction, routine
 
@@ -61,22 +63,38 @@ def _mode(law: int, s: float, power: float, energy: float) -> float:
 
 
 @reduction
-def _sum_nodes(
-    law: int, s: float, power: float, log_energy: float, top: float, first: float, step: float
+def _trapezoid(
+    work: Any, law: int, s: float, power: float, pull: float, mode: float, step: float
 ) -> float:
-    total = 0.0
+    """Return the sum of the integrand over nodes `step` apart, relative to its value at `mode`.
+
+    Nodes come in blocks. All share a table of e^(-j step) - 1, so a node costs one exponential.
+    """
     for j in range(_NODES):
-        t = first + j * step
-        total += exp(power * t - exp(t + log_energy) - s * _drop(law, t) - top)
+        work[j] = expm1(-j * step)
+    stiffness, total = s * math.exp(law * mode), 0.0
+    for way in (1, -1):
+        first, edge = min(way, 0) * _NODES * step, math.inf
+        while edge > 1e-13 * total:
+            fall, rise = math.expm1(-first), math.exp(min(first, 700.0))
+            for j in range(_NODES):
+                u = first + j * step
+                bend = select(law == LOGNORMAL, u * (mode + 0.5 * u) * s, s * u)
+                bend += select(law == LOGNORMAL, 0.0, (fall + work[j] * (1.0 + fall)) * stiffness)
+                term = exp(power * u - pull * (rise / (1.0 + work[j]) - 1.0) - bend)
+                work[_NODES + j] = term
+                total += term
+            edge = work[2 * _NODES - 1 if way > 0 else _NODES]
+            first += way * _NODES * step
     return total
 
 
 @routine
-def log_average(law: int, s: float, power: float, energy: float) -> float:
-    """Return log E[e^(power t) exp(-energy e^t)].
+def _log_integral(work: Any, law: int, s: float, power: float, energy: float) -> float:
+    """Return log E[e^(power t) exp(-energy e^t)], less `_log_peak`.
 
     The integrand is log-concave and entire, so the trapezoidal rule, walked outwards from its
-    mode, converges geometrically.
+    mode, converges geometrically. `work` is scratch space for two blocks of nodes.
     """
     if not 0.0 <= energy < math.inf:
         return -math.inf if energy == math.inf else math.nan
@@ -88,27 +106,23 @@ def log_average(law: int, s: float, power: float, energy: float) -> float:
         total = s + power
         ratio = (energy - power) / total
         log_ratio = math.log1p(ratio) if ratio > -0.5 else math.log((s + energy) / total)
-        return _log_peak(law, s) - _log_peak(law, total) - power - total * log_ratio
-    mode, log_energy = _mode(law, s, power, energy), math.log(energy)
-    pull = math.exp(mode + log_energy)
+        return -_log_peak(law, total) - power - total * log_ratio
+    mode = _mode(law, s, power, energy)
+    pull = math.exp(mode + math.log(energy))
     top = power * mode - pull - s * _drop(law, mode)
     curvature = pull + s * math.exp(law * mode)
-    total, step = 0.0, 0.6 / math.sqrt(curvature + 6.0)
-    if pull > 1e12:  # Laplace's value is then exact to the rounding of `top`
-        return _log_peak(law, s) + top + 0.5 * math.log(2.0 * math.pi / curvature)
-    for side in (step, -step):
-        first, part = mode + min(side, 0.0), math.inf
-        while part > 1e-11 * total:
-            part = _sum_nodes(law, s, power, log_energy, top, first, side)
-            total += part
-            first += _NODES * side
-    return _log_peak(law, s) + top + math.log(total * step)
+    if pull > 1e8:  # Laplace's method is then exact to the rounding of `top`
+        return top + 0.5 * math.log(2.0 * math.pi / curvature)
+    step = 0.75 / math.sqrt(curvature + 5.0)
+    return top + math.log(step * _trapezoid(work, law, s, power, pull, mode, step))
 
 
 @kernel
 def fill_log_average(out: Any, law: int, s: float, energy: Any, power: Any) -> None:
+    """Fill `out` with log E[e^(power t) exp(-energy e^t)]."""
+    work, peak = np.empty(2 * _NODES), _log_peak(law, s)
     for i in range(out.size):
-        out[i] = log_average(law, s, at(power, i), energy[i])
+        out[i] = peak + _log_integral(work, law, s, at(power, i), energy[i])
 
 
 @kernel
@@ -118,16 +132,19 @@ def fill_log_gaussian_tail(out: Any, law: int, s: float, energy: Any) -> None:
     The normal tail is the integral of exp(-energy cosh^2 u) / (pi cosh u) over u > 0, so the
     mixture's tail is the same integral of the averaged Boltzmann factor.
     """
+    work, peak = np.empty(2 * _NODES), _log_peak(law, s)
     for i in range(out.size):
-        top = log_average(law, s, 0.0, energy[i])
-        out[i] = top
+        top = _log_integral(work, law, s, 0.0, energy[i])
+        out[i] = peak + top
         if not top > -1e13:  # the integral's other factor is lost in the rounding of `top`
             continue
         step = 0.4 / math.sqrt(9.0 + abs(top))
         total, term, u = 0.5, 1.0, step
         while term > _NEGLIGIBLE:
             stretch = math.cosh(u)
-            term = math.exp(log_average(law, s, 0.0, energy[i] * stretch**2) - top) / stretch
+            term = (
+                math.exp(_log_integral(work, law, s, 0.0, energy[i] * stretch**2) - top) / stretch
+            )
             total += term
             u += step
         out[i] += math.log(total * step / math.pi)

@@ -13,7 +13,7 @@ from scipy.optimize import minimize_scalar
 from .timescale import Fluctuation
 
 _FALSE_ALARM = 1e-3
-_LONGEST = 1 << 18  # contrasts in one Fourier transform
+_LONGEST = 1 << 17  # contrasts in one Fourier transform
 
 
 def regular_edges(fluctuation: Fluctuation, time: float) -> NDArray[np.intp] | None:
