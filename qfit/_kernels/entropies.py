@@ -1,6 +1,6 @@
 """Entropy, divergence and escort of each row of unnormalised weights.
 
-Each kernel returns whether it met a row that is no distribution, and gives that row NaN.
+Each kernel returns whether it met a row that is no distribution.
 """
 
 import math
@@ -50,8 +50,11 @@ def _log_power(w: float, q: float) -> float:
 
 
 @reduction
-def _tabled_powers(w: Any, q: float, first: int, last: int) -> float:
-    """Sum w^q = c^q (1 + r)^q, where c is the centre of w's cell and |r| <= 2^-7."""
+def _tabled_powers(w: Any, q: float, first: int, last: int, out: Any) -> float:
+    """Sum w^q = c^q (1 + r)^q, where c is the centre of w's cell and |r| <= 2^-7.
+
+    The terms go to `out`, unless it is None.
+    """
     table = np.empty(last - first + 2)
     for i in range(table.size):
         table[i] = exp(_log_power(from_bits(((first + i - 1) << _CELL) | _HALF_CELL), q))
@@ -64,8 +67,26 @@ def _tabled_powers(w: Any, q: float, first: int, last: int) -> float:
         cell = to_bits(w[i]) >> _CELL
         centre = from_bits((cell << _CELL) | _HALF_CELL)
         r = select(w[i] > 0.0, (w[i] - centre) / centre, 0.0)
-        powers += table[np.uint64(max(cell - first + 1, 0))] * polynomial(r, binomial)
+        if out is None:
+            powers += table[np.uint64(max(cell - first + 1, 0))] * polynomial(r, binomial)
+        else:
+            out[i] = polynomial(r, binomial)
+    if out is not None:  # a loop that both stores and looks up does not vectorise: keep it short
+        for i in range(w.size):
+            out[i] *= table[np.uint64(max((to_bits(w[i]) >> _CELL) - first + 1, 0))]
+        powers = _survey(out)[0]
     return powers
+
+
+@reduction
+def _cells(w: Any, q: float) -> tuple[float, int, int, bool]:
+    """Return the sum (NaN if a weight is negative), the end cells, and whether a table pays."""
+    total, low, high = 0.0, _MAGNITUDE, 0
+    for i in range(w.size):
+        total += select(w[i] < 0.0, math.nan, w[i])
+        low, high = min(low, (to_bits(w[i]) - 1) & _MAGNITUDE), max(high, to_bits(w[i]))
+    first, last = low >> _CELL, high >> _CELL
+    return total, first, last, low >> 52 > 0 and 0 <= last - first < w.size // 4 and -4.0 < q < 10.0
 
 
 @reduction
@@ -84,13 +105,9 @@ def _power_sums(w: Any, q: float) -> tuple[float, float]:
             total += w[i]
             powers += select(w[i] == 0.0, 0.0, w[i] * log(w[i]))
     else:
-        low, high = _MAGNITUDE, 0
-        for i in range(w.size):
-            total += select(w[i] < 0.0, math.nan, w[i])
-            low, high = min(low, (to_bits(w[i]) - 1) & _MAGNITUDE), max(high, to_bits(w[i]))
-        first, last = low >> _CELL, high >> _CELL
-        if low >> 52 > 0 and 0 <= last - first < w.size // 4 and -4.0 < q < 10.0:
-            return total, _tabled_powers(w, q, first, last)
+        total, first, last, tabled = _cells(w, q)
+        if tabled:
+            return total, _tabled_powers(w, q, first, last, None)
         for i in range(w.size):
             powers += exp(_log_power(w[i], q))
     return total, powers
@@ -213,25 +230,32 @@ def solve_rate(heights: Any, q: float) -> float:
     return math.exp(log_rate)
 
 
+@routine
+def _relative_powers(w: Any, q: float, out: Any) -> float:
+    """Write w^q over the largest such power, which cannot overflow, and return the sum."""
+    leader = _survey(w)[1]
+    if q < 0.0:
+        for j in range(w.size):
+            leader = select(0.0 < w[j] < leader, w[j], leader)
+    for j in range(w.size):
+        out[j] = _log_power(w[j] / leader, q)
+    for j in range(w.size):
+        out[j] = exp(out[j])
+    return _survey(out)[0]
+
+
 @kernel
 def fill_escort(out: Any, rows: Any, q: float) -> bool:
     failed = False
     for i in range(out.shape[0]):
         w, escort = rows[i], out[i]
-        total, leader = _survey(w)
+        total, first, last, tabled = _cells(w, q)
         if not _SMALLEST_TOTAL < total < math.inf:
-            escort[:], failed = math.nan, True
+            failed = True
             continue
-        if q < 0.0:
-            for j in range(w.size):
-                leader = select(0.0 < w[j] < leader, w[j], leader)
-        for start in range(0, w.size, 1024):  # two short loops overlap better than one long one
-            source, block = w[start : start + 1024], escort[start : start + 1024]
-            for j in range(block.size):
-                block[j] = _log_power(source[j] / leader, q)
-            for j in range(block.size):
-                block[j] = exp(block[j])
-        unit = 1.0 / _survey(escort)[0]
+        powers = _tabled_powers(w, q, first, last, escort) if tabled else 0.0
+        if not 1e-20 < powers < 1e200:
+            powers = _relative_powers(w, q, escort)
         for j in range(w.size):
-            escort[j] *= unit
+            escort[j] *= 1.0 / powers
     return failed
