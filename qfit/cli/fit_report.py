@@ -79,7 +79,7 @@ def _checks(result: Any, args: argparse.Namespace) -> tuple[Record, list[str]]:
     if args.compare:
         frame = result.compare().rename_axis("family").reset_index()
         record["comparison"] = frame.to_dict("records")
-        lines += ["", format_table(record["comparison"], frame.columns)]
+        lines += ["", format_table(record["comparison"], frame.columns.drop("params"))]
     return record, lines
 
 

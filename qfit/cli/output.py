@@ -29,8 +29,10 @@ def _plain(value: Any) -> Any:
     """Return a value that strict JSON can hold: None for NaN and the infinities."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    if isinstance(value, list):
-        return [{key: _plain(item) for key, item in row.items()} for row in value]
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     if value is None or isinstance(value, str | int):
         return value
     return _plain(value.item()) if hasattr(value, "item") else str(value)
@@ -45,7 +47,7 @@ def _with_all_fields(records: Sequence[Record]) -> Iterable[Record]:
 
 
 def write_json(records: Sequence[Record], file: IO[str]) -> None:
-    rows = ({key: _plain(value) for key, value in r.items()} for r in _with_all_fields(records))
+    rows = map(_plain, _with_all_fields(records))
     print("[", ",\n".join(map(json.dumps, rows)), "]", sep="\n", file=file)
 
 
@@ -130,7 +132,7 @@ def save_plot(
     if own_figure and len(drawings) == 1:
         drawings[0][1](**kind)
     else:
-        size = (8, 4.8 if len(drawings) == 1 else 3.6 * len(drawings))
+        size = (10, 5.6 if len(drawings) == 1 else 3.6 * len(drawings))
         _, axes = pyplot().subplots(
             len(drawings), figsize=size, layout="constrained", squeeze=False
         )

@@ -168,6 +168,7 @@ def test_checks(run):
     low = result.bootstrap(49, kind="resampling", rng=3).conf_int()[0, 0]
     assert record["q_bootstrap_low"] == low
     assert [row["family"] for row in record["comparison"]] == list(result.compare().index)
+    assert record["comparison"][0]["params"] == approx(result.compare()["params"].iloc[0])
     assert "laplace" in run(command).out
 
 

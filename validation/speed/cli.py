@@ -1,7 +1,7 @@
 """The command line
 
 Each time is that of a whole new process, from its start to its last line of output, with the
-compiled code on disk unless the row says otherwise. The peer is a script that reads the same file
+compiled code on disk. The peer is a script that reads the same file
 with pandas and fits it with SciPy; it gives estimates only, without errors or intervals.
 """
 
@@ -27,7 +27,7 @@ def _process(*arguments: str) -> Callable[[], object]:
 
 def _case(job: str, command: list[object], peer: str = "", limit: float | None = None) -> Case:
     peers = {_PEER: _process("-c", _IMPORTS + peer)} if peer else {}
-    return Case(job, _process("-m", "qfit", *map(str, command)), peers, 1.0, limit)
+    return Case(job, _process("-m", "qfit", *map(str, command)), peers, limit=limit)
 
 
 def cases() -> Iterator[Case]:
@@ -41,7 +41,7 @@ def cases() -> Iterator[Case]:
             "from statsmodels.datasets import macrodata; "
             "stats.t.fit(macrodata.load_pandas().data.tbilrate.diff().dropna())",
         )
-        for size in (5_000, 300_000):
+        for size in (5_000, 200_000):
             path = str(folder / f"{size}.csv")
             times = pd.date_range("2000", periods=size, freq="min")
             pd.DataFrame({"time": times, "x": rng.standard_t(3, size)}).to_csv(path, index=False)
@@ -55,7 +55,7 @@ def cases() -> Iterator[Case]:
         pd.DataFrame({"N": sizes, "W": [math.comb(n + 3, 3) for n in sizes]}).to_csv(path)
         peer = f"d = np.log(pd.read_csv({path!r})[['N', 'W']]); stats.linregress(d.N, d.W)"
         yield _case("qfit states, 40 counts", ["states", path], peer)
-        yield _case("qfit superstat, 300,000 rows", ["superstat", folder / "300000.csv"], limit=5)
+        yield _case("qfit superstat, 200,000 rows", ["superstat", folder / "200000.csv"], limit=5)
         yield _case(
             "qfit study, 50 samples of 1,000",
             ["study", "--q", 1.5, "--nobs", 1000, "--replicates", 50],

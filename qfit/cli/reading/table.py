@@ -87,7 +87,7 @@ class Table:
         if wanted:
             return list(dict.fromkeys(column for name in wanted for column in self.find(name)))
         rest = [column for column in self.columns if column not in apart]
-        unused = listing((f"{c.name!r} ({c.unused})" for c in rest if c.unused), str)
+        unused = listing((f"{c.name!r} ({c.unused})" for c in rest if c.unused), str, most=4)
         chosen = [column for column in rest if not column.unused]
         if not chosen:
             raise ReadError("there is no column of numbers" + f", only {unused}" * bool(unused))
