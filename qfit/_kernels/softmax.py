@@ -62,9 +62,13 @@ def _exponentiate(out: Any, z: Any, factor: float, top: float, scale: float) -> 
     """Fill `out` with exp((factor z - top) / scale) and return its sum."""
     total = 0.0
     for i in range(out.size):
-        x = gap(factor * z[i], top, scale)
-        out[i] = _exp_for_float32(x) if isinstance(out[i], np.float32) else exp(x)
-        total += out[i]
+        score = factor * z[i]
+        if isinstance(out[i], np.float32):
+            # No difference of float32 scores is small enough to mind 1 / scale overflowing.
+            weight = _exp_for_float32(select(score == top, 0.0, (score - top) * (1.0 / scale)))
+        else:
+            weight = exp(gap(score, top, scale))
+        out[i], total = weight, total + weight
     return total
 
 
