@@ -167,7 +167,9 @@ def value_iteration(
         # Newton's step sums at once the sweeps that would follow under the current policy.
         gains = np.column_stack([residual, (policy * finite).sum(axis=1)])
         step, returns = _accumulate(moves, policy, discount, gains).T
-        if not abs(residual).max() > 1e-14 * (abs(values).max() + abs(top).max()):
+        if not abs(residual).max() > 2e-14 * max(abs(values).max(), abs(top).max()):
             return PolicyResult(values, policy, action_values, returns.copy())
         values = values + step
+        if not np.isfinite(values).all():
+            raise ValueError("the values overflow; use smaller units for rewards and temperature")
     raise ValueError(f"the values do not settle at discount {discount}; lower it")

@@ -20,7 +20,7 @@ def draw_calibration(weights: NDArray[Any], labels: NDArray[Any], label: str, ax
     ax.plot([0, 1], [0, 1], color="0.6", label=label)
     ax.errorbar(mean, chosen / offered, errors, fmt="o", label="observed ± 2 standard errors")
     ax.set(xlabel="fitted probability", ylabel="share chosen", ylim=(-0.03, 1.03))
-    ax.legend(loc="upper left")
+    ax.legend(loc="lower right")
     return ax
 
 

@@ -61,6 +61,7 @@ def test_reports():
         ((MOVES, REWARDS, 1), "discount"),
         ((MOVES.swapaxes(0, 1), REWARDS, 0.9), "shape"),
         ((MOVES / 2, REWARDS, 0.9), "sum to 0.5"),
+        ((MOVES, np.full((7, 3), 1e308), 0.9), "overflow"),
         ((-MOVES, REWARDS, 0.9), "negative"),
         ((MOVES, REWARDS * np.nan, 0.9), "finite"),
     ],

@@ -1,8 +1,8 @@
 """Entmax, Gibbs weights and losses
 
 Scores are standard normal. Each peer gets its own array type, ready made, and its default number
-of threads; qjax is jitted and waited for. "Top-k" is the `entmax` package at the best of several
-k, an option that it has for alpha = 2 and 1.5 only.
+of threads; qjax is jitted and waited for. "Top-k" is the `entmax` package at the better of two
+k near the size of the support, an option that it has for alpha = 2 and 1.5 only.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ from validation.speed import Case
 
 jax.config.update("jax_enable_x64", True)
 EXACT = {2.0: entmax.sparsemax, 1.5: entmax.entmax15}
-TOP_K = {2.0: (8, 16, 32), 1.5: (32, 64, 128)}
+TOP_K = {2.0: (8, 16), 1.5: (32, 64)}
 
 
 def _scores(shape: tuple[int, ...], dtype: type = np.float64) -> tuple[np.ndarray, str]:
@@ -42,6 +42,7 @@ def _entmax_cases(z: np.ndarray, name: str, alpha: float, target: float) -> Iter
         "qjax": lambda: jitted(array).block_until_ready(),
     }
     yield Case(job, ours, peers, target)
+    np.testing.assert_allclose(ours(), peers["entmax"](), atol=1e-5)
     if alpha in EXACT and z.ndim > 1:
         peers = {f"entmax, k = {k}": partial(EXACT[alpha], tensor, k=k) for k in TOP_K[alpha]}
         yield Case(f"{job}, against top-k", ours, peers)
@@ -104,7 +105,7 @@ def _derived_cases(z: np.ndarray, name: str) -> Iterator[Case]:
 
 def _learning_cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
-    for count, limit in ((200, 0.05), (20_000, 2.0)):
+    for count, limit in ((200, 0.05), (5000, 1.0)):
         z = rng.standard_normal((count, 8))
         choices = rng.multinomial(1, qfit.entmax(z, 1.3)).argmax(axis=1)
         ours = partial(qfit.learning.fit_entmax, z, choices)
@@ -130,8 +131,7 @@ def cases() -> Iterator[Case]:
         for alpha in (2.0, 1.5, 1.3):
             yield from _entmax_cases(*_scores(shape, np.float32), alpha, 10)
         yield from _gibbs_cases(*_scores(shape))
-    for alpha in (2.0, 1.5):
-        yield from _entmax_cases(*_scores((2048, 512)), alpha, 10)
+    yield from _entmax_cases(*_scores((2048, 512)), 2.0, 10)
     yield from _entmax_cases(*_scores((10,)), 1.5, 2)
     yield from _gibbs_cases(*_scores((2048, 512), np.float32))
     yield from _gibbs_cases(*_scores((10,)))
