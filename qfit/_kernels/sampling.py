@@ -69,6 +69,18 @@ def fill_uniform(out: Any, seed: Any) -> None:
         out[i], stream = next_uniform(stream)
 
 
+@inline
+def _random_spread(p: int, word: Any) -> float:
+    uniform = fma(np.float64(word), 2.0**-64, 2.0**-65)  # all 64 bits, to reach tails of 1e-19
+    return -p * bare_log(uniform, uniform - 1.0)
+
+
+@inline
+def _random_sine(p: int, word: Any) -> float:
+    turn = fma(np.float64(np.int64(word)), 2.0**-64, 2.0**-65)
+    return select(p == 2, turn * polynomial(turn * turn, _SINE), 1.0)
+
+
 @kernel
 def fill_standard(out: Any, p: int, k: Any, seed: Any) -> None:
     """Fill `out` with draws at loc = 0 and scale = 1; `k` is one shape, or one for each draw.
@@ -84,11 +96,15 @@ def fill_standard(out: Any, p: int, k: Any, seed: Any) -> None:
             words[0, i], stream = next_word(stream)
             if p == 2:
                 words[1, i], stream = next_word(stream)
-        for i in range(block.size):  # all 64 bits, to reach tail probabilities of 1e-19
-            uniform = fma(np.float64(words[0, i]), 2.0**-64, 2.0**-65)
-            block[i] = -p * bare_log(uniform, uniform - 1.0)
         for i in range(block.size):
-            turn = fma(np.float64(np.int64(words[1, i])), 2.0**-64, 2.0**-65)
-            sine = select(p == 2, turn * polynomial(turn * turn, _SINE), 1.0)
+            block[i] = _random_spread(p, words[0, i])
+        for i in range(block.size):
             index: Any = np.uint64(start + i)  # unsigned, so that no wraparound test stops vectors
-            block[i] = from_spread(p, at(k, index), block[i], sine)
+            block[i] = from_spread(p, at(k, index), block[i], _random_sine(p, words[1, i]))
+
+
+@inline
+def first_standard(p: int, k: float, seed: Any) -> float:
+    """Return the first draw of `fill_standard`."""
+    radius, stream = next_word(open_stream(seed))
+    return from_spread(p, k, _random_spread(p, radius), _random_sine(p, next_word(stream)[0]))

@@ -8,7 +8,7 @@ from . import pointwise, student
 from .elementary import exp
 from .jit import at, inline, kernel, routine
 from .pointwise import spread_within, standardise, valid_shape
-from .sampling import fill_standard, make_seed
+from .sampling import fill_standard, first_standard, make_seed
 
 
 @inline
@@ -98,3 +98,9 @@ def fill_draws(out: Any, p: int, key: float, chunk: int, q: Any, loc: Any, scale
     fill_standard(out, p, (finite - 1.0) / (p + 1.0 - finite), make_seed(key, chunk, 0))
     for i in range(out.size):
         out[i] = out[i] * at(scale, i) + at(loc, i)
+
+
+@kernel
+def draw_one(p: int, key: float, q: float, loc: float, scale: float) -> float:
+    """Return the first draw of `fill_draws`; an array would cost more than the draw."""
+    return first_standard(p, valid_shape(p, q, 1.0), make_seed(key, 0, 0)) * scale + loc

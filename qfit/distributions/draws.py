@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from .scipy_private import check_random_state
 
@@ -33,10 +34,10 @@ def as_shape(size: Any) -> tuple[int, ...]:
 
 def choose_generator(owner: Any, random_state: Any, rng: Any) -> Any:
     """Return the generator that a call of `rvs` names, or else that of the distribution `owner`."""
-    if rng is None and type(random_state) is np.random.Generator:
-        return random_state
-    if rng is not None:
-        if random_state is not None:
-            raise ValueError("pass either rng or random_state, not both")
-        return rng if type(rng) is np.random.Generator else np.random.default_rng(rng)
-    return owner.random_state if random_state is None else check_random_state(random_state)
+    if rng is None:
+        if random_state is None:
+            return owner.random_state
+        return random_state if type(random_state) is Generator else check_random_state(random_state)
+    if random_state is not None:
+        raise ValueError("pass either rng or random_state, not both")
+    return rng if type(rng) is Generator else np.random.default_rng(rng)

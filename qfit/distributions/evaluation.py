@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import as_float, elementwise, read_only
-from .._kernels.univariate import fill_draws
+from .._kernels.univariate import draw_one, fill_draws
 from .._threads import CHUNK, map_chunks
 from .draws import as_shape
 
@@ -52,15 +52,17 @@ def evaluate(
 
 def sample(p: int, q: Any, loc: Any, scale: Any, size: Any, generator: Any) -> Any:
     """Return draws of the given size, or else of the parameters' common shape."""
-    count = 1 if size is None else size
-    scalars = type(q) is type(loc) is type(scale) is float
-    if not scalars:
+    if not type(q) is type(loc) is type(scale) is float:
         q, loc, scale = as_parameters(q, loc, scale)
-        scalars = type(q) is type(loc) is type(scale) is float
-    if scalars and q < p + 1 and scale >= 0.0 and type(count) is int and 0 <= count <= CHUNK:
-        out = np.empty(count)
-        fill_draws(out, p, generator.random(), 0, q, loc, scale)
-        return out[0] if size is None else out
+        if not type(q) is type(loc) is type(scale) is float:
+            return _sample_in_chunks(p, q, loc, scale, size, generator)
+    if q < p + 1.0 and scale >= 0.0:
+        if size is None:
+            return np.float64(draw_one(p, generator.random(), q, loc, scale))
+        if type(size) is int and 0 <= size <= CHUNK:
+            out = np.empty(size)
+            fill_draws(out, p, generator.random(), 0, q, loc, scale)
+            return out
     return _sample_in_chunks(p, q, loc, scale, size, generator)
 
 

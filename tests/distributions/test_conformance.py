@@ -219,6 +219,7 @@ def test_samples_depend_on_the_seed_alone(family):
             return family.rvs(1.5, size=200_000, rng=3)
 
     assert_array_equal(draw(1), draw(3))
+    assert family.rvs(1.5, rng=3) == draw(1)[0]
     assert_array_equal(family(1.5).rvs(9, random_state=np.random.default_rng(3)), draw(2)[:9])
 
 
