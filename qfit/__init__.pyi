@@ -11,7 +11,9 @@ from .algebra import qexp as qexp
 from .algebra import qlog as qlog
 from .algebra import qprod as qprod
 from .algebra import qsum as qsum
+from .counting import ExtensiveResult as ExtensiveResult
 from .counting import StateCountResult as StateCountResult
+from .counting import StateCounts as StateCounts
 from .counting import count_states as count_states
 from .counting import extensive_q as extensive_q
 from .counting import fit_state_count as fit_state_count

@@ -58,9 +58,8 @@ def _compile(function: Callable[..., Any], reorder: bool = False, **options: boo
     return numba.njit(function, fastmath=flags, nogil=True, **settings)
 
 
-def kernel(function: Function) -> Function:
-    """Compile an entry point that Python calls: it releases the GIL and is cached on disk."""
-    compiled = _compile(function)
+def _cached(compiled: Any) -> Any:
+    function = compiled.py_func
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         cache = FunctionCache(function)
         name = f"{function.__module__.removeprefix('qfit._kernels.')}.{function.__name__}"
@@ -69,9 +68,14 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
+def kernel(function: Function) -> Function:
+    """Compile an entry point that Python calls: it releases the GIL and is cached on disk."""
+    return _cached(_compile(function))
+
+
 def inline(function: Function) -> Function:
     """Compile a small formula that is always inlined, so that loops over it vectorise."""
-    return _compile(function, forceinline=True)
+    return _cached(_compile(function, forceinline=True))
 
 
 def routine(function: Function) -> Function:

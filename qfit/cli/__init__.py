@@ -69,9 +69,7 @@ def _announcing_compilation() -> Iterator[None]:
         said = False
 
         def on_start(self, started: Any) -> None:
-            compiled = started.data["dispatcher"]
-            brief = compiled.targetoptions.get("forceinline")  # one formula, and never cached
-            if compiled.py_func.__module__.startswith("qfit.") and not (self.said or brief):
+            if started.data["dispatcher"].py_func.__module__.startswith("qfit.") and not self.said:
                 self.said = True
                 say("compiling for the first time; the code is kept for later runs")
 

@@ -78,30 +78,30 @@ def choose_lags(pull: FloatArray, free: np.ndarray, least: int = 0) -> int:
 
 def long_run(pull: FloatArray, lags: int) -> tuple[FloatArray, float]:
     """Return the Newey-West covariance, and its equivalent degrees of freedom."""
-    from statsmodels.stats.sandwich_covariance import S_white_simple
-
-    # Bartlett's weights are those of moving sums, whose cost does not grow with the bandwidth.
-    matrix = S_white_simple(window_sums(pull, lags + 1).T) / (lags + 1)
-    return matrix, 1.5 * pull.shape[1] / (lags + 1)
+    # Bartlett's weights are those of moving sums. So this equals statsmodels' S_hac_simple, at a
+    # cost that does not grow with the bandwidth.
+    sums = window_sums(pull, lags + 1)
+    return sums @ sums.T / (lags + 1), 1.5 * pull.shape[1] / (lags + 1)
 
 
 def _sandwich(maxima: Maxima, kind: str, groups: Any, lags: Any, least: int) -> tuple[Any, ...]:
-    from statsmodels.stats.sandwich_covariance import S_crosssection, S_white_simple
-
     if kind != "HC0" and maxima.observations().counts.size:
         raise ValueError(
             f"cov_type={kind!r} needs the values in their order, which censored and binned data"
             " do not keep; use 'HC0'"
         )
     pull, weights = influence(maxima)
-    if kind == "HC0":
-        return S_white_simple((pull if weights is None else pull * np.sqrt(weights)).T), math.inf, 0
     if weights is not None:
-        pull *= weights
+        pull *= np.sqrt(weights) if kind == "HC0" else weights
     if kind == "HAC":
         size = pull.shape[1]
         lags = choose_lags(pull, maxima.model.free, least) if lags is None else min(lags, size - 1)
         return *long_run(pull, lags), lags
+
+    from statsmodels.stats.sandwich_covariance import S_crosssection, S_white_simple
+
+    if kind == "HC0":
+        return S_white_simple(pull.T), math.inf, 0
     labels, codes = np.unique(groups, return_inverse=True)
     if labels.size < 2:
         raise ValueError("cov_type='cluster' needs values from at least two groups")
