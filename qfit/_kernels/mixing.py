@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from .elementary import exp, expm1, polynomial, select
+from .elementary import exp, expm1, fma, polynomial, select
 from .jit import at, inline, kernel, reduction, routine
 
 GAMMA, LOGNORMAL, INVERSE_GAMMA = 1, 0, -1
@@ -148,3 +148,14 @@ def fill_log_gaussian_tail(out: Any, law: int, s: float, energy: Any) -> None:
             total += term
             u += step
         out[i] += math.log(total * step / math.pi)
+
+
+@kernel
+def fill_interpolated(out: Any, series: Any, position: Any) -> None:
+    """Evaluate Chebyshev series, of which row j covers the positions from j to j + 1."""
+    for i in range(out.size):
+        row = int(position[i])
+        twice, last, before = 4.0 * (position[i] - row) - 2.0, 0.0, 0.0
+        for j in range(series.shape[1] - 1, 0, -1):
+            last, before = fma(twice, last, series[row, j] - before), last
+        out[i] = 0.5 * twice * last + series[row, 0] - before

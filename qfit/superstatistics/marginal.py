@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special, stats
 
-from .._arrays import FloatArray, elementwise
+from .._arrays import FloatArray
 from .._kernels.mixing import fill_log_average, fill_log_gaussian_tail
+from .quadrature import log_average
 
 if TYPE_CHECKING:
     from .mixture import Superstatistics
@@ -25,7 +26,7 @@ class Marginal(stats.rv_continuous):
 
     def _average(self, kernel: Any, x: FloatArray, **operands: float) -> Any:
         model = self._model
-        return elementwise(kernel, model._law, model._s, x=model._local.energy(x), **operands)
+        return log_average(kernel, model._law, model._s, model._local.energy(x), **operands)
 
     def _logpdf(self, x: FloatArray) -> Any:
         average = self._average(fill_log_average, x, power=1 / self._p)

@@ -8,11 +8,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import FloatArray, as_float, as_scalar, elementwise
+from .._arrays import FloatArray, as_float, as_scalar
 from .._kernels.mixing import GAMMA, LOGNORMAL, fill_log_average
 from .._kernels.two_stage import autoregress, fill_beta, fill_local
 from .._threads import CHUNK, map_chunks
 from .local import local_law
+from .quadrature import log_average
 
 
 def positive(value: Any, name: str) -> float:
@@ -108,7 +109,7 @@ class Superstatistics:
         array([1.   , 0.411])
         """
         scaled = as_float(energy, "energy") * self._mode
-        return np.exp(elementwise(fill_log_average, self._law, self._s, energy=scaled, power=0.0))
+        return np.exp(log_average(fill_log_average, self._law, self._s, scaled, power=0.0))
 
     def rvs(self, size: Any = None, *, return_beta: bool = False, rng: Any = None) -> Any:
         """Draw independent values in two stages: a beta for each, then the value given its beta.

@@ -78,6 +78,18 @@ def test_inverse_gamma_marginal_is_a_bessel_function(shape, log_x):
     assert_allclose(marginal.logpdf(x), float(exact), rtol=1e-11, atol=1e-10)
 
 
+@pytest.mark.parametrize("local", LOCALS)
+@pytest.mark.parametrize(
+    ("kind", "spread"),
+    [(Lognormal, 0.01), (Lognormal, 3), (InverseGamma, 1.1), (InverseGamma, 200)],
+)
+def test_long_arrays_agree_with_short_ones(kind, spread, local):
+    marginal = kind(spread, local=local).marginal
+    x = np.append([0, np.nan, np.inf, 1e-200], np.geomspace(1e-17, 1e8, 1196)).reshape(2, -1)
+    for method in (marginal.logpdf, marginal.logsf):
+        assert_allclose(method(x)[:, ::10], method(x[:, ::10]), rtol=1e-10, atol=1e-10)
+
+
 @pytest.mark.parametrize("model", [Lognormal(1e-6), InverseGamma(1e12)])
 def test_a_steady_beta_gives_the_local_law(model):
     x = np.array([0, -0.5, 3, 8])

@@ -1,0 +1,34 @@
+"""Averages over beta at many energies."""
+
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from .._arrays import FloatArray, elementwise
+from .._kernels.mixing import fill_interpolated
+
+_NODES = chebyshev.chebpts1(16)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _NODES.size - 1)).T
+
+
+def log_average(kernel: Any, law: int, s: float, energy: FloatArray, **operands: float) -> Any:
+    """Run a quadrature kernel of `_kernels.mixing` at each energy.
+
+    Its result is analytic in the logarithm of the energy. So where energies are many, it is run at
+    16 points of each unit of that logarithm, from which interpolation is as accurate as it is.
+    """
+
+    def direct(energy: FloatArray) -> Any:
+        return elementwise(kernel, law, s, energy=energy, **operands)
+
+    if energy.size < 1000:
+        return direct(energy)
+    usual = (energy > 1e-30) & (energy < 1e12)
+    position = np.log(np.where(usual, energy, 1.0))
+    start = np.floor(position.min())
+    panels = np.arange(start, position.max() + 1)
+    series = direct(np.exp(panels[:, None] + (_NODES + 1) / 2)) @ _TO_SERIES
+    out = elementwise(fill_interpolated, series, position=position - start)
+    out[~usual] = direct(energy[~usual])
+    return out
