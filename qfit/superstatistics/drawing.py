@@ -15,10 +15,8 @@ if TYPE_CHECKING:
 
 
 def _beta(result: "SuperstatisticsResult", ax: Any) -> Any:
-    series = result._series
-    return plots.local_beta(
-        series.rows.labels, *result._usual_smoothed.T, name=series.rows.name, ax=ax
-    )
+    rows, (beta, lower, upper) = result._series.rows, result._usual_smoothed.T
+    return plots.local_beta(rows.labels, beta, lower, upper, rows.name, ax)
 
 
 def _mixing(result: "SuperstatisticsResult", ax: Any) -> Any:
@@ -26,7 +24,7 @@ def _mixing(result: "SuperstatisticsResult", ax: Any) -> Any:
     series, p = result._series, result._series.law.p
     width = 2 * result._mixing.width if result.timescale else 1
     count, total = window_sums(series.energy[:: series.spacing], width)
-    usual = np.bincount(count[count > 0].astype(np.intp)).argmax()
+    usual = int(np.bincount(count[count > 0].astype(np.intp)).argmax())
     power = usual / p
     estimates = np.log(power / total[count == usual])
     low, high = np.quantile(estimates, [1e-4, 1 - 1e-4])

@@ -35,8 +35,8 @@ def smooth_beta(
     slack = 1 + 8 * math.sqrt(p / width)
     low = max(lowest, min(estimates.min(), 0) - slack)
     high = min(highest, max(estimates.max(), 0) + slack)
-    spacing = 0.7 / math.sqrt(model._s + 2 * time / p + 4)
-    log_beta = np.linspace(low, high, int(np.clip((high - low) / spacing, 32, 1024)))
+    step = 0.7 / math.sqrt(model._s + 2 * time / p + 4)
+    log_beta = np.linspace(low, high, int(np.clip((high - low) / step, 32, 1024)))
     log_prior = law.logpdf(np.exp(log_beta)) + log_beta
     prior = np.exp(np.maximum(log_prior - log_prior.max(), -60))
     prior /= prior.sum()

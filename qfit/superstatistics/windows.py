@@ -52,7 +52,7 @@ class Windows:
     def by_stretch(self, values: FloatArray) -> FloatArray:
         """Add up a value of each group, less its mean, over the windows of each stretch of time."""
         centred = values - np.average(values, weights=self.weight)
-        return np.bincount(self.stretch, centred[self.group], STRETCHES)
+        return np.bincount(self.stretch, centred[self.group], STRETCHES).astype(float)
 
     def _llf(self, law: int, point: FloatArray) -> FloatArray:
         """Return each group's relative log-likelihood at (centre, log(variance + noise))."""
