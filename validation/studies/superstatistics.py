@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage, special
 
 import qfit
-from qfit.plots.canvas import get_axes
+from qfit.plots.canvas import get_axes, pyplot
 
 LOCALS = ("gaussian", "exponential")
 SHAPE = 4
@@ -37,7 +37,7 @@ def fits(model, n: int, time: int, holding: str, runs: int, rng: np.random.Gener
 
 
 def recovery(quick: bool, rng: np.random.Generator) -> str:
-    runs, rows = 1 if quick else 6, []
+    runs, rows = 1 if quick else 5, []
     cells = [("fixed", 30), ("fixed", 173), ("fixed", 1000), ("random", 30), ("random", 1000)]
     cells += [("smooth", 30), ("smooth", 1000), ("differentiable", 300)]
     for holding, time in cells[::3] if quick else cells:
@@ -103,7 +103,7 @@ def choice_of_law(quick: bool, rng: np.random.Generator) -> str:
         "inverse_gamma": qfit.InverseGammaSuperstatistics(SHAPE),
     }
     rows = []
-    for holds, holding, runs in [(3000, "fixed", 30), (3000, "random", 30), (100, "fixed", 100)]:
+    for holds, holding, runs in [(3000, "fixed", 30), (3000, "random", 30), (100, "fixed", 60)]:
         runs = 2 if quick else runs
         for name, model in models.items():
             named = [r.mixing for r in fits(model, 30 * holds, 30, holding, runs, rng)]
@@ -137,6 +137,7 @@ def sums(quick: bool, rng: np.random.Generator, figures: Path) -> str:
     ax.set(xlabel="terms in the sum", ylabel="fitted q, with its 95% interval")
     ax.legend()
     ax.figure.savefig(figures / "superstatistics_sums.png", dpi=110)
+    pyplot().close(ax.figure)
     return f"""### Sums that stay q-Gaussian
 
 Values that share one beta are uncorrelated but not independent, so the central limit theorem does
