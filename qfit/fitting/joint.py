@@ -124,12 +124,15 @@ class JointFit:
             name = "robust statistic" if self._sandwich else "likelihood ratio"
             shown = "< 1e-300" if pvalue < 1e-300 else f"= {pvalue:.3g}"
             yield f"Test of q = 1 (normal): {name} {statistic:.5g}, p {shown}."
-            if not self._sandwich:
-                yield "The interval for q is from the profile likelihood, for independent rows."
+            if not (self._sandwich or self._single):
+                yield (
+                    "The p-value and the interval for q are from its profile likelihood, adjusted"
+                    " for the number of parameters. They assume independent rows."
+                )
             if not abs(self.q_adjusted - self.q) < 0.5 * self.q_error and self.q_adjusted > self.q:
                 yield (
-                    "The other parameters bias the estimate of q downwards. Allowing for them, as"
-                    f" the profile interval and its test do, it is {self.q_adjusted:.5g}."
+                    "The other parameters bias the estimate of q downwards. Adjusted for them, it is"
+                    f" {self.q_adjusted:.5g}."
                 )
         if not self.regular:
             yield "Standard errors do not hold for q <= 0."

@@ -7,7 +7,7 @@ from typing import Any
 
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
-from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
+from statsmodels.iolib.tableformatting import fmt_params
 
 from ..fitting.joint import JointFit
 from ..fitting.summary import _number
@@ -22,11 +22,12 @@ class _LiteralSummary(Summary):
 
 def describe_regression(result: Any, joint: JointFit, alpha: float) -> Summary:
     lags = "" if result.maxlags is None else f", {result.maxlags} lags"
-    facts = [
-        ["Dep. Variable:", str(result.model.endog_names), "  Log-Likelihood:", f"{result.llf:.2f}"],
-        ["No. Observations:", f"{result.nobs:,}", "  AIC:", f"{result.aic:.2f}"],
-        ["Covariance Type:", result.cov_type + lags, "  BIC:", f"{result.bic:.2f}"],
-    ]
+    left = {
+        "Dep. Variable:": result.model.endog_names,
+        "No. Observations:": f"{result.nobs:,}",
+        "Covariance Type:": result.cov_type + lags,
+    }
+    right = {"Log-Likelihood:": result.llf, "AIC:": result.aic, "BIC:": result.bic}
     rows = []
     for value, error, statistic, pvalue, low, high in result.to_frame(alpha).to_numpy():
         spread = (high - low) / 4
@@ -41,9 +42,12 @@ def describe_regression(result: Any, joint: JointFit, alpha: float) -> Summary:
     header = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     names = [str(name) for name in result.model.data.param_names]
     summary = _LiteralSummary()
-    summary.tables = [
-        SimpleTable(facts, title="q-Gaussian Regression Results", txt_fmt=fmt_2cols),
-        SimpleTable(rows, header, names, txt_fmt=fmt_params),
-    ]
+    summary.add_table_2cols(
+        result,
+        "q-Gaussian Regression Results",
+        [(label, [str(value)]) for label, value in left.items()],
+        [(label, [f"{value:.2f}"]) for label, value in right.items()],
+    )
+    summary.tables.append(SimpleTable(rows, header, names, txt_fmt=fmt_params))
     summary.add_extra_txt([textwrap.fill(note, 78) for note in joint.notes()])
     return summary

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..._arrays import FloatArray
 from ..._errors import FitError
@@ -75,7 +76,8 @@ class _Ascent:
 
     def __init__(self, surface: Surface, free: bool) -> None:
         self.surface, self.free = surface, free
-        self.direction: FloatArray | None = None
+        self.axes: FloatArray | None = None
+        self.escape: FloatArray | None = None  # a way up, where the frame's Hessian has one
         self.pinned, self.least_gap = False, 0.0
 
     def evaluate(self, point: Point | None) -> Any:
@@ -87,6 +89,14 @@ class _Ascent:
         surface, k = self.surface, point.k
         _, g_s, g_k, h_ss, h_sk, h_kk = state
         rows, curvature = surface.slopes(point)
+        if (axes := surface.axes(point)) is not None:
+            rows, curvature = rows @ axes.T, axes @ curvature @ axes.T
+        self.escape = None
+        if k > 0 and not callable(curvature) and lapack.dpotrf(-curvature)[1]:
+            # Damping for the worst direction would slow all others; mirror the wrong ones instead.
+            values, vectors = np.linalg.eigh(curvature)
+            self.escape = vectors[:, values >= min(values[-1], 0)].sum(axis=1)
+            curvature = -(vectors * np.abs(values)) @ vectors.T
         # A step that lands next to the edge would take many more to undo.
         self.pinned, self.least_gap = point.gap < 0.3, 0.1 * point.gap
         rate = (1 / surface.dim + k) * self.free
@@ -98,7 +108,8 @@ class _Ascent:
             rows[1] += rows[0]
             h_ss += g_s
         corner = np.array([[h_ss, h_st], [h_st, h_tt if self.free else -1.0], [g_s, g_t]])
-        system, self.direction = assemble(rows, curvature, corner, 0.03)
+        system, direction = assemble(rows, curvature, corner, 0.03)
+        self.axes = axes if direction is None else direction[None]
         return system
 
     def move(self, point: Point, step: FloatArray, length: float) -> Point | None:
@@ -107,7 +118,7 @@ class _Ascent:
         if (k < 0 and stretch > 0.9) or (self.pinned and moved > 0.1 * k):
             return None
         growth = 1 / (1 - stretch) if k < 0 else math.exp(stretch)
-        shift = step[:-2] if self.direction is None else step[0] * self.direction
+        shift = step[:-2] if self.axes is None else step[:-2] @ self.axes
         frame = self.surface.shifted(point, shift * (length * growth if k < 0 else length))
         if self.pinned:
             growth *= math.sqrt(moved / k)
@@ -131,17 +142,21 @@ def climb(surface: Surface, point: Point, free: bool) -> Summit:
     """Climb from `point`, with k free or held."""
     if surface.collapsed(point):
         return Summit(COLLAPSED, point, math.inf)
-    for _ in range(4):
-        ascent = _Ascent(surface, free)
-        outcome, point, llf, state = _climb(ascent, point, surface.count)
-        if outcome not in (FLAT, STALLED) or point.k <= 0 or not math.isfinite(llf):
+    for _ in range(8):
+        ascent, scale = _Ascent(surface, free), point.scale
+        outcome, point, llf, _ = _climb(ascent, point, surface.count)
+        if point.k <= 0 or outcome == COLLAPSED or not math.isfinite(llf):
             break
-        # Symmetry can hold a climb on a saddle, as midway between the two rows of a category.
-        values, vectors = np.linalg.eigh(ascent.linearise(point, state)[:-1])
-        if not values[-1] > 0:
+        if ascent.escape is not None:
+            # Symmetry can hold a climb on a saddle, as midway between the two rows of a category.
+            point = (
+                ascent.move(point, np.r_[ascent.escape, 0, 0], 0.3 / surface.count**0.5) or point
+            )
+        elif point.scale < 1e-4 * scale:
+            point = point._replace(frame=surface.refreshed(point.frame))
+        else:
             break
-        push = vectors[:, values > 0].sum(axis=1)
-        point = ascent.move(point, push, 0.3 / math.sqrt(surface.count)) or point
+        outcome = STALLED
     return Summit(outcome, point, llf)
 
 
@@ -165,7 +180,7 @@ def search(surface: Surface, held: float | None = None) -> list[Summit]:
         )
     if best is None:
         raise _failure(surface, outcome)
-    if any(end == STALLED and point.k < 0 and llf > best.llf + 1e-4 for end, point, llf in found):
+    if any(end == STALLED and llf > best.llf + 1e-4 for end, _, llf in found):
         raise _failure(surface, STALLED)
     return [*found, best]
 

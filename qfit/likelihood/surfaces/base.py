@@ -87,9 +87,17 @@ class Surface:
         """
         raise NotImplementedError
 
+    def axes(self, point: Point) -> FloatArray | None:
+        """Return, as rows, steps of equal effect, if the frame's own coordinates are not such."""
+        return None
+
     def shifted(self, point: Point, step: FloatArray) -> Frame | None:
         """Return the frame after a step in the coordinates of `slopes`, or None if it has none."""
         raise NotImplementedError
+
+    def refreshed(self, frame: Frame) -> Frame:
+        """Return `frame` without the rounding errors that long steps have left in its distances."""
+        return frame
 
     def collapsed(self, point: Point) -> bool:
         """Tell whether the law has become narrower than the data's rounding error."""
@@ -170,7 +178,7 @@ class Surface:
     def compact_starts(self, found: list[Summit]) -> Iterator[Point]:
         """Yield starts on the far side of the dip that lies next to the uniform limit."""
         best = highest(found)
-        if self.count < 200 * (self.extras + 2) and (not best or self.q(best.point.k) < 0.2):
+        if self.count < 500 * (self.extras + 2) and (not best or self.q(best.point.k) < 0.2):
             for q in (-1.0, -7.0):
                 yield self.inside(self.shape(q), 0.0, self.least_squares().frame)
 

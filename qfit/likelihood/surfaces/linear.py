@@ -98,8 +98,21 @@ class Linear(Surface):
         step = step * point.scale
         return make_frame(point.frame.values + step, point.frame.distances - step @ self.design)
 
+    def refreshed(self, frame: Frame) -> Frame:
+        return self._frame(frame.values)
+
     def slopes(self, point: Point) -> tuple[FloatArray, Any]:
         return coefficient_slopes(self.design, point.frame.distances, point.k, point.scale)
+
+    def axes(self, point: Point) -> FloatArray | None:
+        if point.k < 0.75:
+            return None
+        # Outliers at high leverage dominate the design, but count for nothing in the likelihood.
+        roots = 1 / np.hypot(point.scale / math.sqrt(point.k), point.frame.distances)
+        roots /= roots.max()
+        weighted = self.design * roots
+        values, vectors = np.linalg.eigh(weighted @ weighted.T / (roots @ roots))
+        return (vectors / np.sqrt(np.maximum(values, 1e-10))).T
 
     def collapsed(self, point: Point) -> bool:
         noise = self._magnitude + np.abs(point.frame.values @ self._errors).sum()
@@ -121,14 +134,16 @@ class Linear(Surface):
     def least_squares(self) -> Point:
         return self._normal
 
-    def _resistant(self, frame: Frame, leverage: Any = 1.0) -> Frame:
-        """Refit with Cauchy's weights until the residuals stop shrinking."""
+    def _resistant(self, frame: Frame) -> Frame:
+        """Refit with Cauchy's weights, lowered at high leverage, until the residuals stop shrinking."""
         size = typical_size(frame.distances)
+        leverage = np.sqrt(np.einsum("ij,ij->j", self.design, self.design))
+        damping = 1 / np.maximum(leverage / (typical_size(leverage) or 1.0), 1)
         for _ in range(30 * bool(size)):
-            roots = leverage * size / np.hypot(size, frame.distances)
+            roots = damping * size / np.hypot(size, frame.distances)
             frame = self._frame(frame.values + solve_weighted(self.design, roots, frame.distances))
             size, before = typical_size(frame.distances), size
-            if not 0 < size < 0.8 * before or self.collapsed(Point(0.0, size, frame)):
+            if not 0 < size < 0.9 * before or self.collapsed(Point(0.0, size, frame)):
                 break
         return frame
 
@@ -180,15 +195,20 @@ class Linear(Surface):
             return
         heavy = typical_size(normal.frame.distances) < 0.4 * normal.scale
         zero = np.zeros(len(self.design))
-        yield self._matched(self._resistant(self._frame(zero)) if heavy else normal.frame, held)
+        frame = self._resistant(self._frame(zero)) if heavy else normal.frame
+        yield self._matched(frame, held)
         best = highest(found)
         normal_llf = -self.count * (math.log(normal.scale) + 1.419)
         if not best or (best.point.k > 0.6 and normal_llf > best.llf - 0.3 * self.count):
             yield normal._replace(k=held or 0.0)
-        if held is None:
+        if held is None and normal.scale < 100 * typical_size(frame.distances):
             yield from self.compact_starts(found)
-        if frame := self._majority(highest(found)):
-            yield Point(held or 1.0, typical_size(frame.distances), frame)
+        if majority := self._majority(highest(found)):
+            yield Point(held or 1.0, typical_size(majority.distances), majority)
+        # Tails heavier than Cauchy's make many summits. A wide scale passes over the low ones.
+        for width in (10, 4):
+            if (best := highest(found)) and best.point.k > 1:
+                yield best.point._replace(scale=width * best.point.scale)
 
     def adopt(self, maxima: Maxima) -> Summit:
         k, centre, offset, scale = maxima.point()
