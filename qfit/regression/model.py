@@ -31,6 +31,7 @@ def _numeric(values: Any, name: str) -> Any:
     array = as_float(values, name)
     if not 0 < array.ndim < 3:
         raise ValueError(f"{name} must have a row for each observation; its shape is {array.shape}")
+    array = np.asfortranarray(array)  # every pass runs along the columns
     index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
     if hasattr(values, "columns"):
         return pd.DataFrame(array, index, list(values.columns), copy=False)
@@ -150,7 +151,7 @@ class QGaussianRegression(LikelihoodModel):
         if kind == "cluster":
             options["groups"] = self._cluster_codes(options["groups"])
         surface = Linear(
-            as_float(self.endog, "endog"), as_float(self.exog, "exog"), self.exog_names
+            as_float(self.endog, "endog"), np.asarray(self.exog, float), self.exog_names
         )
         return ResultsWrapper(QGaussianRegressionResults(self, surface, q, kind, options))
 

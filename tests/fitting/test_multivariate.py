@@ -197,3 +197,11 @@ def test_plotted_law_follows_the_data(q):
     data, law = fit_multivariate(sample(q, 5000), fixed={"q": q}).plot().lines
     expected = np.interp(data.get_xdata(), *law.get_data())
     assert np.abs(expected - data.get_ydata())[data.get_ydata() < 0.9].max() < 0.03
+
+
+@pytest.mark.parametrize(("q", "dim", "nobs"), [(1.0, 40, 200), (0.5, 10, 300)])
+def test_many_parameters_do_not_reject_the_true_q(q, dim, nobs):
+    results = [fit_multivariate(sample(q, nobs, dim, seed)) for seed in range(6)]
+    statistics, pvalues = np.array([result.test_q(q) for result in results]).T
+    assert np.median(statistics) > 3.84 and (pvalues > 0.05).sum() >= 5
+    assert all(result.q < result.q_adjusted for result in results)

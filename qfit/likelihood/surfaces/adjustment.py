@@ -3,7 +3,7 @@
 A fitted frame pulls the rows in, so their tails look lighter than they are. Under restricted
 likelihood, each of its parameters adds -1 / (2 q) to the mean slope in q, to first order. Towards
 the uniform limit only the rows on the edge pull, and the bias levels off. Its form
-there and its constants are fitted to simulations: run ``python -m validation.joint bias``.
+there and its constants are fitted to simulations: validation/studies/joint.py checks them.
 """
 
 import math
@@ -32,3 +32,8 @@ def overfit(q: float, load: float) -> tuple[float, float, float]:
         value -= 0.5 * math.log((1 + _FADE) / (1 / depth + _FADE)) / damping
     slope = 0.5 / (max(q, 0) + damping * depth * (1 + _FADE * depth))
     return float(value), slope, 2 * slope**2 * (damping * (1 + 2 * _FADE * depth) - (q > 0))
+
+
+def inflation(q: float) -> float:
+    """Return by what factor the adjusted statistic exceeds chi-squared as the edge sharpens."""
+    return 1 + 0.35 * min(max(0.7 - q, 0), 1)

@@ -78,7 +78,7 @@ class _Ascent:
         self.surface, self.free = surface, free
         self.axes: FloatArray | None = None
         self.escape: FloatArray | None = None  # a way up, where the frame's Hessian has one
-        self.pinned, self.least_gap = False, 0.0
+        self.pinned, self.least_gap, self.steps = False, 0.0, 0
 
     def evaluate(self, point: Point | None) -> Any:
         if point is None or not point.gap > self.least_gap:
@@ -88,7 +88,8 @@ class _Ascent:
     def linearise(self, point: Point, state: Any) -> FloatArray:
         surface, k = self.surface, point.k
         _, g_s, g_k, h_ss, h_sk, h_kk = state
-        rows, curvature = surface.slopes(point)
+        self.steps += 1
+        rows, curvature = surface.slopes(point, rough=self.steps < 10)
         if (axes := surface.axes(point)) is not None:
             rows, curvature = rows @ axes.T, axes @ curvature @ axes.T
         self.escape = None

@@ -80,10 +80,11 @@ class Surface:
     unbiased = False
     collapse: str  # the message for a likelihood that has no maximum
 
-    def slopes(self, point: Point) -> tuple[FloatArray, Any]:
+    def slopes(self, point: Point, rough: bool = False) -> tuple[FloatArray, Any]:
         """Return the frame's gradient, with its slopes in log scale and k, and its Hessian.
 
-        A Hessian too large to form is a function that multiplies a vector by it.
+        A Hessian too large to form is a function that multiplies a vector by it. With `rough`,
+        an approximation that saves passes over the rows will do.
         """
         raise NotImplementedError
 

@@ -114,14 +114,15 @@ class Elliptical(Surface):
         self._resistant = frame
         self._sharpest = 1e9 * np.abs(frame.values[:, :-1]).max() / typical_size(frame.distances)
 
-    def slopes(self, point: Point) -> tuple[FloatArray, Any]:
+    def slopes(self, point: Point, rough: bool = False) -> tuple[FloatArray, Any]:
         dim, count, k = self.dim, self.count, point.k
         lifted, a = _damped(point.frame, k, point.scale)
         weight, dense = 1 + dim * k, dim <= MOST_DENSE
 
         def moments(part: slice) -> FloatArray:
             block = lifted[:, part]
-            return np.array([block @ block.T, (block * block[dim] ** 2) @ block.T])
+            twice = block * block[dim]
+            return np.array([block @ block.T, twice @ twice.T])
 
         plain, damped = self._sum(moments)
         # Since a = (1 - w) / k, its moments need a pass of their own only next to k = 0.
@@ -136,15 +137,19 @@ class Elliptical(Surface):
         if dense:
             first, second, mixing = _pairs(dim)
 
-            def fourth(part: slice) -> FloatArray:
+            def squares(part: slice) -> FloatArray:
                 products = lifted[first, part] * lifted[second, part]
                 return products @ products.T
 
             basis = step_basis(dim)
             flat = basis.reshape(len(basis), -1)
             hessian = (basis @ linear).reshape(flat.shape) @ flat.T
-            hessian += 2 * weight * k * (mixing @ self._sum(fourth) @ mixing.T)
+            hessian += 2 * weight * k * (mixing @ self._sum(squares) @ mixing.T)
             return rows.reshape(3, -1) @ flat.T, hessian
+
+        # The fourth moments matter little in many dimensions, unless an edge is near.
+        isotropic = np.r_[np.full(dim, 2 * (a @ a) / (dim + 2)), damped[:dim, :dim].trace()] / dim
+        rough &= k > -0.05 * weight
 
         def multiply(vector: FloatArray) -> FloatArray:
             step = vector.reshape(dim, dim + 1)
@@ -153,7 +158,8 @@ class Elliptical(Surface):
                 block = lifted[:, part]
                 return (block[:dim] * np.einsum("ij,ij->j", step @ block, block[:dim])) @ block.T
 
-            return _project(step @ linear + 2 * weight * k * self._sum(bend)).ravel()
+            fourth = step * isotropic if rough else self._sum(bend)
+            return _project(step @ linear + 2 * weight * k * fourth).ravel()
 
         # The first projection leaves a rounding error that can rival a vanishing gradient.
         return np.array([_project(_project(row)).ravel() for row in rows]), multiply

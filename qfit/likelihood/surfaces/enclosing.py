@@ -35,11 +35,16 @@ def chebyshev(design: FloatArray, residuals: FloatArray, widest: float) -> Float
     working = _largest(np.abs(residuals), batch)
     unit = np.abs(residuals[working]).max()
     residuals, block = residuals / unit, design[:, working].T
-    # By duality, any vector orthogonal to the design gives a lower bound.
-    rest = residuals[working] - block @ np.linalg.lstsq(block, residuals[working])[0]
-    widest = min(widest, 2 * unit)
-    if rest @ rest > widest / unit * np.abs(rest).sum() + 1e-20:
-        return None
+    widest, roots = min(widest, 2 * unit), np.ones(working.size)
+    # By duality a weighted least-squares fit gives a lower bound, which Lawson's weights raise.
+    for _ in range(8 * (widest < unit)):
+        target = roots * residuals[working]
+        weighted = block * roots[:, None]
+        rest = target - weighted @ np.linalg.lstsq(weighted, target)[0]
+        weights = roots * np.abs(rest)
+        if rest @ rest > widest / unit * weights.sum() + 1e-20:
+            return None
+        roots = np.sqrt(weights / (weights.max() or 1.0))
     from scipy.optimize import linprog
 
     while True:

@@ -101,7 +101,7 @@ class Linear(Surface):
     def refreshed(self, frame: Frame) -> Frame:
         return self._frame(frame.values)
 
-    def slopes(self, point: Point) -> tuple[FloatArray, Any]:
+    def slopes(self, point: Point, rough: bool = False) -> tuple[FloatArray, Any]:
         return coefficient_slopes(self.design, point.frame.distances, point.k, point.scale)
 
     def axes(self, point: Point) -> FloatArray | None:

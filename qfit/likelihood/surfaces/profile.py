@@ -10,6 +10,7 @@ from ..._arrays import FloatArray
 from ..._errors import FitError
 from ..._kernels.newton import COLLAPSED, CONVERGED, FLAT, STALLED
 from ..outcomes import failure
+from .adjustment import inflation
 from .ascent import climb, search
 from .base import Point, Summit, Surface
 from .linear import Linear
@@ -85,21 +86,26 @@ class Profile:
         """A rough standard error of t."""
         return math.sqrt(2 / self.surface.count) * (1 + max(self._t(self.best.point.k), 0) / 2)
 
-    def _root(self, llf: float) -> float:
-        return math.sqrt(2 * min(max(self.best.llf - llf, 0), 1e300))
+    def _ratio(self, k: float, llf: float) -> float:
+        """Return the likelihood ratio statistic on the scale of chi-squared."""
+        return 2 * min(max(self.best.llf - llf, 0), 1e300) / self._inflation(k)
+
+    def _inflation(self, k: float) -> float:
+        return inflation(self.surface.q(k)) if self.surface.unbiased else 1.0
 
     def _bound(self, side: int, z: float) -> float:
         surface, best = self.surface, self.best
-        if side < 0 and surface.uniform_limit(best.point.frame, best.llf - z * z / 2):
+        floor = best.llf - self._inflation(-1.0) * z * z / 2
+        if side < 0 and surface.uniform_limit(best.point.frame, floor):
             return -math.inf
-        rivals = [summit for summit in self._maxima if summit.llf > best.llf - z * z / 2]
+        rivals = [end for end in self._maxima if self._ratio(end.point.k, end.llf) < z * z]
         _, point, llf = max([best, *rivals], key=lambda summit: side * summit.point.k)
         origin, known = self._t(point.k), [point]
 
         def miss(distance: float) -> float:
             t = origin + side * distance
             value = self._follow(t, known) if distance else llf
-            return self._root(value) - z
+            return math.sqrt(self._ratio(math.expm1(t) / surface.dim, value)) - z
 
         room = origin - self._flattest if side < 0 else 12 - origin
         step = z * self._spread * (1 + 0.5 * max(-origin, 0))
@@ -114,7 +120,8 @@ class Profile:
 
     def statistic(self, q: float) -> float:
         """Return the likelihood ratio statistic against `q`."""
-        return 2 * max(self.best.llf - self.llf(self.surface.shape(q)), 0.0)
+        k = self.surface.shape(q)
+        return self._ratio(k, self.llf(k))
 
 
 def coefficient_margins(surface: Linear, best: Summit, free: bool, z: float) -> FloatArray:
