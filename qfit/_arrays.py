@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ._threads import CHUNK, map_chunks
 
 FloatArray = NDArray[np.float64]
+_FLOAT = np.dtype(np.float64)
 
 
 def as_real(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -69,7 +70,20 @@ def elementwise(kernel: Callable[..., None], *options: Any, **operands: Any) -> 
     The kernel gets flat arrays. After the first, an operand that holds one value arrives as a
     float, so that work which depends on it alone is done once; `_kernels.jit.at` reads both kinds.
     """
-    arrays: list[Any] = [
+    arrays: list[Any] = list(operands.values())
+    if type(first := arrays[0]) is np.ndarray and first.ndim == 1 and len(first) <= CHUNK:
+        # Broadcasting costs more than a short call's arithmetic, so operands that match skip it.
+        for i, array in enumerate(arrays):
+            if type(array) is np.ndarray and array.dtype is _FLOAT and array.shape == first.shape:
+                arrays[i] = array.ravel()
+                arrays[i].setflags(False)  # a keyword costs twice as much
+            elif type(array) is not float:
+                break
+        else:
+            out = np.empty(len(first))
+            kernel(out, *options, *arrays)
+            return out
+    arrays = [
         value if type(value) is float else as_float(value, name) for name, value in operands.items()
     ]
     arrays[0] = np.asarray(arrays[0])

@@ -310,8 +310,6 @@ class Family(Hooks):
             q, loc, scale = held["q"], held["loc"], held["scale"]
         else:
             q, loc, scale = estimate_parameters(data, self.name, held)
-        if q == -math.inf and "scale" not in fixed:
-            scale = max(scale, estimation.reach(data, loc))
         if exact:
             return q, loc, scale
         return super().fit(data, max(q, -100.0), **kwds | {"loc": loc, "scale": scale})

@@ -55,9 +55,3 @@ def lower_end(data: Any) -> tuple[float, bool]:
         return float(exact.min()), True
     ends = np.concatenate([exact, left, right, intervals.ravel()])
     return float(ends.min() - np.ptp(ends) / ends.size), False
-
-
-def reach(data: Any, loc: float) -> float:
-    """Return the least scale at which a uniform law covers the exact values, after rounding."""
-    exact = censored_parts(data)[0] if isinstance(data, CensoredData) else data
-    return float(max(exact.max(initial=loc) - loc, loc - exact.min(initial=loc)))

@@ -60,7 +60,12 @@ class Maxima:
         out = np.empty((records.size, 3))
         out[:, 0] = q_of(model.p, records["k"]) if model.free[0] else model.q
         out[:, 1], out[:, 2] = records["centre"] + records["offset"], records["scale"]
-        out[records["outcome"] > UNIFORM] = math.nan
+        if records["outcome"].any():
+            # Rounding loc must not leave an extreme value outside a uniform law.
+            snug = (records["outcome"] == UNIFORM) & model.free[2]
+            low, high, (_, loc, scale) = records["low"][snug], records["high"][snug], out[snug].T
+            out[snug, 2] = np.maximum(scale, np.maximum(high - loc, loc - low))
+            out[records["outcome"] > UNIFORM] = math.nan
         return out
 
     def apply(self, work: Callable[[FloatArray, np.ndarray, Any], None]) -> None:

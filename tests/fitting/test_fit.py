@@ -143,6 +143,13 @@ def test_the_uniform_limit():
     assert "uniform limit" in result.summary()
 
 
+@given(st.integers(0, 1000))
+def test_a_uniform_fit_holds_its_data(seed):
+    x = 1e3 + np.random.default_rng(seed).random(20)
+    result = qfit.fit(x, fixed={"q": -np.inf})
+    assert result.dist.logpdf(x).sum() == pytest.approx(-20 * np.log(np.ptp(x)))
+
+
 def test_no_wald_error_from_q_zero_down():
     result = qfit.fit(sample("qgaussian", -1, 5000))
     assert np.isnan(result.bse).all()

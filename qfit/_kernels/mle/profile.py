@@ -80,6 +80,14 @@ def bound(problem: Problem, index: int, side: float, z: float, calibrated: bool)
         limit = z * z * (inflation(fit, -1.0) if calibrated else 1.0)
         if 2.0 * (fit.llf - uniform_limit(problem, near)[1]) < limit:
             return -1.0
+    if fit.truncated and problem.free[2] and (index != 2 or side > 0.0):
+        # At a vast scale every law is flat across the window. If that fits, nothing is excluded.
+        held = Problem(problem.values, fit, (False, False, False))
+        flat = uniform_limit(held, (-1.0, fit.offset, 1e9 * (fit.scale + abs(fit.offset))))[1]
+        if 2.0 * (fit.llf - flat) < z * z * (inflation(fit, fit.k) if calibrated else 1.0):
+            return max(side * math.inf, -1.0) if index == 0 else side * math.inf
+        if index == 0 and side > 0.0:  # step over the dip that parts the fits with visible edges
+            distance = max(distance, -fit.k)
     for _ in range(200):
         at = origin + side * distance
         value, point = _profile(problem, index, at, near, far)

@@ -9,7 +9,7 @@ from ..deformed import expm1_over
 from ..elementary import exp
 from ..family import logpdf, q_from_shape
 from ..jit import inline, kernel, routine
-from ..newton import COLLAPSED, CONVERGED, STALLED, UNIFORM
+from ..newton import COLLAPSED, CONVERGED, FLAT, STALLED, UNIFORM
 from .ascent import climb, inside
 from .objective import Problem, evaluate, free_parameters, uniform_limit
 from .record import CONSTANT, EMPTY, NOT_FINITE, OUTSIDE, TOO_FEW, Point
@@ -143,11 +143,12 @@ def _search(problem: Problem, pilot: Any) -> int:
     gaussian = _broad(fit.p, 0.0, normal)
     normal_llf = -fit.count * (math.log(normal[2]) + (1.419 if fit.p == 2 else 1.0))
     peaked = fit.k > 0.6 and normal_llf > fit.llf - 0.3 * fit.count
-    lost = outcome != CONVERGED and (small or outcome != UNIFORM or k > -0.8 or fit.truncated != 0)
+    lost = outcome != CONVERGED and (small or outcome != UNIFORM or k > -0.8)
     off_centre = abs(fit.offset - 0.5 * ((fit.low - fit.centre) + (fit.high - fit.centre)))
     lopsided = free[1] and fit.k < -0.15 and off_centre > 0.015 * (fit.high - fit.low)
     compact = free[0] and (not fit.k > -0.3 if small else lopsided and fit.k < -0.3)
-    if peaked or lost or compact:
+    # Truncated data has one fit with its edges inside the window, and one that is blind to them.
+    if peaked or lost or compact or (fit.truncated != 0 and not fit.k > -0.3):
         again = _try(problem, gaussian, False)
         outcome = outcome if UNIFORM <= outcome <= COLLAPSED else again
     if compact and small:
@@ -229,6 +230,8 @@ def estimate(values: Any, fit: Any) -> None:
                 fit.llf, outcome = value, UNIFORM
             elif outcome == UNIFORM:
                 outcome = OUTSIDE
+        if fit.truncated and outcome <= UNIFORM and fit.plateau > fit.llf + 1e-6:
+            outcome = FLAT
         fit.maybe_rounded = _maybe_rounded(pilot, fit)
     if outcome > UNIFORM:
         fit.llf = math.nan
