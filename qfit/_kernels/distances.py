@@ -59,7 +59,7 @@ def distance(statistic: int, lower: Any, upper: Any, below: Any, count: float) -
 
 @kernel
 def fill_distances(out: Any, statistic: int, ordered: Any, fits: Any, floors: Any) -> None:
-    """Measure each sorted row of exact values against its fit; u runs from the floor to 1 - floor."""
+    """Measure each sorted row of exact values against its fit; u keeps a floor from 0 and 1."""
     size = ordered.shape[1]
     z, tail, shares, below = np.empty(size), np.empty(size), np.empty((2, size)), np.empty(size + 1)
     for i in range(size + 1):

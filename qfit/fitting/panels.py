@@ -86,7 +86,7 @@ class _Panels:
             return np.empty(0), np.empty(0), np.empty(0)
         bins = int(np.clip(2.5 * self.result.nobs ** (1 / 3), 5, 80))
         span = np.arcsinh((np.array([lower[0], upper[-1]]) - self.loc) / unit)
-        edges = self.loc + unit * np.sinh(np.linspace(*span, bins + 1)[1:-1])
+        edges = self.loc + unit * np.sinh(np.linspace(span[0], span[1], bins + 1)[1:-1])
         cuts = np.unique(np.r_[0, upper.searchsorted(edges, "right"), mass.size])
         # Exact values can lie on a fine grid too, so that an edge is best halfway between two.
         edges = np.r_[lower[0], 0.5 * upper[cuts[1:-1] - 1] + 0.5 * lower[cuts[1:-1]], upper[-1]]
@@ -121,7 +121,7 @@ class _Panels:
             sides[name] = distance[shown], share[shown]
         distances = np.concatenate([distance for distance, _ in sides.values()])
         span = (distances.min(), 1.3 * distances.max()) if distances.size else (0.05, 3.0)
-        grid = np.geomspace(*span, _CURVE) * (1 if distances.size else self.scale)
+        grid = np.geomspace(span[0], span[1], _CURVE) * (1 if distances.size else self.scale)
         curves = {
             name: [law.sf(self.loc + grid), law.cdf(self.loc - grid)][: self.p]
             for name, law in self.laws.items()

@@ -10,7 +10,7 @@ from scipy import stats
 
 from .. import distributions
 from .._arrays import FloatArray
-from .._threads import map_chunks
+from .._threads import CHUNK, map_chunks
 from ..likelihood import Maxima
 from ..likelihood.profiles import ratio_statistic
 from .empirical import rows
@@ -19,7 +19,8 @@ from .rivals import Rival, as_rivals
 
 # Members of our own families, with their q. Vuong's statistic is not normal for these.
 _NESTED = {("qgaussian", "norm"): 1.0, ("qgaussian", "cauchy"): 2.0, ("qexponential", "expon"): 1.0}
-_COLUMNS = ["llf", "n_params", "aic", "delta_aic", "vuong", "pvalue", "test", "status", "params"]
+_COLUMNS: dict[str, Any] = {"llf": float, "n_params": int, "aic": float, "delta_aic": float}
+_COLUMNS |= {"vuong": float, "pvalue": float, "test": "U16", "status": "U16", "params": object}
 
 
 def compare(maxima: Maxima, rivals: Any) -> pd.DataFrame:
@@ -37,7 +38,8 @@ def compare(maxima: Maxima, rivals: Any) -> pd.DataFrame:
     for row in table.values():
         row["delta_aic"] = row["aic"] - table[names[0]]["aic"]
     columns = {key: [table[name].get(key, math.nan) for name in names] for key in _COLUMNS}
-    return pd.DataFrame(columns, pd.Index(names, name="family"))
+    arrays = {key: np.fromiter(cells, _COLUMNS[key]) for key, cells in columns.items()}
+    return pd.DataFrame(arrays, pd.Index(names, name="family"), copy=False)
 
 
 class _Contest:
@@ -70,11 +72,13 @@ class _Contest:
                 return log_likelihoods(rival, piece, parameters[None])[0]
 
         values, ends = sample.values, sample.ends
+        if sample.weights.size <= CHUNK:
+            return part(values, ends)
         parts = map_chunks(lambda i: part(values[i], ends[:0]), values.size)
         return np.concatenate(parts + map_chunks(lambda i: part(values[:0], ends[i]), len(ends)))
 
     def _held_loc(self, rival: Rival) -> float | None:
-        """A rival shares a known start if it starts at its loc, and a known centre if it has no end."""
+        """A known start binds rivals that start at loc; a known centre, those with no end."""
         model = self.maxima.model
         shared = rival.dist.a == 0 if model.p == 1 else rival.dist.a == -rival.dist.b == -math.inf
         return 0.0 if shared and not model.free[1] else None

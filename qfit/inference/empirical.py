@@ -7,8 +7,9 @@ import numpy as np
 
 from .._arrays import FloatArray
 from ..likelihood import Observations
+from ..likelihood.rounding import tally
 
-_SWEEPS = 500
+_SWEEPS = 200  # by then the shares move far less than they vary by chance
 
 
 class Empirical(NamedTuple):
@@ -39,10 +40,7 @@ def rows(observations: Observations) -> tuple[FloatArray, FloatArray, FloatArray
     )
     if observations.step:
         return ends[:, 0], ends[:, 1], weights
-    if observations.weights is None:
-        values, counts = np.unique(observations.gather(), return_counts=True)
-    else:
-        values, counts = observations.cells
+    values, counts = tally(observations.gather(), observations.weights)
     lower, upper = (np.concatenate([values, side]) for side in ends.T)
     return lower, upper, np.concatenate([counts, weights])
 
@@ -55,9 +53,9 @@ def empirical(observations: Observations) -> Empirical:
     lower, upper, weights = rows(observations)
     if observations.edges is not None or not observations.counts.size:
         return Empirical(lower, upper, weights / weights.sum())
-    # An interval is open below. Cells that touch only up to floating point must not overlap.
+    # Intervals are open. Cells that touch only up to floating point must not overlap.
     margin = 1e-6 * np.nan_to_num(upper - lower, posinf=0.0)
-    closed = upper - margin
+    closed = np.maximum(np.nextafter(upper - margin, -math.inf), lower)
     opened = np.minimum(np.nextafter(lower + margin, math.inf), closed)
     # All the mass lies where a lower end is followed at once by an upper end.
     ends = np.concatenate([opened, closed])
@@ -82,7 +80,7 @@ def _masses(first: np.ndarray, last: np.ndarray, weights: FloatArray, size: int)
         pull = weights / (total * (below[last] - below[first]))
         change = np.bincount(first, pull, size + 1) - np.bincount(last, pull, size + 1)
         mass *= change.cumsum()[:-1]
-        if np.abs(mass.cumsum() - below[1:]).max() < 1e-3 / total:
+        if np.abs(mass.cumsum() - below[1:]).max() < 0.01 / total:
             break
     return mass
 

@@ -1,4 +1,4 @@
-"""Goodness of fit, with the null distribution simulated from the fit and every replicate refitted."""
+"""Goodness of fit, against replicates that are simulated from the fit and refitted."""
 
 import math
 from dataclasses import replace

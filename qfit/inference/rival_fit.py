@@ -29,6 +29,8 @@ class Sample(NamedTuple):
 
     def condensed(self) -> "Sample":
         """Pool close neighbours. The maximum moves so little that the likelihood there is kept."""
+        if self.weights.size <= _MOST_POINTS:
+            return self
         own, counts = np.split(self.weights, [self.values.size])
         values, own = _pool(self.values, own)
         parts = [(self.ends[bounded := np.isfinite(self.ends).all(axis=1)], counts[bounded])]
@@ -54,7 +56,7 @@ def _pool(x: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
         return x, weights
     fineness = int(40 * math.log10(x.size))
     ranks = np.geomspace(1, x.size, fineness).astype(int) - 1
-    levels = np.sinh(np.linspace(*np.arcsinh(x[[0, -1]]), 2 * fineness))
+    levels = np.sinh(np.linspace(np.arcsinh(x[0]), np.arcsinh(x[-1]), 2 * fineness))
     cuts = np.unique(np.r_[ranks, x.size - 1 - ranks, x.searchsorted(levels[1:-1])])
     total = np.add.reduceat(weights, cuts)
     return np.add.reduceat(x * weights, cuts) / total, total
@@ -140,6 +142,8 @@ def _newton(objective: _Objective, move: Any, point: FloatArray, size: int, h: f
         step = axes @ (gradient @ axes / np.maximum(np.abs(curvatures), 1e-8))
         if gradient @ step < 1e-6:
             return point, curvatures[0] > -1e-3
+        if gradient @ step < 0.01 and np.abs(step).max() < h:  # the stencil has seen the summit
+            return move(point, step[None])[0], True
         trials = move(point, lengths * step / max(np.abs(step).max() / 2, 1))
         heights = objective(trials)
         if heights.max() > values[0]:

@@ -74,7 +74,7 @@ def simulated(like: Observations, law: Law) -> Source:
         pairs = np.column_stack([lower[~exact], upper[~exact]])
         pairs, counts = np.unique(pairs.view(np.complex128), return_counts=True)
         ends = pairs.view(np.float64).reshape(-1, 2)
-        return replace(like, values=read_only(values), ends=ends, counts=counts * 1.0)
+        return replace(like, values=read_only(values), ends=ends, counts=counts.astype(float))
 
     return _each(draw)
 
@@ -103,7 +103,7 @@ def _to_grid(like: Observations, x: FloatArray) -> FloatArray:
 def _rounded(like: Observations, law: Law, n: int) -> Source:
     """Draw the counts of the central cells at once, and only the tails value by value."""
     step: Any = like.step
-    tails = 0.5 ** np.arange(1, 50)
+    tails = np.geomspace(0.5, 0.5**49, 49)
     low, high = _to_grid(like, law.ppf(tails)), _to_grid(like, law.ppf(1 - tails))
     with np.errstate(invalid="ignore", over="ignore"):
         cells = np.rint((high - low) / step) + 1
@@ -152,7 +152,7 @@ def in_blocks(like: Observations, length: int) -> Source:
     values, weights = like.gather(), like.weights
     n = values.size
 
-    def runs(series: FloatArray) -> Callable[[Any, tuple[int, int]], FloatArray]:
+    def runs(series: np.ndarray) -> Callable[[Any, tuple[int, int]], FloatArray]:
         windows = np.lib.stride_tricks.sliding_window_view(np.r_[series, series[:length]], length)
 
         def draw(generator: Any, size: tuple[int, int]) -> FloatArray:
