@@ -54,18 +54,18 @@ _SYMMETRIC_TAILS: dict[str | None, Callable[..., Any]] = {
 }
 
 
-def _normal(x: FloatArray, shares: FloatArray, loc: float | None) -> tuple[float, ...]:
+def _normal(x: FloatArray, shares: FloatArray, loc: Any) -> tuple[Any, ...]:
     loc = shares @ x if loc is None else loc
     unit = np.abs(x - loc).max()
     return loc, unit * np.sqrt(shares @ ((x - loc) / unit) ** 2)
 
 
-def _laplace(x: FloatArray, shares: FloatArray, loc: float | None) -> tuple[float, ...]:
+def _laplace(x: FloatArray, shares: FloatArray, loc: Any) -> tuple[Any, ...]:
     loc = x[shares.cumsum().searchsorted(0.5)] if loc is None else loc
     return loc, shares @ np.abs(x - loc)
 
 
-def _gennorm(x: FloatArray, shares: FloatArray, loc: float | None) -> tuple[float, ...]:
+def _gennorm(x: FloatArray, shares: FloatArray, loc: Any) -> tuple[Any, ...]:
     """The variance of log |x - loc| falls from about 1 / shape to 1 as the shape grows."""
     median = x[shares.cumsum().searchsorted(0.5)]
     if loc is None:  # off the values, on each of which a small shape has a spike
@@ -78,7 +78,7 @@ def _gennorm(x: FloatArray, shares: FloatArray, loc: float | None) -> tuple[floa
 def _from_logs(convert: Callable[[float, float], tuple[float, float]]) -> Callable[..., Any]:
     """Estimate the shape and the log scale from the mean and the deviation of the logs."""
 
-    def estimate(x: FloatArray, shares: FloatArray, loc: float | None) -> tuple[float, ...]:
+    def estimate(x: FloatArray, shares: FloatArray, loc: Any) -> tuple[Any, ...]:
         loc = x[0] - 0.1 * _laplace(x, shares, None)[1] if loc is None else loc
         shape, log_scale = convert(*_normal(np.log(x - loc), shares, None))
         return shape, loc, np.exp(log_scale)
@@ -86,7 +86,7 @@ def _from_logs(convert: Callable[[float, float], tuple[float, float]]) -> Callab
     return estimate
 
 
-def _gamma(x: FloatArray, shares: FloatArray, loc: float | None) -> tuple[float, ...]:
+def _gamma(x: FloatArray, shares: FloatArray, loc: Any) -> tuple[Any, ...]:
     loc = x[0] - 0.1 * _laplace(x, shares, None)[1] if loc is None else loc
     mean = shares @ (x - loc)
     gap = np.log(mean) - shares @ np.log(x - loc)
@@ -98,7 +98,7 @@ def _gamma(x: FloatArray, shares: FloatArray, loc: float | None) -> tuple[float,
 _ESTIMATES: dict[str, Callable[..., Any]] = {
     "norm": _normal,
     "laplace": _laplace,
-    "logistic": lambda *data: np.multiply(_laplace(*data), (1, 0.7)),
+    "logistic": lambda x, shares, loc: np.array(_laplace(x, shares, loc)) * (1, 0.7),
     "gennorm": _gennorm,
     "expon": lambda x, shares, loc: _laplace(x, shares, x[0] if loc is None else loc),
     "gamma": _gamma,
@@ -155,7 +155,7 @@ def as_rivals(rivals: Any, family: str) -> list[Rival]:
         rivals = USUAL[family]
     found: dict[str, Rival] = {}
     for given in rivals if np.iterable(rivals) and not isinstance(rivals, str) else [rivals]:
-        dist = getattr(stats, given, None) if isinstance(given, str) else given
+        dist: Any = getattr(stats, given, None) if isinstance(given, str) else given
         if isinstance(dist, stats.rv_continuous):
             rival = Rival(dist.name, dist)
         elif isinstance(getattr(dist, "dist", None), stats.rv_continuous):

@@ -8,9 +8,9 @@ import numpy as np
 from .._arrays import FloatArray
 from .canvas import pyplot
 
-_DATA = {"linestyle": "none", "marker": "o", "markersize": 3.5, "color": "C0"}
+_DATA: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 3.5, "color": "C0"}
 _OTHER_DATA = _DATA | {"marker": "s", "color": "C2", "markerfacecolor": "none"}
-_MODELS = ({"color": "C3"}, {"color": "0.45", "linestyle": "--"})
+_MODELS: tuple[dict[str, Any], ...] = ({"color": "C3"}, {"color": "0.45", "linestyle": "--"})
 _WIDE = 60  # data that reaches this many scales from loc gets logarithmic axes
 
 
