@@ -14,7 +14,7 @@ import numpy as np
 
 from .._arrays import FloatArray
 from .._kernels.mle.record import OUTSIDE
-from .._kernels.newton import UNIFORM
+from .._kernels.newton import FLAT, UNIFORM
 from .._report import Report, Summary, check_alpha
 from ..likelihood import Maxima, Model
 from ..likelihood.covariance import choose_lags, influence, wald_holds
@@ -87,8 +87,10 @@ def _signed_roots(
 
 
 def _held_llf(batch: Batch, model: Model) -> FloatArray:
+    """Return the highest likelihoods, levelling off included; NaN where there is none."""
     records = refit(batch, model).records
-    return np.where(records["outcome"] == OUTSIDE, -math.inf, records["llf"])
+    highest = np.where(records["outcome"] == FLAT, records["plateau"], records["llf"])
+    return np.where(records["outcome"] == OUTSIDE, -math.inf, highest)
 
 
 class BootstrapResult(Report):
