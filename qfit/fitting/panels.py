@@ -143,12 +143,12 @@ class _Panels:
             x, density, counts = self.histogram()
         full = counts >= min(10, counts.max(initial=0) / 4)
         peak = self.law.family.pdf(self.loc, *self.law.parameters) / self.law.mass
-        ratio, u = density[full] / peak, (x[full] - self.loc) ** self.p
+        ratio, u = density[full] / peak, ((x[full] - self.loc) / self.scale) ** self.p
         finite = self.q > -math.inf
         points = {self.label: qlog(ratio, self.q)} if finite else {}
         if self.q != 1:
             points["q = 1"] = np.log(ratio)
-        draw.qlog(ax, u, points, -self.result.beta if finite else 0.0, self.p)
+        draw.qlog(ax, u, points, -1 / (self.p + 1 - self.q), self.p)
 
     def profile(self, ax: Any) -> None:
         held = not self.maxima.model.free[0]

@@ -109,12 +109,12 @@ def qq(ax: Any, expected: FloatArray, observed: FloatArray, loc: float, scale: f
 
 
 def qlog(ax: Any, u: FloatArray, points: Mapping[str, FloatArray], slope: float, p: int) -> None:
-    """Draw ln_q of the relative density against (x - loc)^p: a line if q is right."""
+    """Draw ln_q of the relative density against z^p: a line if q is right."""
     for (name, y), style in zip(points.items(), (_DATA, _OTHER_DATA), strict=False):
         ax.plot(u, y, label=f"data, {name}", **style)
     ends = np.array([0.0, u.max(initial=0)])
-    ax.plot(ends, slope * ends, label="slope −β" if slope else "uniform limit", **_MODELS[0])
-    xlabel = "(x − loc)²" if p == 2 else "x − loc"
+    ax.plot(ends, slope * ends, label="fit", **_MODELS[0])
+    xlabel = "((x − loc) / scale)²" if p == 2 else "(x − loc) / scale"
     _finish(ax, r"$\ln_q$ plot", xlabel, r"$\ln_q$(density / peak)")
 
 

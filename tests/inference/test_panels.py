@@ -31,11 +31,11 @@ def test_the_figure_has_five_panels_and_renders(sp500):
     pyplot.close(drawn[0].figure)
 
 
-def test_the_right_q_is_a_line_of_slope_beta():
+def test_the_right_q_is_a_straight_line():
     law = qfit.qgaussian(1.6, 3, 2)
     ax = qfit.fit(law.ppf((np.arange(100_000) + 0.5) / 100_000)).plot(axes(), "qlog")
     u, y = ax.lines[0].get_data()
-    np.testing.assert_allclose(y, -law.beta * u, rtol=0.02, atol=0.01)
+    np.testing.assert_allclose(y, -u / (3 - 1.6), rtol=0.02, atol=0.01)
 
 
 def test_large_data_draws_few_points_and_keeps_the_extremes():

@@ -23,7 +23,7 @@ class Design(NamedTuple):
     name: str
     q: float
     fit: Callable[[Generator], Any]
-    runs: int = 400
+    runs: int = 600
 
 
 def _t3(rng: Generator, size: int = 500) -> np.ndarray:
@@ -87,10 +87,15 @@ def _clustered(rng: Generator, **options: Any) -> Any:
 _CLUSTERS = {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(2000) // 10}}
 KINDS = [
     Design("frequency weights", 1.5, _tallied),
-    Design("threshold", 1.25, lambda rng: qfit.fit(_lomax(rng, 1200), "qexponential", threshold=1)),
+    Design(
+        "threshold",
+        1.25,
+        lambda rng: qfit.fit(_lomax(rng, 1200), "qexponential", threshold=1),
+        2000,
+    ),
     Design("randomly right-censored", 1.25, _right_censored),
     Design("censored below -2 and above 3", 1.5, _saturated),
-    Design("interval-censored, n = 200", 1.25, _inspected, 200),
+    Design("interval-censored, n = 200", 1.25, _inspected, 300),
     Design("truncated to (-2, 10)", 1.5, _truncated),
     Design("20 bins", 1.5, lambda rng: qfit.fit_binned(*np.histogram(_t3(rng), 20, (-6, 6)))),
     Design("rounded to whole scales", 1.5, lambda rng: qfit.fit(_t3(rng).round())),
@@ -105,13 +110,20 @@ DEPENDENT = [
         lambda rng: qfit.fit(volatile(rng), cov_type="HAC"),
         1000,
     ),
+    Design("slow volatility, plain", 4 / 3, lambda rng: qfit.fit(volatile(rng, lag_one=0.99))),
+    Design(
+        "slow volatility, HAC",
+        4 / 3,
+        lambda rng: qfit.fit(volatile(rng, lag_one=0.99), cov_type="HAC"),
+        1000,
+    ),
     Design("200 clusters of 10, plain", 4 / 3, _clustered),
     Design("200 clusters of 10, cluster", 4 / 3, partial(_clustered, **_CLUSTERS)),
 ]
 BOOTSTRAPS = [
     ("parametric", exact("qgaussian", 1.5, 200)),
-    ("parametric", exact("qgaussian", 0.0, 200, 200)),
-    ("parametric", exact("qgaussian", -1.0, 100, 200)),
+    ("parametric", exact("qgaussian", 0.0, 200, 150)),
+    ("parametric", exact("qgaussian", -1.0, 100, 150)),
     ("parametric", exact("qexponential", -3.0, 200, 200)),
     ("resampling", exact("qgaussian", 1.5, 200)),
     ("resampling", exact("qexponential", -1.0, 200, 200)),
@@ -122,7 +134,7 @@ TESTS = [
     ("ad", exact("qexponential", 1.25, 200, 1000)),
     ("ad", exact("qgaussian", -1.0, 200, 500)),
     ("ad", exact("qexponential", -math.inf, 200, 500)),
-    *(("ad", design._replace(runs=design.runs // 2)) for design in KINDS),
+    *(("ad", design._replace(runs=design.runs // 3)) for design in KINDS),
 ]
 
 
@@ -212,9 +224,9 @@ under default settings. Shares are of the data sets that have an estimate, ± on
 ### Robust covariances
 
 The stochastic-volatility series has 5,000 values. Its precision is the mean square of five Gaussian
-AR(1) series with coefficient 0.95, which makes each value Student's t with 5 degrees of freedom.
-Values in a cluster share one such precision. The other data sets have 2,000 values. The rows marked
-plain show what ignoring the dependence costs.
+AR(1) series with coefficient 0.95, or 0.99 if slow, which makes each value Student's t with 5
+degrees of freedom. Values in a cluster share one such precision. The other data sets have 2,000
+values. The rows marked plain show what ignoring the dependence costs.
 
 {_coverage(DEPENDENT, quick)}
 
