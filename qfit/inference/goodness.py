@@ -10,10 +10,10 @@ from .._arrays import FloatArray
 from .._kernels.distances import AD, CVM, KS, distance, fill_distances
 from .._kernels.newton import UNIFORM
 from .._report import Report, Summary
-from ..likelihood import Maxima, maximise
+from ..likelihood import Maxima, Observations, maximise
 from ..likelihood.prepare import rounded
 from ..likelihood.rounding import grid_step
-from .empirical import empirical, rows
+from .empirical import Empirical, empirical, rows
 from .law import Law
 from .replicates import check_count, describe_failures, draw_seed, refit, replicate, tally_failures
 from .sources import Batch, simulated
@@ -94,9 +94,30 @@ def _floors(code: int, fits: Maxima) -> FloatArray:
     return np.where(flat, 0.5 / (fits.records["count"] + 1), 1e-300)
 
 
+def _spread(like: Observations, law: Law) -> Empirical:
+    """Share each censored observation out over its interval, in proportion to the law.
+
+    Turnbull's estimate heaps the mass on slivers, and that noise would swamp the statistic.
+    """
+    lower, upper, weights = rows(like)
+    knots, at = np.unique(np.concatenate([lower, upper]), return_inverse=True)
+    first, last = at.reshape(2, -1)
+    cells = law.between(knots[:-1], knots[1:])
+    below = np.concatenate([[0.0], cells.cumsum()])
+    chance = below[last] - below[first]
+    wide = chance > 1e-10
+    rate = wide * weights / np.maximum(chance, 1e-10)
+    steps = np.bincount(first, rate, knots.size) - np.bincount(last, rate, knots.size)
+    # Points and the cells between them alternate.
+    mass = np.bincount(2 * first + (last > first), weights * ~wide, 2 * knots.size - 1)
+    mass[1::2] += steps.cumsum()[:-1] * cells
+    ends, held = knots.repeat(2), mass > 0
+    return Empirical(ends[:-1][held], ends[1:][held], mass[held] / mass.sum())
+
+
 def _distance(code: int, fit: Maxima) -> float:
     like, law, floor = fit.observations(), Law.of(fit), _floors(code, fit)[0]
-    data = empirical(like)
+    data = _spread(like, law) if like.counts.size and like.edges is None else empirical(like)
 
     def shares(x: FloatArray) -> FloatArray:
         return floor + (1 - 2 * floor) * np.array([law.cdf(x), law.sf(x)])

@@ -46,6 +46,16 @@ def test_binned_statistic_is_the_integral_over_the_interpolated_histogram(t3):
     assert result.goodness_of_fit("ks", 1).statistic == pytest.approx(np.abs(g - u).max())
 
 
+def test_censored_values_are_spread_by_the_fitted_law(t3):
+    exact, lower, upper = t3[:100], t3[100:] - 0.3, t3[100:] + 0.8
+    upper[::4] = np.inf
+    result = qfit.fit(stats.CensoredData(exact, interval=np.column_stack([lower, upper])))
+    u, cdf = np.linspace(0, 1, 20_001)[:, None], result.dist.cdf
+    spread = ((u - cdf(lower)) / (cdf(upper) - cdf(lower))).clip(0, 1)
+    gap = np.hstack([spread, cdf(exact) <= u]).mean(axis=1) - u[:, 0]
+    assert result.goodness_of_fit("cvm", 1).statistic == pytest.approx(300 * np.mean(gap**2), 1e-3)
+
+
 def test_every_kind_of_data_is_like_its_replicates(any_fit):
     test = any_fit.goodness_of_fit(n_mc_samples=29, rng=0)
     assert test.failures == 0 and (test.null_distribution > 0).all()

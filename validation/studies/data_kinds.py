@@ -95,7 +95,7 @@ KINDS = [
     ),
     Design("randomly right-censored", 1.25, _right_censored),
     Design("censored below -2 and above 3", 1.5, _saturated),
-    Design("interval-censored, n = 200", 1.25, _inspected, 300),
+    Design("interval-censored, n = 200", 1.25, _inspected),
     Design("truncated to (-2, 10)", 1.5, _truncated),
     Design("20 bins", 1.5, lambda rng: qfit.fit_binned(*np.histogram(_t3(rng), 20, (-6, 6)))),
     Design("rounded to whole scales", 1.5, lambda rng: qfit.fit(_t3(rng).round())),
