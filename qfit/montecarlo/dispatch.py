@@ -13,7 +13,7 @@ from .replicates import Fits, Task, run_task, warm_up
 
 _OVERHEAD = 200  # the fixed cost of a replicate, in values
 _COMPILED_PACE = 4e-8  # rough seconds a value; only the length of tasks depends on it
-_SHORTEST_LOCAL, _SHORTEST_REMOTE, _LONGEST_TASK = 0.002, 0.05, 0.2  # seconds
+_SHORTEST_LOCAL, _SHORTEST_REMOTE, _LONGEST_TASK = 0.004, 0.05, 0.2  # seconds
 _MOST_PENDING = 4096
 
 

@@ -15,14 +15,16 @@ def student(sample: np.ndarray) -> float:
 
 
 def histogram(sample: np.ndarray) -> float:
-    """Fit the density to 30 bins over the central 98% of the values, by least squares."""
-    counts, edges = np.histogram(sample, 30, tuple(np.quantile(sample, [0.01, 0.99])))
+    """Fit the density to 30 bins around the median, by least squares."""
+    middle, spread = np.median(sample), stats.iqr(sample)
+    span = np.clip([sample.min(), sample.max()], middle - 3 * spread, middle + 3 * spread)
+    counts, edges = np.histogram(sample, 30, tuple(span))
     heights, centres = counts / (sample.size * np.diff(edges)), (edges[1:] + edges[:-1]) / 2
 
     def curve(x, q, loc, beta, peak):
         return peak * qfit.qexp(-abs(beta) * (x - loc) ** 2, q)
 
-    start = 1.2, np.median(sample), stats.iqr(sample) ** -2, heights.max()
+    start = 1.2, middle, spread**-2, heights.max()
     return optimize.curve_fit(curve, centres, heights, start)[0][0]
 
 
@@ -37,13 +39,13 @@ RIVALS = {"t.fit": student, "histogram": histogram, "kurtosis": kurtosis}
 
 def _cell(row) -> str:
     lost = row.failures + row.boundary
-    return f"{number(row.bias)} / {number(row.rmse)}" + (f" ({lost} lost)" if lost else "")
+    return f"{number(row.bias)} / {number(row.rmse)}" + (f" ({lost} without an estimate)" if lost else "")
 
 
 def report(quick: bool, figures: Path) -> str:
     from matplotlib.figure import Figure
 
-    replicates, nobs = 2 if quick else 120, 1000
+    replicates, nobs = 2 if quick else 100, 1000
     with warnings.catch_warnings(action="ignore"), qfit.set_workers(1):
         result = qfit.montecarlo.study(
             "qgaussian", [0.5, 1, 1.3, 1.6, 2, 2.4], nobs, replicates, estimators=RIVALS, rng=0
@@ -65,8 +67,8 @@ RMSE has a Monte Carlo error of about {100 / (2 * replicates) ** 0.5:.0f}%.
 - `mle` is `qfit.fit`.
 - `t.fit` is SciPy's fit of Student's t, with q = 1 + 2 / (df + 1). It maximises the same
   likelihood, but cannot go below q = 1. That limit flatters it at q = 1 exactly.
-- `histogram` is a least-squares fit of the density to 30 equal bins over the central 98% of the
-  values. "Lost" counts the samples that gave no finite estimate.
+- `histogram` is a least-squares fit of the density to 30 equal bins, over the values within three
+  interquartile ranges of the median.
 - `kurtosis` matches the sample's kurtosis, and cannot exceed q = 1.4.
 
 ![The RMSE of each estimator against q](figures/estimators.png)

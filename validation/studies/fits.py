@@ -67,6 +67,7 @@ def report(quick: bool, figures: Path) -> str:
     texts, tables = zip(*(_family(d, replicates, quick, figures) for d in FAMILIES), strict=True)
     table = pd.concat(tables)
     usual = table[(table.q > 0) & table.nobs.isin(USUAL)].coverage
+    worst = table[table.nobs <= USUAL[0]].sort_values("coverage").iloc[0]
     error = 100 * math.sqrt(0.05 * 0.95 / replicates)
     families = "\n\n".join(texts)
     return f"""## The fit, its interval and its test
@@ -79,7 +80,8 @@ Of all {table.replicates.sum():,} fits, {table.failures.sum():,} failed.
   {percent(usual.max())}%.
 - **For n = 30 to 200** the estimate is biased downwards, and light-tailed samples often fit the
   uniform limit best. Quote the interval there, not the estimate: it is wide, and its lower end is
-  often -∞.
+  often -∞. The lowest coverage is {percent(worst.coverage)}% (q = {worst.q:g}, n = {worst.nobs}).
+  From q = 1 up the cut-off is chi-squared's, so small samples reject q = 1 too often.
 - **For q ≤ 0** there is no standard error and no Cramér-Rao bound, but the interval holds. It
   covers more than 95% where a sample of that size cannot tell the law from a uniform one.
 
