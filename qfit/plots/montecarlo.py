@@ -44,7 +44,7 @@ def draw_study(table: Mapping[str, np.ndarray], alpha: float, ax: Any = None) ->
                     label=f"{label}, {literal(name)}" if len(names) > 1 else label,
                 )
         panel.set_xlabel("true q" if along == "q" else "sample size")
-        what = f"coverage of the {100 * ideal:g}% interval" if ideal else "bias of q"
+        what = "coverage" if ideal else "bias of q"
         panel.set_ylabel(f"{what} (± 2 errors)")
         if by_rank:
             panel.set_xticks(range(ticks.size), [f"{tick:g}" for tick in ticks])

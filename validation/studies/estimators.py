@@ -39,7 +39,7 @@ RIVALS = {"t.fit": student, "histogram": histogram, "kurtosis": kurtosis}
 
 def _cell(row) -> str:
     lost = row.failures + row.boundary
-    return f"{number(row.bias)} / {number(row.rmse)}" + (f" ({lost} without an estimate)" if lost else "")
+    return f"{number(row.bias)} / {number(row.rmse)}" + (f" ({lost} failed)" if lost else "")
 
 
 def report(quick: bool, figures: Path) -> str:
