@@ -30,8 +30,13 @@ class JointFit:
         else:
             found = search(surface, None if q is None else surface.shape(q))
         self._profile = Profile(surface, found)
-        self._outcome, self.point, self.llf = self.best = found[-1]
-        self.q = surface.q(self.point.k) if q is None else q
+        self.best = found[-1]
+        self._outcome, self.point, self.llf = (
+            self.best.outcome,
+            self.best.point,
+            float(self.best.llf),
+        )
+        self.q = float(surface.q(self.point.k)) if q is None else q
         self.regular = self.q > 0  # from 0 down the information is infinite
         self.q_slope = 2 / (1 + surface.dim * self.point.k) ** 2 if self.regular else 0.0
         self._sandwich: tuple[float, float] | None = None
@@ -61,7 +66,7 @@ class JointFit:
 
     @property
     def q_adjusted(self) -> float:
-        return self.surface.q(self.adjusted.best.point.k) if self.free else self.q
+        return float(self.surface.q(self.adjusted.best.point.k)) if self.free else self.q
 
     def use_sandwich(self, variance: float, df: float) -> None:
         """Base the interval and the test on a robust variance of k."""
@@ -102,10 +107,10 @@ class JointFit:
             statistic = self._profile.statistic(q) / self._widening**2
             deviate = math.sqrt(self.adjusted.statistic(q)) / self._widening
         if not self._sandwich:
-            return QTest(statistic, math.erfc(abs(deviate) / math.sqrt(2)))
+            return QTest(float(statistic), math.erfc(abs(deviate) / math.sqrt(2)))
         from scipy.special import stdtr
 
-        return QTest(statistic, float(2 * stdtr(self._sandwich[1], -abs(deviate))))
+        return QTest(float(statistic), float(2 * stdtr(self._sandwich[1], -abs(deviate))))
 
     def notes(self) -> Iterator[str]:
         """Yield what a summary says below its table."""
@@ -131,8 +136,8 @@ class JointFit:
                 )
             if not abs(self.q_adjusted - self.q) < 0.5 * self.q_error and self.q_adjusted > self.q:
                 yield (
-                    "The other parameters bias the estimate of q downwards. Adjusted for them, it is"
-                    f" {self.q_adjusted:.5g}."
+                    "The other parameters bias the estimate of q downwards. Adjusted for them,"
+                    f" it is {self.q_adjusted:.5g}."
                 )
         if not self.regular:
             yield "Standard errors do not hold for q <= 0."

@@ -284,7 +284,11 @@ def fit_multivariate(
     q, x = held_q(fixed, dim), x.reshape(-1, dim)
     columns = list(getattr(X, "columns", range(dim)))
     if nan_policy == "omit" or np.ma.is_masked(X):
-        holes = np.isnan(x) if nan_policy == "omit" else np.ma.getmaskarray(X).reshape(x.shape)
+        holes = (
+            np.isnan(x)
+            if nan_policy == "omit"
+            else np.ma.getmaskarray(np.ma.asarray(X)).reshape(x.shape)
+        )
         x = x[~holes.any(axis=1)]
     check_finite(x, "X", "nan_policy='omit'")
     check_rows(len(x), dim + 1 + (q is None), f"a fit of {dim} columns")

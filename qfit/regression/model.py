@@ -91,7 +91,7 @@ class QGaussianRegression(LikelihoodModel):
         whole = len(y)
         if missing == "drop":
             holes = np.isnan(np.asarray(x)).reshape(-1, size).any(axis=1)
-            whole -= np.count_nonzero(holes | np.isnan(np.asarray(y)).ravel())
+            whole -= int((holes | np.isnan(np.asarray(y)).ravel()).sum())
         check_rows(whole, size + 1, f"a regression with {size} coefficients")
         try:
             super().__init__(y, x, missing=missing, hasconst=hasconst, **kwargs)
@@ -173,7 +173,7 @@ class QGaussianRegression(LikelihoodModel):
         values = as_float(params, "params")
         if values.shape != (self.exog.shape[1] + 2,):
             raise ValueError(f"params must be the coefficients, q and scale; got {values.shape}")
-        return read_only(self.endog - self.predict(values)), *values[-2:].tolist()
+        return read_only(self.endog - self.predict(values)), float(values[-2]), float(values[-1])
 
     def loglikeobs(self, params: ArrayLike) -> FloatArray:
         """Return each row's log-likelihood. `params` holds the coefficients, q and the scale."""

@@ -87,7 +87,7 @@ class QGaussianRegressionResults(Report, LikelihoodModelResults):
         super().__init__(model, np.r_[coefficients, joint.q, scale], scale=scale)
         self.q, self.status, self.llf, self.aic, self.bic = joint.headline
         self.nobs, self.df_model, self.df_resid = model.nobs, model.df_model, model.df_resid
-        self.cov_type, self.cov_kwds, self.maxlags = kind, {}, None
+        self.cov_type, self.maxlags = kind, None
         self._cache: dict[str, Any] = {}
         self._data_attr += ["resid", "fittedvalues", "_joint", "_single"]
 

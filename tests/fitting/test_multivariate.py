@@ -11,8 +11,7 @@ from scipy import special, stats
 from statsmodels.tools.numdiff import approx_hess
 
 import qfit
-from qfit import FitError
-from qfit.fitting.multivariate import fit_multivariate
+from qfit import FitError, fit_multivariate
 
 
 def sample(q, nobs=500, dim=3, seed=0):

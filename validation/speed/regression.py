@@ -18,7 +18,6 @@ from scipy import linalg, optimize, special
 from statsmodels.miscmodels.tmodel import TLinearModel
 
 import qfit
-from qfit.fitting.multivariate import fit_multivariate
 from validation.speed import Case
 
 
@@ -76,8 +75,8 @@ def cases() -> Iterator[Case]:
     for nobs, dim in (200, 2), (10_000, 3), (100_000, 3), (10_000, 20), (10_000, 100):
         x = qfit.multivariate_qgaussian(1 + 2 / (dim + 4), shape=np.eye(dim) + 1).rvs(nobs, rng=0)
         job = f"fit_multivariate, {nobs:,} × {dim}, df = 4"
-        yield Case(job, partial(fit_multivariate, x), {"ECME": partial(_ecme, x)})
+        yield Case(job, partial(qfit.fit_multivariate, x), {"ECME": partial(_ecme, x)})
     for q, dim in (0.5, 3), (0.5, 20), (-math.inf, 3):
         x = qfit.multivariate_qgaussian(q, shape=np.eye(dim) + 1).rvs(10_000, rng=0)
         job = f"fit_multivariate, 10,000 × {dim}, q = {q}"
-        yield Case(job, partial(fit_multivariate, x), limit=0.25)
+        yield Case(job, partial(qfit.fit_multivariate, x), limit=0.25)

@@ -9,7 +9,6 @@ from scipy.optimize import brentq
 import qfit
 from qfit._arrays import read_only
 from qfit._kernels.radial import radial_likelihood
-from qfit.fitting.multivariate import fit_multivariate
 from qfit.likelihood.surfaces.adjustment import overfit
 from qfit.likelihood.surfaces.ascent import search
 
@@ -31,7 +30,7 @@ def _simulate(model, size, nobs, q, rng):
     q = 1 + 2 / (dim + 3) if q is None else q
     errors = qfit.multivariate_qgaussian(q, np.zeros(dim)).rvs(nobs, rng=rng)
     if model == "multivariate":
-        return q, np.linalg.norm(errors, axis=1), fit_multivariate(errors)
+        return q, np.linalg.norm(errors, axis=1), qfit.fit_multivariate(errors)
     x = np.column_stack([np.ones(nobs), rng.normal(size=(nobs, size - 1))])
     return q, np.abs(errors), qfit.QGaussianRegression(errors, x).fit()
 

@@ -132,7 +132,7 @@ def smallest_ellipsoid(points: FloatArray, radii: FloatArray, largest: float) ->
         if bound > largest:
             return None
         excess = np.square(whitener @ lifted).sum(axis=0) - 1
-        touching = np.count_nonzero(weights > 1e-6 * weights.mean())
+        touching = int((weights > 1e-6 * weights.mean()).sum())
         larger = _enlarged(
             working, excess, touching if touching > 0.95 * working.size else 5 * dim + 40
         )

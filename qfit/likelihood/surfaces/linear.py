@@ -135,7 +135,7 @@ class Linear(Surface):
         return self._normal
 
     def _resistant(self, frame: Frame) -> Frame:
-        """Refit with Cauchy's weights, lowered at high leverage, until the residuals stop shrinking."""
+        """Refit with Cauchy's weights, lowered at high leverage, while the residuals shrink."""
         size = typical_size(frame.distances)
         leverage = np.sqrt(np.einsum("ij,ij->j", self.design, self.design))
         damping = 1 / np.maximum(leverage / (typical_size(leverage) or 1.0), 1)

@@ -66,7 +66,7 @@ def whitener(
     sizes = np.sqrt(gram.diagonal())
     factor, failed = lapack.dpotrf(gram, lower=True)
     if failed or (factor.diagonal() < 1e-3 * sizes).any():  # squaring would lose the small pivots
-        factor = np.linalg.qr(rows.T, mode="r").T / math.sqrt(count)
+        factor = np.asarray(np.linalg.qr(rows.T, mode="r")).T / math.sqrt(count)
         pivots = factor.diagonal()
         np.fill_diagonal(factor, np.where(pivots == 0, 1e-20 * sizes + 1e-100, pivots))
     inverse = lapack.dtrtri(factor, lower=True)[0]
@@ -79,7 +79,7 @@ def whitener(
 
 
 def _collinear(names: Sequence[Any], row: Any, shares: FloatArray) -> FitError:
-    involved = np.flatnonzero(shares > 1e-4 * shares.max(initial=0))
+    involved = np.flatnonzero(shares > 1e-4 * shares.max(initial=0)).tolist()
     others = [repr(names[j]) for j in involved if names[j] is not None]
     if not others:
         return FitError(f"column {names[row]!r} is constant, so it adds nothing to fit: drop it")
