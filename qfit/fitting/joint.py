@@ -30,11 +30,11 @@ class JointFit:
         else:
             found = search(surface, None if q is None else surface.shape(q))
         self._profile = Profile(surface, found)
-        self.best = found[-1]
+        best = found[-1]
         self._outcome, self.point, self.llf = (
-            self.best.outcome,
-            self.best.point,
-            float(self.best.llf),
+            best.outcome,
+            best.point,
+            float(best.llf),
         )
         self.q = float(surface.q(self.point.k)) if q is None else q
         self.regular = self.q > 0  # from 0 down the information is infinite

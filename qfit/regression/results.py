@@ -175,8 +175,13 @@ class QGaussianRegressionResults(Report, LikelihoodModelResults):
             # The statistic has one degree of freedom at q = 0, and two at the uniform limit.
             share = 1 / (1 - self.q)
             z = math.sqrt(share * critical_value(alpha) ** 2 - 2 * (1 - share) * math.log(alpha))
-            margins = coefficient_margins(joint.surface, joint.best, joint.free, z)
-            bounds[:-2] = self.params[:-2, None] + margins
+            # The plain profile would trust an edge that a small sample only seems to have.
+            surface: Any = joint.adjusted.surface
+            best = joint.adjusted.best
+            centre = surface.origin + surface.basis @ best.point.frame.values
+            low, high = centre + coefficient_margins(surface, best, joint.free, z).T
+            bounds[:-2, 0] = np.minimum(low, self.params[:-2])
+            bounds[:-2, 1] = np.maximum(high, self.params[:-2])
         return bounds
 
     def test_q(self, q: float = 1.0) -> QTest:

@@ -225,7 +225,7 @@ class Linear(Surface):
         vars(held).pop("_normal", None)
         held.y = point.frame.distances - distance * (along @ self.design)
         held.design, held._errors = axes[1:] @ self.design, axes[1:] @ self._errors
-        held.extras, held._level = self.extras - 1, None
+        held._level = None
         return held
 
     def enclose(self, near: Frame, largest: float) -> Frame | None:

@@ -139,7 +139,7 @@ def coefficient_margins(surface: Linear, best: Summit, free: bool, z: float) -> 
             return -z
         return math.sqrt(2 * max(best.llf - llf, 0)) - z
 
-    step = 2 * z * point.scale / surface.count ** (1 / (1 + 1 / (1 - surface.q(point.k))))
+    step = 2 * z * point.scale / surface.count ** (1 / (1 + 1 / max(1 - surface.q(point.k), 1)))
     return np.array(
         [
             [
