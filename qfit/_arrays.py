@@ -48,6 +48,18 @@ def as_scalar(value: Any, name: str) -> float:
     return float(array)
 
 
+def is_censored(x: Any) -> bool:
+    return type(x).__name__ == "CensoredData"  # `isinstance` would import scipy.stats
+
+
+def censored_parts(data: Any) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+    """Return the exact values, the left- and the right-censored ones, and the intervals.
+
+    SciPy's `CensoredData` has no public way to read them.
+    """
+    return data._uncensored, data._left, data._right, data._interval
+
+
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Return a read-only view, so that one compiled kernel serves writable arrays as well."""
     view = array.view()

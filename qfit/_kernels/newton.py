@@ -15,6 +15,7 @@ CLIMBING = -1
 
 _MOST_STEPS = 300
 _LONGEST_STEP = 2.0
+_PATIENCE = 8  # steps before a slow climb is suspected of a kink
 
 
 @routine
@@ -68,11 +69,28 @@ def newton_step(system: Any) -> tuple[float, float, bool]:
     return gain, longest, damping == 0.0
 
 
+@kernel
+def _stiffen(system: Any, history: Any, length: float) -> None:
+    """Give a coordinate whose slope has changed sign the curvature of the secant.
+
+    A climb then settles on a kink, as where a sharp edge meets the end of a bin, and goes on
+    along it. The rows of `history` are the last gradient, the last step and the added curvature.
+    """
+    for j in range(system.shape[1]):
+        slope, run = system[-1, j], abs(length * history[1, j])
+        history[2, j] *= 0.6
+        if slope * history[0, j] < 0.0 and run > 0.0:
+            history[2, j] = max(abs(slope - history[0, j]) / run + system[j, j], 0.0)
+        history[0, j] = slope
+        system[j, j] -= history[2, j]
+
+
 def make_climb(
     evaluate: Callable[..., Any],
     linearise: Callable[..., Any],
     move: Callable[..., Any],
     verdict: Callable[..., int],
+    kinked: Callable[..., bool] = lambda problem, point: False,
 ) -> Callable[..., Any]:
     """Return the optimiser for one kind of problem; it runs as Python, or compiled as a `routine`.
 
@@ -87,6 +105,8 @@ def make_climb(
         Follows ``length * step`` in those coordinates.
     verdict : (problem, point, state) -> int
         CLIMBING, or the reason to give up.
+    kinked : (problem, point) -> bool, optional
+        Whether the likelihood of three coordinates may have kinks across their axes there.
     """
 
     def climb(problem: Any, point: Any, count: float) -> tuple[int, Any, float, Any]:
@@ -94,11 +114,17 @@ def make_climb(
         tolerance = max(min(1e-13 * count, 1e-7), 1e-15 * count)
         state = evaluate(problem, point)
         outcome = CLIMBING if state[0] > -math.inf else STALLED
-        steps = 0
+        history = np.zeros((3, 3))
+        steps, length = 0, 1.0
         while outcome == CLIMBING:
             system = linearise(problem, point, state)
+            rough = steps >= _PATIENCE and kinked(problem, point)
+            if rough:
+                _stiffen(system, history, length)
             gain, longest, undamped = newton_step(system)
             step = system[-1]
+            for j in range(3 if rough else 0):
+                history[1, j] = step[j]
             if gain < tolerance and undamped and longest < 1e-3:
                 return CONVERGED, move(problem, point, step, 1.0), state[0] + 0.5 * gain, state
             steps += 1

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import CensoredData
 
-from .._arrays import as_float, as_scalar
-from .scipy_private import censored_parts
+from .._arrays import as_float, as_scalar, censored_parts
 
 _FIXING = {"f0": "q", "fq": "q", "fix_q": "q", "floc": "loc", "fscale": "scale"}
 _IGNORED = {"loc", "scale", "optimizer", "method"}

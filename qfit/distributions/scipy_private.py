@@ -1,4 +1,4 @@
-"""Every use of SciPy's private names.
+"""Every use of the private names of SciPy's distributions.
 
 The public methods go straight to the kernels. The hooks here lead back to them, for the parts of
 SciPy that work on a distribution's underscored methods.
@@ -8,18 +8,21 @@ from typing import Any
 
 import numpy as np
 from scipy._lib._util import check_random_state
-from scipy.stats import CensoredData, rv_continuous
+from scipy.stats import rv_continuous
 from scipy.stats._distn_infrastructure import _ShapeInfo, rv_continuous_frozen
 
-from .._arrays import FloatArray
 from . import moments
 
-__all__ = ["Hooks", "censored_parts", "check_random_state", "rv_continuous_frozen"]
+__all__ = ["Hooks", "WithModel", "check_random_state", "rv_continuous_frozen"]
 
 
-def censored_parts(data: CensoredData) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
-    """Return the exact values, the left- and the right-censored ones, and the intervals."""
-    return data._uncensored, data._left, data._right, data._interval
+class WithModel(rv_continuous):
+    """A distribution whose constructor takes `model`, which freezing must hand on."""
+
+    _model: Any
+
+    def _updated_ctor_param(self) -> dict[str, Any]:
+        return super()._updated_ctor_param() | {"model": self._model}
 
 
 class Hooks(rv_continuous):

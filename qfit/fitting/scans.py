@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import as_float, as_real
+from .._arrays import as_float, as_real, censored_parts, is_censored
 from ..likelihood import Model, make_model, maximise_each, maximise_segments, maximise_series
-from ..likelihood.prepare import as_weights, is_censored
+from ..likelihood.prepare import as_weights
 from .batch_result import BatchResult
 from .options import label_codes, sandwich
 
@@ -274,7 +274,7 @@ def fit_thresholds(
 
 
 def _usual_thresholds(x: Any) -> Any:
-    values = as_float(x._uncensored if is_censored(x) else x, "x")
+    values = as_float(censored_parts(x)[0] if is_censored(x) else x, "x")
     values = np.sort(values[np.isfinite(values)])
     if values.size < 60:
         raise ValueError(f"pass `thresholds`: {values.size} values are too few to choose them from")

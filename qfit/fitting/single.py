@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import as_float, as_real
+from .._arrays import as_float, as_real, is_censored
 from ..likelihood import (
     Model,
     make_model,
@@ -16,7 +16,7 @@ from ..likelihood import (
     observe_bins,
 )
 from ..likelihood.chunks import is_dask
-from ..likelihood.prepare import as_weights, is_censored
+from ..likelihood.prepare import as_weights
 from .batch_result import BatchResult
 from .options import sandwich
 from .result import FitResult

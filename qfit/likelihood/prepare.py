@@ -6,17 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import FloatArray, as_float, as_real, read_only
+from .._arrays import FloatArray, as_float, as_real, censored_parts, is_censored, read_only
 from .._kernels.mle.record import EMPTY, MISSING, NOT_FINITE, OUTSIDE, TOO_FEW
 from .._kernels.newton import FLAT
 from .chunks import IN_MEMORY, Chunks, is_dask, kept, outline, select
 from .model import Model
 from .observations import Observations
 from .outcomes import failure
-
-
-def is_censored(x: Any) -> bool:
-    return type(x).__name__ == "CensoredData"  # `isinstance` would import scipy.stats
 
 
 def as_weights(weights: Any, shape: tuple[int, ...]) -> FloatArray:
@@ -65,8 +61,7 @@ def _censored(data: Any, model: Model, weights: Any) -> dict[str, Any]:
             "CensoredData does not keep its values' order, so weights cannot be matched to them:"
             " repeat the values instead"
         )
-    # SciPy offers no public way to read these four arrays.
-    exact, left, right, between = data._uncensored, data._left, data._right, data._interval
+    exact, left, right, between = censored_parts(data)
     ends = np.empty((left.size + right.size + len(between), 2))
     ends[:, 0] = np.concatenate([np.full(left.size, -math.inf), right, between[:, 0]])
     ends[:, 1] = np.concatenate([left, np.full(right.size, math.inf), between[:, 1]])

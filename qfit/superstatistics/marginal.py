@@ -8,21 +8,19 @@ from scipy import special, stats
 
 from .._arrays import FloatArray
 from .._kernels.mixing import fill_log_average, fill_log_gaussian_tail
+from ..distributions.scipy_private import WithModel
 from .quadrature import log_average
 
 if TYPE_CHECKING:
     from .mixture import Superstatistics
 
 
-class Marginal(stats.rv_continuous):
+class Marginal(WithModel):
     """A SciPy distribution on the compiled quadrature, in units where the modal beta is 1."""
 
     def __init__(self, model: "Superstatistics", **options: Any) -> None:
         self._model, self._p = model, model._local.p
         super().__init__(**{"a": -math.inf if self._p == 2 else 0.0, "name": "marginal"} | options)
-
-    def _updated_ctor_param(self) -> dict[str, Any]:
-        return super()._updated_ctor_param() | {"model": self._model}
 
     def _average(self, kernel: Any, x: FloatArray, **operands: float) -> Any:
         model = self._model

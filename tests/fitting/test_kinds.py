@@ -202,3 +202,18 @@ def test_truncation_that_hides_the_edges_is_not_mistaken_for_them(dist):
             assert result.llf >= law.logpdf(x).sum() - x.size * np.log(0.88)
             covered.append(result.conf_int()[0, 0] < -2 < result.conf_int()[0, 1])
     assert sum(covered) >= max(len(covered) - 1, 6)
+
+
+def test_one_far_cell_beside_a_light_core():
+    cells, counts = np.array([-2, -1, 0, 1, 2, 300.0]), np.array([500, 2000, 4000, 2000, 500, 1])
+    result = qfit.fit(cells, weights=counts, resolution=1)
+    assert_is_the_maximum(result, lambda law: counts @ log_mass(law, cells - 0.5, cells + 0.5))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_sharp_edges_that_meet_the_ends_of_cells(seed):
+    x = np.random.default_rng(seed).integers(0, 10, 200)
+    result = qfit.fit(x, resolution=1)
+    for q in (-np.inf, -30, -8, -3):
+        assert result.llf >= qfit.fit(x, resolution=1, fixed={"q": q}).llf - 1e-6
+    assert not np.isnan(result.conf_int()).any()

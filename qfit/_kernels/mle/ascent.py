@@ -109,7 +109,12 @@ def _verdict(problem: Problem, point: Point, state: Any) -> int:
     return CLIMBING if k < 1e9 else FLAT
 
 
-climb = routine(make_climb(evaluate, _linearise, _move, _verdict))
+@routine
+def _kinked(problem: Problem, point: Point) -> bool:
+    return problem.fit.has_intervals != 0 and point[0] < -0.5
+
+
+climb = routine(make_climb(evaluate, _linearise, _move, _verdict, _kinked))
 
 
 @routine

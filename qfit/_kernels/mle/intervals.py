@@ -81,6 +81,15 @@ def _is_narrow(p: int, k: float, middle: float, half: float) -> bool:
     return base > 0.0 and half * (1.0 + abs(k)) * rate < 0.02
 
 
+@routine
+def _step_in_k(p: int, k: float, farthest: float) -> float:
+    """Next to k = 0, an interval that starts far out in the tail needs a finer difference."""
+    step = min(_STEP * max(1.0, k), 0.5 * (1.0 + k))
+    if k < _EDGE_BELOW:
+        return step
+    return min(step, 2e-3 * abs(k + 1.0 / farthest**p))
+
+
 @inline
 def _differences(tails: Any, i: int, step: float) -> tuple[float, float, float]:
     below, middle, above = tails[0, i], tails[1, i], tails[2, i]
@@ -96,19 +105,20 @@ def interval_likelihood(
     Unless `out` has no columns, its four rows get each log-probability and its gradient.
     """
     norm, inverse = scores.norm_terms(p, k), 1.0 / scale
-    step = min(_STEP * max(1.0, k), 0.5 * (1.0 + k))
     room = 2 * min(_BLOCK, weights.size)
     sums, row = np.zeros(10), np.empty(10)
     distances, moved, tails = np.empty(room), np.empty(room), np.empty((3, room))
     for start in range(0, weights.size, _BLOCK):
         stop = min(start + _BLOCK, weights.size)
-        size = 0
+        size, farthest = 0, 0.0
         for i in range(start, stop):
             for side in range(2):
                 if math.isfinite(ends[i, side]):
                     z = standardise(ends[i, side], centre, offset, inverse)
                     distances[size] = abs(z) if p == 2 else z
+                    farthest = max(farthest, -z if side else z)
                     size += 1
+        step = _step_in_k(p, k, farthest)
         for j in range(3):
             shifted = k + (j - 1) * step
             stretch = (k / shifted) ** (1.0 / p) if k < _EDGE_BELOW else 1.0
