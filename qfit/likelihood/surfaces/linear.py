@@ -20,7 +20,7 @@ from .base import Frame, Point, Summit, Surface, highest, make_frame
 from .enclosing import chebyshev
 from .whitening import ROUNDING, middle, pilot, solve_weighted, typical_size, whitener
 
-_BLOCK = 1 << 13
+_BLOCK = 1 << 14
 
 
 def coefficient_slopes(
