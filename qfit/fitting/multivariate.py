@@ -16,7 +16,7 @@ from ..likelihood.surfaces.whitening import check_finite, check_rows
 from .estimates import QTest, critical_value
 from .joint import JointFit
 from .single import fit
-from .summary import _number
+from .summary import format_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -178,12 +178,12 @@ class MultivariateResult(Report):
         """Return the estimates and what they mean, as text."""
         low, high = self.conf_int(alpha)
         spread = (high - low) / 4
-        line = f"q = {_number(self.q, spread)} (fixed)"
+        line = f"q = {format_number(self.q, spread)} (fixed)"
         if self._joint.free:
             error = "" if math.isnan(self.q_se) else f", std. error {self.q_se:.3g}"
             line = (
-                f"q = {_number(self.q, spread)}{error}, {100 * (1 - alpha):g}% interval"
-                f" [{_number(low, spread)}, {_number(high, spread)}]"
+                f"q = {format_number(self.q, spread)}{error}, {100 * (1 - alpha):g}% interval"
+                f" [{format_number(low, spread)}, {format_number(high, spread)}]"
             )
         notes = [*self._joint.notes()]
         if self.dim > 1 and (k := self._joint.point.k):
@@ -198,7 +198,7 @@ class MultivariateResult(Report):
 
         scales = np.sqrt(self.shape.diagonal())
         table = {
-            "loc": list(map(_number, self.loc, scales / math.sqrt(self.nobs))),
+            "loc": list(map(format_number, self.loc, scales / math.sqrt(self.nobs))),
             "std. error": ["-" if math.isnan(error) else f"{error:.3g}" for error in self.loc_se],
             "scale": [f"{scale:.5g}" for scale in scales],
         }

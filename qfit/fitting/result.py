@@ -7,10 +7,9 @@ import numpy as np
 from .._arrays import FloatArray
 from .._report import Summary
 from ..likelihood.covariance import (
-    choose_lags,
     influence,
     inverse_information,
-    long_run,
+    sandwich_matrix,
     units,
     wald_holds,
 )
@@ -116,7 +115,7 @@ class FitResult(Estimates):
         if not is_dependent(values, self.loc, self.scale):
             return None
         pull, _ = influence(maxima, _MOST_SCREENED)
-        matrix, df = long_run(pull[:1], choose_lags(pull, maxima.model.free))
+        matrix, df, _ = sandwich_matrix(pull, "HAC")
         error = np.sqrt(matrix[0, 0] * self.nobs / values.size)
         z = critical_value(alpha, df)
         if wald_holds(maxima)[0]:

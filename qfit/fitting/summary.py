@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 TITLES = {"qgaussian": "q-Gaussian", "qexponential": "q-exponential"}
 
 
-def _number(value: float, spread: float) -> str:
+def format_number(value: float, spread: float) -> str:
     """Show `value` to at least 5 digits, and to the second digit of its uncertainty."""
     if math.isnan(value):
         return "-"
@@ -29,9 +29,9 @@ def _table(result: "FitResult", alpha: float) -> Iterator[str]:
     for name, free, value, error, (low, high) in zip(*columns, result.conf_int(alpha), strict=True):
         if free:
             spread = (high - low) / 4
-            interval = f"[{_number(low, spread)}, {_number(high, spread)}]"
+            interval = f"[{format_number(low, spread)}, {format_number(high, spread)}]"
             shown = "-" if math.isnan(error) else f"{error:.3g}"
-            rows.append([name, _number(value, spread), shown, interval])
+            rows.append([name, format_number(value, spread), shown, interval])
         else:
             rows.append([name, f"{value:.12g}", "fixed", ""])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -68,7 +68,7 @@ def _meaning(result: "FitResult") -> Iterator[str]:
         yield f"Equivalent to {law}; beta = {result.beta:.5g}."
     if k < 0:
         half = result.scale / (-k) ** (1 / p)
-        low, high = (_number(result.loc + side * half, half / 1e3) for side in (1 - p, 1))
+        low, high = (format_number(result.loc + side * half, half / 1e3) for side in (1 - p, 1))
         yield f"The support is compact, from {low} to {high}, and the variance is finite."
     elif k > 0:
         limit = "5/3" if p == 2 else "4/3"

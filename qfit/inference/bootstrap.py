@@ -66,11 +66,10 @@ def _block_length(maxima: Maxima, length: Any) -> int:
     if length is not None:
         return check_count(length, "block_length", observations.values.size // 2)
     if wald_holds(maxima)[0]:
-        pull = influence(maxima)[0]
-    else:  # there is no influence function, and the estimate rests on the outermost values
-        _, loc, scale = maxima.parameters()[0]
-        pull = np.tile(((observations.gather() - loc) / scale) ** 2, (3, 1))
-    return choose_lags(pull, maxima.model.free, 1)
+        return choose_lags(influence(maxima)[0], int(maxima.model.free.argmax()), 1)
+    # There is no influence function, and the estimate rests on the outermost values.
+    _, loc, scale = maxima.parameters()[0]
+    return choose_lags(((observations.gather()[None] - loc) / scale) ** 2, least=1)
 
 
 def _holding(model: Model, index: int, value: float) -> Model:

@@ -71,20 +71,53 @@ def influence(maxima: Maxima, most: int | None = None) -> tuple[FloatArray, Floa
     return inverse_information(maxima)[0] @ scores[1:], weights
 
 
-def choose_lags(pull: FloatArray, free: np.ndarray, least: int = 0) -> int:
-    """Return the bandwidth for the influence function of q, or of the first free parameter."""
-    return min(max(round(block_length(pull[free.argmax()])), least), pull.shape[1] - 1)
-
-
-def long_run(pull: FloatArray, lags: int) -> tuple[FloatArray, float]:
-    """Return the Newey-West covariance, and its equivalent degrees of freedom."""
+def _bartlett(pull: FloatArray, lags: int) -> FloatArray:
     # Bartlett's weights are those of moving sums. So this equals statsmodels' S_hac_simple, at a
     # cost that does not grow with the bandwidth.
     sums = window_sums(pull, lags + 1)
-    return sums @ sums.T / (lags + 1), 1.5 * pull.shape[1] / (lags + 1)
+    return sums @ sums.T / (lags + 1)
 
 
-def _sandwich(maxima: Maxima, kind: str, groups: Any, lags: Any, least: int) -> tuple[Any, ...]:
+def choose_lags(pull: FloatArray, lead: int = 0, least: int = 0) -> int:
+    """Return the bandwidth for the influence function in row `lead`, which is q's.
+
+    A long but weak memory hides in that row's noise, so a plainly longer one in another row wins.
+    """
+    lags = own = block_length(pull[lead])
+    for row in np.delete(pull, lead, axis=0):
+        reach = block_length(row)
+        if reach > 1.5 * own and _bartlett(row[None], round(reach)).item() > 1.5 * row @ row:
+            lags = max(lags, reach)
+    return min(max(round(lags), least), pull.shape[1] - 1)
+
+
+def sandwich_matrix(
+    pull: FloatArray, kind: str, codes: Any = None, lags: Any = None, lead: int = 0, least: int = 0
+) -> tuple[FloatArray, float, Any]:
+    """Return the covariance from the influences, its degrees of freedom, and its bandwidth."""
+    size = pull.shape[1]
+    if kind == "HAC":
+        chosen = lags is None
+        lags = choose_lags(pull, lead, least) if chosen else min(lags, size - 1)
+        matrix, df = _bartlett(pull, lags), 1.5 * size / (lags + 1)
+        if not chosen or lags < 4:
+            return matrix, df, lags
+        # Bartlett's variances fall short by a term in 1 / lags, which twice the bandwidth halves.
+        plain, wide = matrix.diagonal(), _bartlett(pull, 2 * lags + 1).diagonal()
+        raised = np.sqrt(np.maximum(2 * wide / np.where(plain > 0, plain, 1) - 1, 1))
+        return matrix * np.outer(raised, raised), max(df / 4, 1), lags
+
+    from statsmodels.stats.sandwich_covariance import S_crosssection, S_white_simple
+
+    if kind == "HC0":
+        return S_white_simple(pull.T), math.inf, None
+    labels, codes = np.unique(codes, return_inverse=True)
+    if labels.size < 2:
+        raise ValueError("cov_type='cluster' needs values from at least two groups")
+    return S_crosssection(pull.T, codes) * labels.size / (labels.size - 1), labels.size - 1, None
+
+
+def _sandwich(maxima: Maxima, kind: str, codes: Any, lags: Any, least: int) -> tuple[Any, ...]:
     if kind != "HC0" and maxima.observations().counts.size:
         raise ValueError(
             f"cov_type={kind!r} needs the values in their order, which censored and binned data"
@@ -93,19 +126,10 @@ def _sandwich(maxima: Maxima, kind: str, groups: Any, lags: Any, least: int) -> 
     pull, weights = influence(maxima)
     if weights is not None:
         pull *= np.sqrt(weights) if kind == "HC0" else weights
-    if kind == "HAC":
-        size = pull.shape[1]
-        lags = choose_lags(pull, maxima.model.free, least) if lags is None else min(lags, size - 1)
-        return *long_run(pull, lags), lags
-
-    from statsmodels.stats.sandwich_covariance import S_crosssection, S_white_simple
-
-    if kind == "HC0":
-        return S_white_simple(pull.T), math.inf, 0
-    labels, codes = np.unique(groups, return_inverse=True)
-    if labels.size < 2:
-        raise ValueError("cov_type='cluster' needs values from at least two groups")
-    return S_crosssection(pull.T, codes) * labels.size / (labels.size - 1), labels.size - 1, 0
+    matrix, df, lags = sandwich_matrix(
+        pull, kind, codes, lags, int(maxima.model.free.argmax()), least
+    )
+    return matrix, df, lags or 0
 
 
 def robust_covariance(

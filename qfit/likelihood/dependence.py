@@ -30,6 +30,8 @@ def block_length(series: FloatArray) -> float:
 
     It is also the best bandwidth for Bartlett's kernel.
     """
+    if not series.any():  # the influence on a held parameter
+        return 1.0
     size = series.size
     quiet = max(5, int(math.log10(size)))  # this many small correlations in a row end the memory
     most = min(math.ceil(math.sqrt(size)) + quiet, size - 1)

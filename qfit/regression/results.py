@@ -14,30 +14,10 @@ from .._report import Report, Summary
 from ..fitting import fit
 from ..fitting.estimates import QTest, critical_value
 from ..fitting.joint import JointFit
-from ..likelihood.covariance import choose_lags, long_run
+from ..likelihood.covariance import sandwich_matrix
 from ..likelihood.surfaces.linear import Linear
 from ..likelihood.surfaces.profile import coefficient_margins
 from .summary import describe_regression
-
-
-def _sandwich(pull: FloatArray, kind: str, free: bool, options: Any) -> tuple[Any, float, Any]:
-    """Return the covariance, its degrees of freedom and its bandwidth, from the influences."""
-    from statsmodels.stats.sandwich_covariance import S_crosssection, S_white_simple
-
-    if kind == "HC0":
-        return S_white_simple(pull.T), math.inf, None
-    if kind == "cluster":
-        groups = options["groups"].max() + 1
-        if groups < 2:
-            raise ValueError("cov_type='cluster' needs rows from at least two groups")
-        return S_crosssection(pull.T, options["groups"]) * groups / (groups - 1), groups - 1, None
-    if (lags := options.get("maxlags")) is None:
-        # Dependence in the level of the errors barely shows in q's influence, so the
-        # coefficients' influences set a floor.
-        rows = np.r_[np.ones(len(pull) - 2, bool), free, False]
-        lags = max(choose_lags(pull, row) for row in np.diag(rows)[rows])
-    lags = min(lags, pull.shape[1] - 1)
-    return *long_run(pull, lags), lags
 
 
 class QGaussianRegressionResults(Report, LikelihoodModelResults):
@@ -93,8 +73,9 @@ class QGaussianRegressionResults(Report, LikelihoodModelResults):
 
         matrix = joint.covariance
         if kind != "nonrobust" and self.status == "ok":
-            matrix, df, self.maxlags = _sandwich(
-                matrix @ surface.scores(point), kind, q is None, options
+            pull, lead = matrix @ surface.scores(point), -2 if q is None else 0
+            matrix, df, self.maxlags = sandwich_matrix(
+                pull, kind, options.get("groups"), options.get("maxlags"), lead
             )
             joint.use_sandwich(matrix[-2, -2], df)
             if df < math.inf:

@@ -10,7 +10,7 @@ from statsmodels.iolib.table import SimpleTable
 from statsmodels.iolib.tableformatting import fmt_params
 
 from ..fitting.joint import JointFit
-from ..fitting.summary import _number
+from ..fitting.summary import format_number
 
 
 class _LiteralSummary(Summary):
@@ -34,7 +34,13 @@ def describe_regression(result: Any, joint: JointFit, alpha: float) -> Summary:
         tests = ["", ""] if math.isnan(statistic) else [f"{statistic:.3f}", f"{pvalue:.3f}"]
         shown = "-" if math.isnan(error) else f"{error:.3g}"
         rows.append(
-            [_number(value, spread), shown, *tests, _number(low, spread), _number(high, spread)]
+            [
+                format_number(value, spread),
+                shown,
+                *tests,
+                format_number(low, spread),
+                format_number(high, spread),
+            ]
         )
     if not joint.free:
         rows[-2][1:] = ["fixed", "", "", "", ""]
