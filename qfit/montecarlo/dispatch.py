@@ -32,6 +32,8 @@ def _progress_bar(wanted: bool | None, total: int, done: int) -> Any:
 
 def _feed(ledger: Ledger, executor: Executor, local: bool, bar: Any) -> None:
     window, shortest = 2 * get_workers(), _SHORTEST_LOCAL if local else _SHORTEST_REMOTE
+    if local and get_workers() == 1:  # there is no load to balance
+        shortest = _LONGEST_TASK
     design, gaps = ledger.design, deque(ledger.gaps())
     cost = [nobs + _OVERHEAD for _, nobs in design.cells]
     remaining = sum(cost[gap.cell] * (gap.stop - gap.start) for gap in gaps)
