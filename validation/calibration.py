@@ -23,7 +23,7 @@ MODELS = {
     "q-exponential": make_model("qexponential", resolution=None),
     "q-exponential, scale held": make_model("qexponential", None, {"scale": 1}, resolution=None),
 }
-SHAPES = (-0.98, -0.9, -0.8, -0.7, -0.6, -0.5, -0.35, -0.2, 0.0)
+SHAPES = (-0.98, -0.9, -0.8, -0.7, -0.6, -0.5, -0.35, -0.2, 0.0, 0.15, 0.35, 0.7, 1.5)
 REPLICATES = {6: 9000, 12: 9000, 25: 12000, 45: 12000, 75: 16000, 125: 16000, 220: 20000}
 REPLICATES |= {500: 16000, 2000: 8000, 10000: 3000}
 CUTOFF, ALPHA = 3.841459, 0.05

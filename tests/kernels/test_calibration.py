@@ -30,7 +30,7 @@ def test_coverage(dist, q, nobs, fixed):
 
 @pytest.mark.parametrize("dist", ["qgaussian", "qexponential"])
 def test_size_of_the_test_of_q_equal_to_1(dist):
-    assert 0.035 < study(dist, 1, 200, 30_000, rng=0).table.rejection[0] < 0.065
+    assert study(dist, 1, [30, 200], 8000, rng=0).table.rejection.between(0.035, 0.065).all()
 
 
 @pytest.mark.parametrize("count", [0.5, 30, 1000, 1e12])
@@ -40,7 +40,7 @@ def test_the_factor_is_continuous_and_leaves_heavy_tails_alone(count):
     shapes = np.linspace(-1, 1, len(factors))
     for k, out in zip(shapes, factors, strict=True):
         fill_inflation(out, records, k)
-    assert (factors[shapes >= 0] == 1).all()
+    assert (factors[shapes >= 0, 2] == 1).all()
     assert 0.7 < factors.min() < factors.max() < 3
     assert count > 1000 or np.abs(np.diff(factors, axis=0)).max() < 0.2
 

@@ -81,7 +81,7 @@ Of all {table.replicates.sum():,} fits, {table.failures.sum():,} failed.
 - **For n = 30 to 200** the estimate is biased downwards, and light-tailed samples often fit the
   uniform limit best. Quote the interval there, not the estimate: it is wide, and its lower end is
   often -∞. The lowest coverage is {percent(worst.coverage)}% (q = {worst.q:g}, n = {worst.nobs}).
-  From q = 1 up the cut-off is chi-squared's, so small samples reject q = 1 too often.
+  Estimates from q = 1 up keep chi-squared's cut-off, which is a little low in small samples.
 - **For q ≤ 0** there is no standard error and no Cramér-Rao bound, but the interval holds. It
   covers more than 95% where a sample of that size cannot tell the law from a uniform one.
 

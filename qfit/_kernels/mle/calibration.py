@@ -51,7 +51,8 @@ def near_limit(p: int, count: float, k: float) -> float:
 @routine
 def inflation(fit: Any, k: float) -> float:
     """Return the factor by which critical values grow when the true shape is k."""
-    weight = _clamp(-k / _FADE)
+    # Heavy-tailed estimates keep the usual profile interval, as far down as q = 1.
+    weight = _clamp(-min(k, fit.k) / _FADE)
     if not (weight > 0.0 and math.isnan(fit.held_k) and fit.k >= -1.0):
         return 1.0
     scale_held, loc_held = not math.isnan(fit.held_scale), not math.isnan(fit.held_loc)
