@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import numba
 from numba import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.compiler import Compiler
 from numba.extending import intrinsic, overload
+
+from .linking import LinkedLater, SelfContained
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,28 +53,6 @@ class _CacheFiles(IndexDataCacheFile):
                 file.write(self._dump(data))
 
 
-class _SelfContained(Compiler):
-    """Keeps a kernel's callees private to it, so that it gives the same bits in every process.
-
-    Numba otherwise binds a callee to whichever copy was loaded first, and copies of a reordered
-    sum round differently.
-    """
-
-    def __init__(self, typing_context: Any, context: Any, library: Any, *rest: Any) -> None:
-        library = context.codegen().create_library("kernel")
-        library.enable_object_caching()
-        optimise = library._optimize_final_module
-
-        def make_private_and_optimise() -> None:
-            for function in library._final_module.functions:
-                if function.linkage.name == "linkonce_odr" and "qfit" in function.name:
-                    function.linkage = "internal"
-            optimise()
-
-        library._optimize_final_module = make_private_and_optimise
-        super().__init__(typing_context, context, library, *rest)
-
-
 def _compile(function: Callable[..., Any], reorder: bool = False, **options: Any) -> Any:
     # Numba hands a caller's flags down to its callees unless they state their own.
     flags = {"reassoc", "contract", "nsz"} if reorder else False
@@ -93,17 +72,17 @@ def _cached(compiled: Any) -> Any:
 
 def kernel(function: Function) -> Function:
     """Compile an entry point that Python calls: it releases the GIL and is cached on disk."""
-    return _cached(_compile(function, pipeline_class=_SelfContained))
+    return _cached(_compile(function, pipeline_class=SelfContained))
 
 
 def inline(function: Function) -> Function:
     """Compile a small formula that is always inlined, so that loops over it vectorise."""
-    return _cached(_compile(function, forceinline=True))
+    return _cached(_compile(function, forceinline=True, pipeline_class=SelfContained))
 
 
 def routine(function: Function) -> Function:
     """Compile a step that only compiled code may call; without a wrapper it compiles sooner."""
-    compiled = _compile(function, no_cpython_wrapper=True)
+    compiled = _compile(function, no_cpython_wrapper=True, pipeline_class=LinkedLater)
     resolve = compiled.get_call_template
     # Numba would otherwise compile it afresh for each constant that a caller passes.
     compiled.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)

@@ -28,15 +28,15 @@ def _draw_gamma(out: Any, s: float, seed: Any) -> None:
     while filled < out.size:
         size = min(_BLOCK, out.size - filled + 8)
         draws, slack = np.empty(size), np.empty(size)
-        _draw(draws, np.int64(2), seed)
-        _draw(slack, np.int64(1), seed)
+        _draw(draws, 2, seed)
+        _draw(slack, 1, seed)
         for i in range(size):
             z = draws[i]
             v = (1.0 + c * z) ** 3
             accepted = 0.5 * z * z + d * (1.0 - v + log(v)) > -slack[i]
             draws[i] = select(accepted, v * (d / s), -1.0)
         if s < 1.0:  # a draw of shape s + 1, times U^(1/s)
-            _draw(slack, np.int64(1), seed)
+            _draw(slack, 1, seed)
             for i in range(size):
                 draws[i] = select(draws[i] < 0.0, -1.0, draws[i] * exp(-slack[i] / s))
         for i in range(size):
@@ -49,7 +49,7 @@ def _draw_gamma(out: Any, s: float, seed: Any) -> None:
 def fill_beta(out: Any, law: int, s: float, mode: float, seed: Any) -> None:
     """Fill `out` with draws of beta = mode e^t. `seed` is moved on."""
     if law == LOGNORMAL:
-        _draw(out, np.int64(2), seed)
+        _draw(out, 2, seed)
         sigma = 1.0 / math.sqrt(s)
         for i in range(out.size):
             out[i] = mode * exp(sigma * out[i])

@@ -15,6 +15,7 @@ from .calibration_table import PERCENT, SHAPES, SIZES
 
 _SHAPES, _LOG_SIZES, _FACTORS = np.array(SHAPES), np.log(SIZES), np.array(PERCENT) / 100
 _AT_LIMIT = 2.706 / 3.841  # the cut-offs at 5% of a one-sided and of a two-sided test
+_ONE_EDGE, _TWO_EDGES = 5.991 / 3.841, 9.488 / 3.841  # chi-squared with 2 and with 4 df
 _FADE = 0.02  # the range of k over which the calibration gives way to chi-squared
 
 
@@ -62,6 +63,10 @@ def inflation(fit: Any, k: float) -> float:
     factor = 1.0 + above * (_tabulated(model, fit.count, k) - 1.0)
     if not scale_held:
         factor *= near_limit(fit.p, fit.count, k)
+    if fit.truncated and fit.k < -0.6 and not scale_held:
+        # Sharp edges can close in on the data even where the true ones lie outside the window.
+        # Each then gains an exponential variable, as two more parameters would.
+        factor = max(factor, _TWO_EDGES if model == 0 else _ONE_EDGE)
     return 1.0 + weight * (factor - 1.0)
 
 
