@@ -1,14 +1,13 @@
 """Sphinx settings: ``sphinx-build -W docs docs/_build``."""
 
 project = "qfit"
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc"]
 exclude_patterns = ["_build", "tables"]
 html_theme = "furo"
 html_title = "qfit"
 html_show_copyright = False
 autodoc_default_options = {"members": True, "inherited-members": "tuple, str, BaseException"}
 autodoc_typehints = "none"
-napoleon_use_ivar = True
-napoleon_use_rtype = False
+numpydoc_show_class_members = False
 default_role = "code"
 myst_heading_anchors = 3

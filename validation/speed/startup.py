@@ -1,0 +1,33 @@
+"""Starting up
+
+Each row is a whole Python process, the last with an empty kernel cache. The target of a warm start
+is to take about as long as importing numba and scipy.stats does: at most a quarter more.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+from validation.speed import Case, best_time
+
+FIT = "import qfit; qfit.fit([1, 2, 4, 9.5, -3, 2.2]).q"
+
+
+def process(code, **environment):
+    return lambda: subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, check=True
+    )
+
+
+def first_fit():
+    with tempfile.TemporaryDirectory() as cache:
+        process(FIT, NUMBA_CACHE_DIR=cache)()
+
+
+def cases():
+    imports = process("import numba, scipy.stats")
+    yield Case("`import qfit`", process("import qfit"))
+    yield Case("`import numba, scipy.stats`", imports)
+    yield Case("a fit in a new process", process(FIT), limit=1.25 * best_time(imports))
+    yield Case("the first fit ever, which compiles", first_fit, limit=15)
