@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,8 +24,8 @@ def _digest(content: bytes) -> str:
 
 _SOURCES = _digest(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    + numba.__version__.encode()
 )
+_RUNTIME = f"{sys.implementation.cache_tag}-numba-{numba.__version__}"
 
 
 class _CacheFiles(IndexDataCacheFile):
@@ -65,7 +66,7 @@ def _cached(compiled: Any) -> Any:
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         cache = FunctionCache(function)
         name = f"{function.__module__.removeprefix('qfit._kernels.')}.{function.__name__}"
-        cache._cache_file = _CacheFiles(cache.cache_path, name)
+        cache._cache_file = _CacheFiles(cache.cache_path, f"{name}.{_RUNTIME}")
         compiled._cache = cache
     return compiled
 

@@ -22,7 +22,8 @@ def test_generic_checks(family, q, monkeypatch):
     for namespace in (stats, stats.distributions):
         monkeypatch.setattr(namespace, family.name, family, raising=False)
     monkeypatch.setattr(family, "random_state", 0)
-    generic.test_cont_basic(family.name, (q,), 500, 1)
+    extra = (1,) * (generic.test_cont_basic.__code__.co_argcount - 3)  # newer SciPy has one more
+    generic.test_cont_basic(family.name, (q,), 500, *extra)
     generic.test_moments(family.name, (q,), True, True, True, False)
     parameters = [np.full((4, 1, 1), q), np.zeros(2), np.ones((3, 1))]
     generic.check_rvs_broadcast(family, family.name, parameters, [4, 3, 2], True, "d")

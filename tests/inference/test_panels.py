@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 import qfit
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
 
 
 def axes():

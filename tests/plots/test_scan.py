@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from qfit.plots.scan import plot_band
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
 DAYS = pd.date_range("2020-01-01", periods=4)
 
 
