@@ -20,6 +20,7 @@ from .windows import LAWS, Mixing, fit_mixing
 
 _FEWEST_VALUES = 30
 _SHUFFLE_LEVEL = 0.01
+_COARSE_STEP = 0.5  # in scales; finer rounding moves the windows' q by about 0.01 at most
 
 
 def fit_superstatistics(
@@ -116,6 +117,12 @@ def fit_superstatistics(
     if time and fluctuation.count[-1] < 20 * time.value:
         notes.append("The series spans under 20 holding times, so every estimate is rough.")
     del fluctuation
+    coarse = bool(marginal and (marginal.resolution or 0) > _COARSE_STEP * marginal.scale)
+    if coarse:
+        notes.append(
+            f"The values are rounded to {marginal.resolution:g}, which hides the largest betas. q "
+            "allows for that, but the mixing laws and local beta are only rough."
+        )
     return SuperstatisticsResult(
         Series(z, energy, spacing, loc, unit, law, rows),
         time,
@@ -125,6 +132,7 @@ def fit_superstatistics(
         correlation_time=correlation_time,
         nobs=values.size,
         notes=tuple(notes),
+        _coarse=coarse,
     )
 
 

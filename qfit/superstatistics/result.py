@@ -39,7 +39,7 @@ class SuperstatisticsResult(Report):
     nobs : int
         The number of values used.
     notes : tuple of str
-        What was done about gaps and correlation, and what limits the result.
+        What was done about gaps, rounding and correlation, and what limits the result.
 
     Examples
     --------
@@ -59,6 +59,7 @@ class SuperstatisticsResult(Report):
     correlation_time: float
     nobs: int
     notes: tuple[str, ...]
+    _coarse: bool = False  # rounding distorts the windows' energies
 
     def __repr__(self) -> str:
         time = self.timescale and float(f"{self.timescale:.4g}")
@@ -77,7 +78,7 @@ class SuperstatisticsResult(Report):
     @property
     def q(self) -> float:
         """The marginal q of the gamma law fitted to the windows; else `q_marginal`."""
-        if self._time is None:
+        if self._time is None or self._coarse:
             return self.q_marginal
         return float(self._series.law.q(self._mixing.variance["gamma"]))
 
@@ -89,7 +90,7 @@ class SuperstatisticsResult(Report):
     @property
     def cross_check_pvalue(self) -> float:
         """A conservative p-value for `q` = `q_marginal`; small where the model does not hold."""
-        if self._time is None or self.marginal_fit is None:
+        if self._time is None or self.marginal_fit is None or self._coarse:
             return math.nan
         slope = (1 + self._mixing.variance["gamma"] / self._series.law.p) ** -2
         error = math.hypot(slope * self._mixing.error, np.nan_to_num(self.marginal_fit.bse[0]))
@@ -109,7 +110,7 @@ class SuperstatisticsResult(Report):
     def mixing(self) -> str | None:
         """The law of beta that is 20 times as likely as both others, or None."""
         runner_up = sorted(self._mixing.log_ratio.values())[1]
-        return self._best if self._time and runner_up < -_DECISIVE else None
+        return self._best if self._time and not self._coarse and runner_up < -_DECISIVE else None
 
     @property
     def _best(self) -> str:
@@ -163,7 +164,10 @@ class SuperstatisticsResult(Report):
         variance = np.maximum(total * np.exp(-reach * sides) - mixing.noise, 0)
         reach = np.minimum(-stdtrit(self._time.dof, alpha / 2) * self._time.log_error, 100)
         times = self._series.spacing * self._time.value * np.exp(-reach * sides)
-        return np.array([[self._series.law.q(v) for v in variance], np.maximum(times, 1)])
+        q = [self._series.law.q(v) for v in variance]
+        if self._coarse:
+            q = self.marginal_fit.dependence_interval(alpha) or self.marginal_fit.conf_int(alpha)[0]
+        return np.array([q, np.maximum(times, 1)])
 
     def to_frame(self, alpha: float = 0.05) -> Any:
         """Return q and the time scale, with their intervals, as a DataFrame."""
@@ -232,14 +236,17 @@ class SuperstatisticsResult(Report):
         (q_low, q_high), (low, high) = self.conf_int(alpha)
         level = f"{100 * (1 - alpha):g}% interval"
         rows = {"q": f"{self.q:.4f}   {level} {q_low:.4f} to {q_high:.4f}"}
-        if self.timescale is None:
+        if self.timescale is None or self._coarse:
             rows["q"] += ", from the marginal fit"
+        if self.timescale is None:
             rows["time scale"] = "none found"
         else:
             interval = "as given" if math.isnan(low) else f"{level} {_time(low)} to {_time(high)}"
             rows["time scale"] = f"{_time(self.timescale):6}   {interval}"
             rows["mixing law"] = self.mixing or "undecided"
-            rows["marginal fit's q"] = f"{self.q_marginal:.4f}   p = {self.cross_check_pvalue:.2g}"
+            if not self._coarse:
+                check = f"{self.q_marginal:.4f}   p = {self.cross_check_pvalue:.2g}"
+                rows["marginal fit's q"] = check
             rows["time scale / correlation time"] = _time(self.timescale / self.correlation_time)
         pvalue = self.shuffle_pvalue
         rows["test against shuffles"] = "p < 1e-10" if pvalue < 1e-10 else f"p = {pvalue:.2g}"

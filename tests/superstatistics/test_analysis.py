@@ -245,3 +245,14 @@ def test_plot(x):
     ax = plt.subplots()[1]
     assert found.plot(ax, kind="kurtosis") is ax
     plt.close("all")
+
+
+@pytest.mark.parametrize("step", [1.0, 2.0])
+def test_coarse_rounding_does_not_lower_q(step):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=100_000) / np.sqrt(rng.gamma(3, 1 / 3, 2000)).repeat(50)
+    result = qfit.fit_superstatistics(np.rint(x / step))
+    low, high = result.conf_int()[0]
+    assert low < 1 + 1 / 3.5 < high and high - low < 0.08
+    assert result.timescale == pytest.approx(50, rel=0.4)
+    assert result.mixing is None and "rounded to 1" in result.summary()
