@@ -77,7 +77,7 @@ def add_arguments(parser: arguments.Parser) -> None:
     add("--cluster", metavar="COLUMN", help="allow for dependence among rows with the same label")
     add(
         "--bootstrap",
-        choices=("parametric", "resampling", "block"),
+        choices=("parametric", "resampling", "block", "cluster"),
         help="add a bootstrap interval for q",
     )
     add(
@@ -124,8 +124,9 @@ def _check_options(args: argparse.Namespace) -> None:
             raise ValueError(f"--{name} cannot be combined with --{other}".replace("_", "-"))
     if _given(args, ("step", "index")) and not args.rolling:
         raise ValueError("--step and --index need --rolling WINDOW")
-    if args.cov_type == "cluster" and not args.cluster:
-        raise ValueError("--cov-type cluster needs --cluster COLUMN")
+    for option, value in (("--cov-type", args.cov_type), ("--bootstrap", args.bootstrap)):
+        if value == "cluster" and not args.cluster:
+            raise ValueError(f"{option} cluster needs --cluster COLUMN")
     for name, cov_type in (("maxlags", "HAC"), ("cluster", "cluster")):
         if _given(args, (name,)):
             if args.cov_type not in (None, cov_type):

@@ -139,10 +139,10 @@ class FitResult(Estimates):
         ----------
         n_resamples : int, default 999
             The number of replicates.
-        kind : {"parametric", "resampling", "block"}, optional
-            Draw from the fitted law, from the observations, or from runs of consecutive values.
-            The default is "block" after a HAC fit, "resampling" after an HC0 fit, and otherwise
-            "parametric".
+        kind : {"parametric", "resampling", "block", "cluster"}, optional
+            Draw from the fitted law, the observations, runs of consecutive values, or whole
+            clusters. The default is "resampling" after an HC0 fit, "block" after a HAC fit,
+            "cluster" after a cluster fit, and otherwise "parametric".
         block_length : int, optional
             For "block"; by default it is chosen from the influence function of q.
         rng : optional
@@ -163,10 +163,10 @@ class FitResult(Estimates):
         from ..inference.bootstrap import bootstrap
 
         if kind is None:
-            if self.cov_type == "cluster":
-                raise ValueError("the bootstrap does not resample clusters: use the Wald interval")
-            kind = {"HAC": "block", "HC0": "resampling"}.get(self.cov_type, "parametric")
-        return bootstrap(self._fitted(), n_resamples, kind, block_length, rng)
+            defaults = {"HC0": "resampling", "HAC": "block", "cluster": "cluster"}
+            kind = defaults.get(self.cov_type, "parametric")
+        clusters = self._sandwich and self._sandwich.clusters
+        return bootstrap(self._fitted(), n_resamples, kind, block_length, clusters, rng)
 
     def goodness_of_fit(
         self, statistic: str = "ad", n_mc_samples: int = 999, *, rng: Any = None

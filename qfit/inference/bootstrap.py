@@ -30,30 +30,32 @@ from .replicates import (
     replicate,
     tally_failures,
 )
-from .sources import Batch, Source, in_blocks, resampled, simulated
+from .sources import Batch, Source, in_blocks, in_clusters, resampled, simulated
 
 if TYPE_CHECKING:
     import pandas as pd
 
-KINDS = ("parametric", "resampling", "block")
+KINDS = ("parametric", "resampling", "block", "cluster")
 _CUT_OFFS = (0.01, 1e3)  # an interval holds its estimate, and its search needs a finite goal
 
 
 def bootstrap(
-    maxima: Maxima, n_resamples: int, kind: str, block_length: int | None, rng: Any
+    maxima: Maxima, n_resamples: int, kind: str, block_length: int | None, clusters: Any, rng: Any
 ) -> "BootstrapResult":
     """Refit replicates of a single fit's data."""
-    count, like = check_count(n_resamples, "n_resamples"), maxima.observations()
+    count = check_count(n_resamples, "n_resamples")
     if kind not in KINDS:
         raise ValueError(f"kind must be one of {list(KINDS)}; got {kind!r}")
     if kind == "block":
         block_length = _block_length(maxima, block_length)
-        source = in_blocks(like, block_length)
     elif block_length is not None:
         raise ValueError("block_length applies only to kind='block'")
-    else:
-        source = resampled(like) if kind == "resampling" else simulated(like, Law.of(maxima))
-    return BootstrapResult(maxima, source, count, draw_seed(rng), kind, block_length)
+    if kind == "cluster" and clusters is None:
+        raise ValueError(
+            "a cluster bootstrap needs the labels: fit this series alone, with"
+            " cov_type='cluster' and cov_kwds={'groups': labels}"
+        )
+    return BootstrapResult(maxima, count, draw_seed(rng), kind, block_length, clusters)
 
 
 def _block_length(maxima: Maxima, length: Any) -> int:
@@ -117,13 +119,13 @@ class BootstrapResult(Report):
     def __init__(
         self,
         maxima: Maxima,
-        source: Source,
         count: int,
         seed: list[int],
         kind: str,
         block_length: int | None,
+        clusters: Any,
     ) -> None:
-        self._maxima, self._source, self._seed = maxima, source, seed
+        self._maxima, self._seed, self._clusters = maxima, seed, clusters
         self.n_resamples, self.kind, self.block_length = count, kind, block_length
         self._estimate, self._intervals = maxima.parameters()[0], dict[tuple, FloatArray]()
 
@@ -133,13 +135,24 @@ class BootstrapResult(Report):
                 [fits.parameters(), fits.records["llf"], fits.records["outcome"]]
             )
 
-        table = self._replicate(source, measure)
+        table = self._replicate(self._source(), measure)
         self.params, self._causes = table[:, :3].copy(), tally_failures(table[:, 4])
         self._table, self.failures = table, sum(self._causes.values())
 
     def __repr__(self) -> str:
         return (
             f"BootstrapResult({self.kind}, {self.n_resamples} replicates, {self.failures} failed)"
+        )
+
+    def _source(self) -> Source:
+        """Make the source anew: kept, it would stop the result from being pickled."""
+        like = self._maxima.observations()
+        if self.block_length:
+            return in_blocks(like, self.block_length)
+        if self.kind == "cluster":
+            return in_clusters(like, self._clusters)
+        return (
+            resampled(like) if self.kind == "resampling" else simulated(like, Law.of(self._maxima))
         )
 
     def _replicate(self, source: Source, measure: Any) -> FloatArray:
@@ -163,7 +176,7 @@ class BootstrapResult(Report):
         """Draw the same replicates again, and fit them with one parameter held."""
         value = self._estimate[index]
         model = _holding(self._maxima.model, index, value)
-        held = self._replicate(self._source, lambda batch: _held_llf(batch, model))
+        held = self._replicate(self._source(), lambda batch: _held_llf(batch, model))
         return _signed_roots(self._table[:, index], self._table[:, 3], held, value)
 
     def _roots_at(self, index: int, value: float) -> FloatArray | None:
@@ -239,8 +252,8 @@ class BootstrapResult(Report):
         if not self._resolves(alpha):
             raise ValueError(
                 f"alpha = {alpha:g} needs at least {math.ceil(2 / alpha - 1 - 1e-9):,} replicates"
-                f" with an estimate, and there are {self.n_resamples - self.failures:,}: raise"
-                " n_resamples or alpha"
+                f" with an estimate, and there are {self.n_resamples - self.failures:,}: ask for"
+                " more replicates, or raise alpha"
             )
         return np.array([self._interval(index, alpha) for index in range(3)])
 

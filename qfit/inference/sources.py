@@ -170,3 +170,17 @@ def in_blocks(like: Observations, length: int) -> Source:
         return _weighted(like, values, times * weights)
 
     return _each(draw_weighted)
+
+
+def in_clusters(like: Observations, clusters: np.ndarray) -> Source:
+    """Return the source that draws whole clusters with replacement."""
+    values, weights = like.gather(), 1.0 if like.weights is None else like.weights
+    labels, codes = np.unique(clusters, return_inverse=True)
+    if labels.size < 2:
+        raise ValueError("kind='cluster' needs values from at least two groups")
+
+    def draw(generator: Any) -> Observations:
+        drawn = generator.integers(labels.size, size=labels.size)
+        return _weighted(like, values, np.bincount(drawn, minlength=labels.size)[codes] * weights)
+
+    return _each(draw)

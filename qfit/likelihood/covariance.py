@@ -23,6 +23,7 @@ class Sandwich(NamedTuple):
     matrix: FloatArray
     df: FloatArray  # of the Student t that gives critical values
     maxlags: Any
+    clusters: Any = None  # each value's, kept for the bootstrap of a single fit
 
     def row(self, row: int) -> "Sandwich":
         lags = None if self.maxlags is None else self.maxlags[[row]]
@@ -147,7 +148,10 @@ def robust_covariance(
         matrix[row], df[row], lags[row] = _sandwich(
             maxima.row(row), kind, codes, maxlags, least[row]
         )
-    return Sandwich(kind, matrix, df, lags if kind == "HAC" else None)
+    single = groups and size == 1 and maxima.records["outcome"][0] <= UNIFORM
+    return Sandwich(
+        kind, matrix, df, lags if kind == "HAC" else None, groups(0) if single else None
+    )
 
 
 def units(maxima: Maxima) -> FloatArray:

@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -99,3 +100,21 @@ def test_refusals(t3):
         result.bootstrap(99).conf_int(0.01)
     with pytest.raises(ValueError, match="in their order"):
         qfit.fit_binned(*np.histogram(t3, 12, (-3, 5))).bootstrap(kind="block")
+
+
+def test_clusters_are_resampled_whole():
+    x = qfit.qgaussian(1.5).rvs(400, rng=0)
+    repeated, groups = np.r_[np.nan, x.repeat(4)], np.r_[0, np.arange(400).repeat(4)]
+    result = qfit.fit(repeated, cov_type="cluster", cov_kwds={"groups": groups}, nan_policy="omit")
+    boot, plain = result.bootstrap(199, rng=0), qfit.fit(x)
+    assert boot.kind == "cluster"
+    np.testing.assert_allclose(boot.bse, plain.bootstrap(199, kind="resampling", rng=0).bse, 0.2)
+    np.testing.assert_allclose(np.diff(boot.conf_int()), np.diff(plain.conf_int()), 0.3)
+    with pytest.raises(ValueError, match="needs the labels"):
+        plain.bootstrap(kind="cluster")
+
+
+@pytest.mark.parametrize("kind", ["parametric", "resampling", "block"])
+def test_a_pickled_result_gives_the_same_interval(kind):
+    boot = qfit.fit(qfit.qgaussian(1.5).rvs(300, rng=0)).bootstrap(39, kind=kind, rng=0)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(boot)).conf_int(), boot.conf_int())
