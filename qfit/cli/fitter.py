@@ -1,8 +1,6 @@
 """From the options of ``qfit fit`` and a column's values to a result."""
 
 import argparse
-import re
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ from numpy.typing import NDArray
 import qfit
 
 from .fit_report import describe_batch, describe_fit
+from .labels import index_column, read_labels
 from .reading import Column, ReadError, Table
 from .series import Analysis, transform
 
@@ -28,12 +27,9 @@ class Fitter:
         names = {role: getattr(args, role) for role in ("weights", "event", "upper", *_LABELS)}
         names |= zip(("low", "high"), args.bins or (), strict=False)
         self.roles = {role: table.one(name) for role, name in names.items() if name}
+        if args.rolling and (index := index_column(table, args.index)):
+            self.roles["index"] = index
         self.beside = {role: _load(role, column) for role, column in self.roles.items()}
-        first = table.columns[0] if table.columns else None
-        if args.rolling and not args.index and first and first.unused:
-            dates = _as_dates(first.labels())
-            if dates is not None:
-                self.beside["index"], self.roles["index"] = dates, first
 
     def analyse(self, values: NDArray[Any], in_words: bool, drawn: bool) -> Analysis:
         """Fit one column. Only what will be shown is computed: the summary, or the records."""
@@ -128,32 +124,7 @@ def _load(role: str, column: Column) -> NDArray[Any]:
             return np.where(words == "", np.nan, words == "true")
     if role not in _LABELS:
         return column.numbers()
-    labels = column.labels()
-    if role == "index" and (dates := _as_dates(labels)) is not None:
-        return dates
-    if labels.dtype.kind == "O":
-        labels = np.array(["" if v is None or v != v else str(v) for v in labels], dtype=object)
-        for dtype in (np.int64, float):  # so that 2 comes before 10
-            try:
-                converted = labels.astype(dtype)
-            except (ValueError, OverflowError):
-                continue
-            if np.unique(converted).size == len(set(labels)):
-                return converted
-    return labels
-
-
-def _as_dates(labels: NDArray[Any]) -> NDArray[Any] | None:
-    """Recognise ISO dates, which no convention can confuse; keep other dates as they are typed."""
-    if labels.dtype.kind == "M":
-        return labels
-    if labels.dtype.kind not in "OU" or not labels.size:
-        return None
-    first = str(labels[0])
-    if first[:4].isdecimal() and first[4:5] == "-" and not re.search(r":.*[-+Z]", first):
-        with suppress(ValueError):
-            return labels.astype(str).astype("datetime64")
-    return labels if re.search(r"\d\W.*\W\d", first) else None
+    return read_labels(column, dates=role == "index")
 
 
 def _observed(rows: Rows) -> Any:

@@ -51,7 +51,7 @@ def write_json(records: Sequence[Record], file: IO[str]) -> None:
     print("[", ",\n".join(map(json.dumps, rows)), "]", sep="\n", file=file)
 
 
-def _csv_cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     if isinstance(value, str):
         # A spreadsheet would run such text as a formula.
         return "'" * value.startswith(("=", "+", "-", "@")) + printable(value)
@@ -64,7 +64,7 @@ def write_csv(records: Sequence[Record], file: IO[str]) -> None:
     for index, record in enumerate(_with_all_fields(records)):
         if not index:
             writer.writerow(key for key in record if key not in nested)
-        writer.writerow(_csv_cell(value) for key, value in record.items() if key not in nested)
+        writer.writerow(csv_cell(value) for key, value in record.items() if key not in nested)
 
 
 def _text_cell(value: Any) -> str:

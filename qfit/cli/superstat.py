@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import qfit
 
 from . import arguments
-from .output import check_plot, check_target, save_plot
+from .output import check_plot, check_target, csv_cell, printable, save_plot
 
 if TYPE_CHECKING:
     from .series import Analysis
@@ -38,30 +38,45 @@ def add_arguments(parser: arguments.Parser) -> None:
     output.add_argument(
         "--local-beta", metavar="FILE", help="save beta at each value, with its interval, as CSV"
     )
+    output.add_argument(
+        "--index", metavar="COLUMN", help="labels for the values (default: a first column of dates)"
+    )
     arguments.add_input(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    import pandas as pd
+
+    from .labels import index_column, read_labels
     from .reading import read_table
     from .series import analyse_each
 
-    table = read_table(*arguments.source(args))
-    columns = table.select(args.column)
+    table = read_table(*arguments.source(args, several_columns=bool(args.index)))
+    times = index_column(table, args.index)
+    index = times and pd.Index(read_labels(times, dates=True), name=printable(times.name))
+    columns = table.select(args.column, apart=[times] if times else [])
     check_plot(args, len(columns))
     if args.local_beta:
         check_target(args.local_beta, args)
         if len(columns) > 1:
             raise ValueError("--local-beta saves one series; choose it with --column")
-    found = analyse_each(table, columns, args, partial(_analyse, args))
+    found = analyse_each(table, columns, args, partial(_analyse, args, index))
     save_plot(args, found.drawings, own_figure=True)
     return found.report(args, table)
 
 
-def _analyse(args: argparse.Namespace, values: Any) -> "Analysis":
+def _analyse(args: argparse.Namespace, index: Any, values: Any) -> "Analysis":
+    import pandas as pd
+
     from .series import Analysis, transform
 
+    series: Any = transform(values, args)
+    if index is not None:
+        if index.size != values.size:
+            raise ValueError(f"{index.name!r} has {index.size:,} values, not {values.size:,}")
+        series = pd.Series(series, index[values.size - series.size :])
     result = qfit.fit_superstatistics(
-        transform(values, args), local=args.local, timescale=args.timescale, nan_policy="omit"
+        series, local=args.local, timescale=args.timescale, nan_policy="omit"
     )
     q, time = result.conf_int(args.alpha)
     record = {
@@ -80,6 +95,8 @@ def _analyse(args: argparse.Namespace, values: Any) -> "Analysis":
     record |= {"alpha": args.alpha, "status": "ok", "message": " ".join(result.notes) or None}
     record["comparison"] = result.comparison.reset_index().to_dict("records")
     if args.local_beta:
+        frame = result.local_beta_frame(args.alpha)
+        frame = frame.rename(index=csv_cell) if frame.index.dtype.kind == "O" else frame
         with open(args.local_beta, "w", encoding="utf-8", newline="") as file:
-            result.local_beta_frame(args.alpha).to_csv(file, index_label="position")
+            frame.to_csv(file, index_label="position" if index is None else csv_cell(index.name))
     return Analysis([record], result.summary(args.alpha), result.plot if args.plot else None)

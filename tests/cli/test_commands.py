@@ -124,6 +124,22 @@ def test_superstat(run):
     assert str(result.summary()) in run("superstat data.csv").out
 
 
+def test_superstat_labels_beta_with_the_rows(run):
+    x = qfit.GammaSuperstatistics(3, 1).simulate(3000, timescale=50, rng=0)
+    days = pd.date_range("2001-01-01", periods=x.size).astype(str)
+    done = run("superstat data.csv --diff --local-beta beta.csv", day=days, x=x.cumsum())
+    assert (done.code, done.messages) == (0, [])
+    assert pd.read_csv("beta.csv")["day"].tolist() == days[1:].tolist()
+    run("superstat data.csv --index name --local-beta beta.csv", x=x, name=["=1+1"] * x.size)
+    assert set(pd.read_csv("beta.csv")["name"]) == {"'=1+1"}
+
+
+def test_windows_are_labelled_by_a_parquet_index(run):
+    days = pd.date_range("2001-01-01", periods=200, name="day")
+    pd.DataFrame({"x": qfit.qgaussian(1.5).rvs(200, rng=0)}, days).to_parquet("data.parquet")
+    assert run("fit data.parquet --rolling 200 --json").record["window_end"] == "2001-07-19"
+
+
 def test_study(run):
     command = "study --q 1,1.5 --nobs 100 --replicates 50 --seed 4"
     table = qfit.montecarlo.study(q=[1, 1.5], nobs=100, replicates=50, rng=4).table

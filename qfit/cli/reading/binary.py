@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .cells import build_table, gather
 from .layout import Row, find_layout, sample
 from .notation import blank_markers, choose_notation, is_number
-from .table import Column, Options, ReadError, Table, listing
+from .table import PANDAS_INDEX, Column, Options, ReadError, Table, listing
 
 Source = str | IO[bytes]
 
@@ -127,10 +127,10 @@ def _natural_order(name: str) -> list[str]:
 
 
 def read_parquet(source: Source, options: Options) -> Table:
-    parquet, types = _require("pyarrow.parquet"), _require("pyarrow.types")
+    parquet, types, arrow = map(_require, ("pyarrow.parquet", "pyarrow.types", "pyarrow"))
     with _reading("the Parquet file"):
         # An open file, since pyarrow would take some names for addresses on a network.
-        file = parquet.ParquetFile(open(source, "rb") if isinstance(source, str) else source)  # noqa: SIM115
+        file = parquet.ParquetFile(arrow.OSFile(source) if isinstance(source, str) else source)
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
 
     def load(name: str) -> NDArray[Any]:
@@ -144,7 +144,7 @@ def read_parquet(source: Source, options: Options) -> Table:
         real = any(
             is_(field.type) for is_ in (types.is_integer, types.is_floating, types.is_decimal)
         )
-        unused = "the index" if field.name in index else "" if real else f"of type {field.type}"
+        unused = PANDAS_INDEX if field.name in index else "" if real else f"of type {field.type}"
         columns.append(_column(field.name, partial(load, field.name), options, unused))
     return Table(columns)
 

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 NAME_JOINT = " / "
 """Stands between the parts of a name that a header spreads over several rows."""
 
+PANDAS_INDEX = "the index"
+"""Why a column in which pandas saved its index is unused."""
+
 
 class ReadError(ValueError):
     """The input cannot be read as it stands. The message names the place and the remedy."""
