@@ -17,6 +17,8 @@ def pyplot() -> Any:
 
 def get_axes(ax: Any = None) -> Any:
     """Return `ax`, or the axes of a new figure."""
+    if isinstance(ax, str):
+        raise ValueError(f"ax must be matplotlib axes; to choose a panel, pass kind={ax!r}")
     return pyplot().subplots(layout="constrained")[1] if ax is None else ax
 
 

@@ -8,7 +8,7 @@ from .._arrays import FloatArray
 from .canvas import get_axes, literal, thin
 
 _MOST_POINTS = 2000
-_MOST_MARKED = 60  # also the most names on an axis
+_MOST_MARKED = 60
 _LONGEST_NAME = 40
 
 
@@ -35,6 +35,16 @@ def _name(label: object) -> str:
     return literal(text if len(text) <= _LONGEST_NAME else "…" + text[1 - _LONGEST_NAME :])
 
 
+def _label_axis(ax: Any, names: np.ndarray) -> None:
+    """Write as many evenly spaced names as the axis has room for."""
+    points = 72 * ax.bbox.width / ax.figure.dpi
+    size = 10 if 16 * names.size < points else 7
+    ticks = np.arange(0, names.size, 1 + int(1.4 * size * names.size / points))
+    texts = [_name(name) for name in names[ticks]]
+    crowded = 0.7 * size * max(map(len, texts), default=0) * ticks.size > points
+    ax.set_xticks(ticks, texts, rotation=90 * crowded, fontsize=size)
+
+
 def _view(q: FloatArray, low: FloatArray, high: FloatArray) -> tuple[float, float]:
     """Return limits that show the estimates. Below 1, q runs to -inf, so stray ones are cut off."""
     finite = [part[np.isfinite(part)] for part in (q, low, high)]
@@ -56,11 +66,7 @@ def plot_band(
     named = x is None
     if x is None:
         x = np.arange(q.size)
-        ticks, names = thin(q.size, _MOST_MARKED), np.fromiter(labels, object, q.size)
-        texts = [_name(name) for name in names[ticks]]
-        crowded = sum(map(len, texts)) > 50
-        size = "x-small" if ticks.size > 25 else None
-        ax.set_xticks(ticks, texts, rotation=90 * crowded, fontsize=size)
+        _label_axis(ax, np.fromiter(labels, object, q.size))
     elif (x[1:] < x[:-1]).any():
         order = x.argsort(kind="stable")
         x, q, low, high = x[order], q[order], low[order], high[order]

@@ -52,3 +52,16 @@ def test_a_million_windows_keep_their_spike():
 @pytest.mark.parametrize("q", [[], [1.5], [np.nan] * 3, [-np.inf] * 3])
 def test_batches_with_little_to_show(q):
     assert np.isfinite(draw(np.arange(len(q)), q).get_ylim()).all()
+
+
+@pytest.mark.parametrize("count", [3, 21, 45, 102, 700])
+def test_names_do_not_overlap(count):
+    ax = draw([f"layer{i}.conv.weight" for i in range(count)], np.full(count, 1.5))
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) >= min(count, 20)
+    assert all(left.x1 <= right.x0 for left, right in zip(boxes, boxes[1:], strict=False))
+
+
+def test_a_name_in_place_of_axes_is_explained():
+    with pytest.raises(ValueError, match="kind='tail'"):
+        plot_band([1], *np.ones((3, 1)), "tail")
