@@ -22,7 +22,7 @@ class BatchResult(Estimates):
     """Many fits of one model. It has a `FitResult`'s attributes, as arrays.
 
     A series with no estimate has NaN, and its `status` says why. ``batch[i]`` is the `FitResult`
-    at position i.
+    at position i, and ``batch["name"]`` the one with that label.
 
     Attributes
     ----------
@@ -55,11 +55,26 @@ class BatchResult(Estimates):
     def __len__(self) -> int:
         return self._maxima.records.size
 
-    def __getitem__(self, position: int | tuple[int, ...]) -> FitResult:
-        if isinstance(position, tuple):
-            position = int(np.ravel_multi_index(position, self._shape))
-        row = range(len(self))[position]
+    def __getitem__(self, key: int | tuple[int, ...] | str) -> FitResult:
+        if isinstance(key, str):
+            row = self._named(key)
+        elif isinstance(key, int | np.integer):
+            row = range(len(self))[key]
+        elif isinstance(key, tuple):
+            places = [range(size)[at] for size, at in zip(self._shape, key, strict=True)]
+            row = int(np.ravel_multi_index(places, self._shape))
+        else:
+            raise TypeError(
+                f"a batch gives one fit, by position or name; got {key!r}. To select several,"
+                " use to_frame()"
+            )
         return FitResult(self._maxima.row(row), self._sandwich and self._sandwich.row(row))
+
+    def _named(self, name: str) -> int:
+        rows = [row for row, label in enumerate(self.labels) if label == name]
+        if len(rows) != 1:
+            raise KeyError(f"{len(rows)} fits are labelled {name!r}: see `labels`")
+        return rows[0]
 
     @property
     def resolution(self) -> Any:

@@ -162,7 +162,8 @@ class Estimates(Report):
         (3, 3)
         """
         factors = units(self._maxima)
-        return self._shaped(self._covariance * factors[:, :, None] * factors[:, None, :])
+        with np.errstate(over="ignore"):
+            return self._shaped(self._covariance * factors[:, :, None] * factors[:, None, :])
 
     def _widening(self, index: int) -> Any:
         """Return the ratio of the sandwich's standard error to the plain one, or 1."""

@@ -67,7 +67,7 @@ def fit_groups(
 
     Parameters
     ----------
-    x : array_like, mapping or sequence of arrays
+    x : array_like, mapping, sequence of arrays or pandas SeriesGroupBy
         Values with `groups`; or the groups themselves, such as a network's named tensors. Each of
         those is flattened, and may be `scipy.stats.CensoredData`.
     groups : array_like, optional
@@ -90,6 +90,11 @@ def fit_groups(
     (array([1.2, nan]), ['ok', 'constant'])
     """
     model, weights, cov_type, cov_kwds = _split(dist, options)
+    if isinstance(groups, str):
+        raise ValueError(
+            f"groups needs a label for each value; got {groups!r}. Pass a column itself, not its"
+            " name, and a family as dist="
+        )
     if groups is not None:
         raw, weights = _series(x, weights)
         codes, labels = label_codes(groups, raw.size, "groups")
@@ -100,8 +105,11 @@ def fit_groups(
         fits = _fit_segments(raw[order], sizes.cumsum() - sizes, sizes.cumsum(), settings, order)
         return BatchResult(*fits, "group", labels)
 
+    if hasattr(type(x), "ngroups"):
+        x = dict(iter(x))
+        if any(part.ndim > 1 for part in x.values()):
+            raise ValueError("choose one column of the groups, as in frame.groupby('key')['value']")
     labels = list(x.keys()) if hasattr(x, "keys") else list(range(len(x)))
-
     parts = [_flat_group(x, label) for label in labels]
     sizes = np.array([len(part) for part in parts], dtype=int)
     alike = len({(type(part), getattr(part, "dtype", None)) for part in parts}) == 1

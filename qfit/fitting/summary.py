@@ -49,6 +49,8 @@ def _data_notes(result: "FitResult") -> Iterator[str]:
         yield f"{data.counts.sum():,.0f} of the values are censored."
     if data.weights is not None:
         yield "The values have frequency weights."
+    if data.count < data.values.size + data.counts.size - 1e-6:
+        yield "Weights and bins are taken as counts: shares or densities give wrong errors."
     if data.step:
         yield f"The values are fitted as rounded to a resolution of {data.step:g}."
     if data.truncation and (model.truncation or data.edges is not None):

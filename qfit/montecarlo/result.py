@@ -36,8 +36,8 @@ class StudyResult(Report):
     --------
     >>> import qfit
     >>> result = qfit.montecarlo.study(q=1.5, nobs=500, replicates=100, rng=0)
-    >>> len(result.table), len(result.fits())
-    (1, 100)
+    >>> result, len(result.fits())
+    (StudyResult(qgaussian, cells=1, replicates=100), 100)
     """
 
     def __init__(self, ledger: Ledger) -> None:
@@ -46,6 +46,9 @@ class StudyResult(Report):
         self.replicates = design.replicates
         self._model, self._fits, self._errors = design.model, ledger.fits, ledger.errors
         self._cells, self._names = design.cells, design.names
+
+    def __repr__(self) -> str:
+        return f"StudyResult({self.family}, cells={len(self._cells)}, replicates={self.replicates})"
 
     def _rows(self) -> list[dict[str, Any]]:
         rows, p = [], self._model.p

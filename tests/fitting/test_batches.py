@@ -112,3 +112,24 @@ def test_thresholds():
     assert_rows_equal(result, [qfit.fit(SERIES, "qexponential", threshold=t) for t in (0, 0.5)])
     assert qfit.fit_thresholds(SERIES, [0, 1e9]).status.tolist() == ["ok", "empty"]
     assert qfit.fit_thresholds(SERIES).nobs[[0, -1]].tolist() == [150, 30]
+
+
+def test_a_pandas_groupby_gives_its_groups():
+    frame = pd.DataFrame({"key": ["b", "a"] * 150, "value": SERIES})
+    batch = qfit.fit_groups(frame.groupby("key")["value"])
+    assert batch.labels == ["a", "b"]
+    assert_array_equal(batch.q, qfit.fit_groups(frame["value"], frame["key"]).q)
+    with pytest.raises(ValueError, match="one column"):
+        qfit.fit_groups(frame.groupby("key"))
+    with pytest.raises(ValueError, match="dist="):
+        qfit.fit_groups({"a": SERIES}, "qexponential")
+
+
+def test_a_fit_is_picked_by_name_or_position():
+    batch = qfit.fit(pd.DataFrame(TABLE, columns=list("abcdef")))
+    assert batch["e"].q == batch[-2].q == batch.q[4]
+    assert qfit.fit(TABLE.reshape(300, 2, 3))[-1, -2].q == batch.q[4]
+    with pytest.raises(KeyError, match="labels"):
+        batch["z"]
+    with pytest.raises(TypeError, match="to_frame"):
+        batch[1:3]

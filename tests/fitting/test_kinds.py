@@ -217,3 +217,9 @@ def test_sharp_edges_that_meet_the_ends_of_cells(seed):
     for q in (-np.inf, -30, -8, -3):
         assert result.llf >= qfit.fit(x, resolution=1, fixed={"q": q}).llf - 1e-6
     assert not np.isnan(result.conf_int()).any()
+
+
+def test_the_summary_points_out_a_density_given_as_counts():
+    x = np.random.default_rng(0).standard_t(3, 2000)
+    assert "densities" in qfit.fit_binned(*np.histogram(x, 30, (-6, 6), density=True)).summary()
+    assert "densities" not in qfit.fit_binned(*np.histogram(x, 30, (-6, 6))).summary()
