@@ -106,7 +106,9 @@ class Chunks:
             import dask
 
             task = dask.delayed(work)
-            return list(dask.compute(*map(task, self._raw.to_delayed(optimize_graph=False)[:pieces])))
+            return list(
+                dask.compute(*map(task, self._raw.to_delayed(optimize_graph=False)[:pieces]))
+            )
         size = self._raw.size if pieces is None else min(pieces * _CHUNK, self._raw.size)
         return map_chunks(lambda part: work(self._raw[part]), size, _CHUNK)
 
