@@ -1,7 +1,7 @@
 """Users' input as arrays that the kernels accept."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -38,6 +38,11 @@ def as_float(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> NDA
         array = np.ma.filled(array.astype(dtype), np.nan)
     array = np.asarray(array, dtype=dtype, order="C")
     return array if array.flags.aligned else array.copy()
+
+
+def is_plain(values: Any) -> TypeGuard[FloatArray]:
+    """Tell whether `values` can go to a kernel as it is: writable, contiguous float64."""
+    return type(values) is np.ndarray and values.dtype is _FLOAT and values.flags.carray
 
 
 def as_scalar(value: Any, name: str) -> float:

@@ -1,11 +1,30 @@
 """The q-algebra. Each function is the ordinary one at q = 1, and is accurate next to it."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import elementwise
+from ._arrays import elementwise, is_plain
 from ._kernels import deformed
+from ._threads import CHUNK
+
+
+# These take so little time on a short vector that even the checks of `elementwise` would dominate.
+def _unary(kernel: Callable[..., None], x: Any, q: Any) -> Any:
+    if type(q) is float and is_plain(x) and x.ndim == 1 and len(x) <= CHUNK:
+        kernel(out := np.empty(len(x)), x, q)
+        return out
+    return elementwise(kernel, x=x, q=q)
+
+
+def _binary(kernel: Callable[..., None], x: Any, y: Any, q: Any, *options: float) -> Any:
+    plain = type(q) is float and is_plain(x) and is_plain(y)
+    if plain and x.ndim == y.ndim == 1 and len(x) == len(y) <= CHUNK:
+        kernel(out := np.empty(len(x)), *options, x, y, q)
+        return out
+    return elementwise(kernel, *options, x=x, y=y, q=q)
 
 
 def qlog(x: ArrayLike, q: ArrayLike) -> Any:
@@ -28,7 +47,7 @@ def qlog(x: ArrayLike, q: ArrayLike) -> Any:
     >>> qfit.qlog(4.0, [0.5, 1, 2]).round(4)
     array([2.    , 1.3863, 0.75  ])
     """
-    return elementwise(deformed.fill_qlog, x=x, q=q)
+    return _unary(deformed.fill_qlog, x, q)
 
 
 def qexp(x: ArrayLike, q: ArrayLike) -> Any:
@@ -51,7 +70,7 @@ def qexp(x: ArrayLike, q: ArrayLike) -> Any:
     >>> qfit.qexp([-3.0, 0.0, 2.0], 0.5)
     array([0., 1., 4.])
     """
-    return elementwise(deformed.fill_qexp, x=x, q=q)
+    return _unary(deformed.fill_qexp, x, q)
 
 
 def qsum(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
@@ -74,7 +93,7 @@ def qsum(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
     >>> qfit.qsum(2.0, 3.0, [0.5, 1])
     array([8., 5.])
     """
-    return elementwise(deformed.fill_qsum, x=x, y=y, q=q)
+    return _binary(deformed.fill_qsum, x, y, q)
 
 
 def qdiff(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
@@ -97,7 +116,7 @@ def qdiff(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
     >>> qfit.qdiff(8.0, 3.0, [0.5, 1])
     array([2., 5.])
     """
-    return elementwise(deformed.fill_qdiff, x=x, y=y, q=q)
+    return _binary(deformed.fill_qdiff, x, y, q)
 
 
 def qprod(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
@@ -120,7 +139,7 @@ def qprod(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
     >>> qfit.qprod(4.0, 9.0, [0.5, 1]).round(10)
     array([16., 36.])
     """
-    return elementwise(deformed.fill_qprod, 1.0, x=x, y=y, q=q)
+    return _binary(deformed.fill_qprod, x, y, q, 1.0)
 
 
 def qdiv(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
@@ -143,4 +162,4 @@ def qdiv(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Any:
     >>> qfit.qdiv(16.0, 9.0, 0.5).round(10)
     np.float64(4.0)
     """
-    return elementwise(deformed.fill_qprod, -1.0, x=x, y=y, q=q)
+    return _binary(deformed.fill_qprod, x, y, q, -1.0)

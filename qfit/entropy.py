@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from ._arrays import FloatArray, as_float, as_rows, as_scalar
+from ._arrays import FloatArray, as_float, as_rows, as_scalar, is_plain
 from ._kernels import entropies
 from ._threads import CHUNK, map_chunks
 from .algebra import qexp, qsum
@@ -82,6 +82,10 @@ def tsallis_entropy(pk: ArrayLike, q: ArrayLike, axis: int | None = 0) -> Any:
     >>> qfit.tsallis_entropy([2, 1, 1, 0], [0, 1, 2]).round(4)
     array([2.    , 1.0397, 0.625 ])
     """
+    if type(q) is float and is_plain(pk) and pk.ndim == 1 and pk.size <= CHUNK and axis == 0:
+        value = entropies.row_entropy(pk, _as_index(q))
+        if not math.isnan(value):
+            return np.float64(value)
     weights = _as_weights(pk, "pk")
     if axis is None:
         weights, axis = weights.ravel(), 0

@@ -12,7 +12,7 @@ import numpy as np
 
 from .elementary import exp, fma, log, select
 from .family import log_norm, log_norm_slopes, spread
-from .jit import inline, kernel, routine
+from .jit import inline, kernel, reduction, routine
 from .sampling import fill_standard, make_seed
 
 _TILE = 16
@@ -50,6 +50,15 @@ def _long_radius(point: Any, whitened: Any) -> float:
     return largest * math.sqrt(total)
 
 
+@reduction
+def _whiten_one(out: Any, whitener: Any, point: Any) -> None:
+    for j in range(point.size):
+        total = 0.0
+        for i in range(j + 1):
+            total += whitener[j, i] * point[i]
+        out[j] = total
+
+
 @kernel
 def fill_density(
     out: Any, logarithm: bool, x: Any, loc: Any, whitener: Any, k: float, weight: float, peak: float
@@ -60,11 +69,14 @@ def fill_density(
         for j in range(loc.size):
             for i in range(start, min(start + _TILE, out.size)):
                 centred[j, np.uint64(i)] = x[np.uint64(i), j] - loc[j]
-    step = max(_PANEL, loc.size // 8) if out.size > _PANEL else loc.size
-    for start in range(0, loc.size, step):  # panels of rows skip the whitener's zero triangle
-        stop = start + step
-        panel = np.ascontiguousarray(whitener[start:stop, :stop])
-        np.dot(panel, centred[:stop], whitened[start:stop])
+    if out.size == 1:
+        _whiten_one(whitened.reshape(loc.size), whitener, centred.reshape(loc.size))
+    else:
+        step = max(_PANEL, loc.size // 8) if out.size > _PANEL else loc.size
+        for start in range(0, loc.size, step):  # panels of rows skip the whitener's zero triangle
+            stop = start + step
+            panel = np.ascontiguousarray(whitener[start:stop, :stop])
+            np.dot(panel, centred[:stop], whitened[start:stop])
     for i in range(out.size):
         out[i] = 0.0
     for j in range(whitened.shape[0]):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .deformed import expm1_over, log1p_over
-from .elementary import exp, from_bits, log, log1p, log_near, polynomial, select, to_bits
-from .jit import inline, kernel, reduction, routine
+from .elementary import bare_log, exp, from_bits, log, log1p, log_near, polynomial, select, to_bits
+from .jit import frozen, inline, kernel, reduction, routine
 
 _MAGNITUDE = (1 << 63) - 1
 _CELL = 46  # a cell is the floats that share an exponent and six more bits
@@ -102,8 +102,8 @@ def _power_sums(w: Any, q: float) -> tuple[float, float]:
             powers += math.sqrt(w[i]) * select(q == 1.5, w[i], 1.0)
     elif q == 1.0:
         for i in range(w.size):
-            total += w[i]
-            powers += select(w[i] == 0.0, 0.0, w[i] * log(w[i]))
+            total += select(w[i] < 0.0, math.nan, w[i])
+            powers += w[i] * bare_log(w[i], w[i] - 1.0)  # finite at 0, and near enough next to it
     else:
         total, first, last, tabled = _cells(w, q)
         if tabled:
@@ -155,12 +155,18 @@ def _entropy_by_terms(w: Any, q: float) -> float:
 
 
 @kernel
+def row_entropy(w: Any, q: float) -> float:
+    """Return S_q of one row, or NaN if it is no distribution."""
+    total, powers = _power_sums(frozen(w), q)
+    value = entropy_from_sums(total, powers, q)
+    return _entropy_by_terms(frozen(w), q) if math.isnan(value) else value
+
+
+@kernel
 def fill_entropy(out: Any, rows: Any, q: float) -> bool:
     failed = False
     for i in range(out.size):
-        total, powers = _power_sums(rows[i], q)
-        value = entropy_from_sums(total, powers, q)
-        out[i] = _entropy_by_terms(rows[i], q) if math.isnan(value) else value
+        out[i] = row_entropy(rows[i], q)
         failed |= math.isnan(out[i])
     return failed
 

@@ -65,17 +65,20 @@ def fill_radii(out: Any, columns: Any) -> None:
 
 
 @kernel
-def fill_damped(out: Any, a: Any, columns: Any, radii: Any, k: float, scale: float) -> None:
+def fill_damped(
+    out: Any, a: Any, columns: Any, radii: Any, start: int, k: float, scale: float
+) -> None:
     """Write each (z, 1) times sqrt(w) to `out`, and a, with z, w and a as in `scores`.
 
-    The result is bounded however far out a point lies.
+    Points are taken from `start` on. The result is bounded however far out a point lies.
     """
-    dim = columns.shape[0]
-    for i in range(radii.size):
+    dim, radii = columns.shape[0], radii[start:]
+    for i in range(a.size):
         z = radii[i] * (1.0 / scale)
         near = _bounded(z)
         base, a[i], _, _, _ = scores.rational_terms(2, k, near)
         out[dim, i] = select(z > near, near / z, 1.0) / math.sqrt(base)
     for j in range(dim):
-        for i in range(radii.size):
-            out[j, i] = columns[j, i] * out[dim, i] * (1.0 / scale)
+        column = columns[j, start:]
+        for i in range(a.size):
+            out[j, i] = column[i] * out[dim, i] * (1.0 / scale)

@@ -8,10 +8,14 @@ import numpy as np
 
 from .deformed import expm1_over
 from .elementary import exp, log, log_near, polynomial, select
-from .jit import inline, kernel, reduction
-from .softmax import gap, largest, of_row, shrinkage
+from .jit import frozen, inline, kernel, reduction, routine
+from .softmax import fill_softmax, gap, largest, of_row, shrinkage
 from .threshold import find_at_least
 
+OFF_SIMPLEX = 1e-3
+"""How far from 1 rounding, or an optimiser's probing, may take a sum of weights."""
+
+_BLOCK = 1 << 14  # scores that stay in the cache between two steps
 _SMALLEST, _SMALLEST_NORMAL, _LARGEST = 5e-324, sys.float_info.min, sys.float_info.max
 _SLOPE_SERIES = tuple((n + 1) / math.factorial(n + 2) for n in reversed(range(12)))
 
@@ -106,6 +110,13 @@ def _objective_sums(w: Any, risks: Any, prior: Any, k: float) -> tuple[float, fl
     return risk, penalty, prior_risk
 
 
+@routine
+def _objective(w: Any, risks: Any, prior: Any, alpha: float, temperature: float) -> Any:
+    risk, penalty, prior_risk = _objective_sums(w, risks, prior, alpha - 1.0)
+    cost = temperature * (penalty / alpha) if penalty > 0.0 else 0.0
+    return math.inf if penalty == math.inf else risk + cost, prior_risk
+
+
 @kernel
 def fill_objective(
     out: Any, weights: Any, risks: Any, prior: Any, alpha: Any, temperature: float
@@ -113,9 +124,7 @@ def fill_objective(
     """Fill each row of `out` with J(weights) and J(prior). One row of `prior` may serve all."""
     for row in range(weights.shape[0]):
         a, shares = of_row(alpha, row), of_row(prior, row)
-        risk, penalty, out[row, 1] = _objective_sums(weights[row], risks[row], shares, a - 1.0)
-        cost = temperature * (penalty / a) if penalty > 0.0 else 0.0
-        out[row, 0] = math.inf if penalty == math.inf else risk + cost
+        out[row, 0], out[row, 1] = _objective(weights[row], risks[row], shares, a, temperature)
 
 
 @kernel
@@ -158,3 +167,40 @@ def fill_prior(out: Any, prior: Any) -> bool:
         for i in range(prior.shape[1]):
             out[row, i] /= total
     return True
+
+
+# The usual Gibbs calls in one step each, from plain arrays. They leave faults for others to name.
+
+
+@kernel
+def fill_gibbs_weights(out: Any, risks: Any, prior: Any, temperature: float) -> bool:
+    """Fill `out` with the weights at alpha = 1 under one row of `prior`; say if that worked."""
+    shares, alpha, no_peaks = np.empty(prior.shape), frozen(np.ones(1)), np.empty((0, 2))
+    if not fill_prior(shares, frozen(prior)):
+        return False
+    step = max(_BLOCK // prior.size, 16)
+    for first in range(0, len(out), step):
+        block = out[first : first + step]
+        scores = np.empty(block.shape)
+        fill_prior_scores(scores, frozen(risks[first : first + step]), shares, alpha, temperature)
+        if fill_softmax(block, no_peaks, frozen(scores), 1.0, 1.0):
+            return False
+    return True
+
+
+@kernel
+def one_objective(weights: Any, risks: Any, prior: Any, alpha: float, temperature: float) -> float:
+    """Return J(weights) for vectors, or NaN if an argument is faulty."""
+    size, total = risks.size, 0.0
+    if not (weights.size == size and 0.0 < alpha < math.inf and 0.0 <= temperature < math.inf):
+        return math.nan
+    shares = np.empty((1, size))
+    for i in range(size):
+        shares[0, i] = 1.0 / size
+        total += select((weights[i] >= 0.0) & (risks[i] == risks[i]), weights[i], math.nan)
+    if not abs(total - 1.0) <= OFF_SIMPLEX:
+        return math.nan
+    if prior is not None:  # noqa: SIM102 (Numba drops the branch only if the test stands alone)
+        if prior.size != size or not fill_prior(shares, frozen(prior.reshape(1, size))):
+            return math.nan
+    return _objective(frozen(weights), frozen(risks), shares[0], alpha, temperature)[0]

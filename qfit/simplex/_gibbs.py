@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._arrays import FloatArray, as_float, read_only
+from .._arrays import FloatArray, as_float, is_plain, read_only
 from .._kernels import simplex
 from .rows import (
     Rows,
@@ -103,6 +103,12 @@ def gibbs_weights(
     >>> qfit.gibbs_weights([0.30, 0.35, 0.60], temperature=0.1, alpha=2).round(3)
     array([0.75, 0.25, 0.  ])
     """
+    usual = axis == -1 and isinstance(alpha, (float, int)) and alpha == 1
+    if usual and is_plain(prior) and is_plain(risks) and prior.shape == risks.shape[-1:] > (0,):
+        matrix = risks.reshape(-1, prior.size)
+        out, tau = np.empty(matrix.shape), as_temperature(temperature)
+        if all(map_rows(simplex.fill_gibbs_weights, prior.size, out, matrix, prior[None], tau)):
+            return out.reshape(risks.shape)
     rows = Rows(as_scores(risks, "risks", math.inf), axis, "risks")
     shares = None if prior is None else _prior_rows(prior, rows)
     weights = _weights(rows.matrix, as_temperature(temperature), shares, rows.index(alpha))
@@ -139,6 +145,16 @@ def gibbs_objective(
     >>> qfit.gibbs_objective([1, 0, 0], [0.30, 0.35, 0.60], 0.1).round(4)  # 0.3 + 0.1 log 3
     np.float64(0.4099)
     """
+    if (
+        is_plain(weights)
+        and is_plain(risks)
+        and weights.ndim == risks.ndim == 1 == -axis
+        and type(alpha) is type(temperature) is float
+        and (prior is None or (is_plain(prior) and prior.ndim == 1))
+    ):
+        value = simplex.one_objective(weights, risks, prior, alpha, temperature)
+        if not math.isnan(value):
+            return np.float64(value)
     w, r = as_float(weights, "weights"), as_float(as_scores(risks, "risks", math.inf), "risks")
     rows = Rows(r if r.shape == w.shape else np.broadcast_arrays(r, w)[0], axis, "risks")
     w = rows.like(w, "weights")

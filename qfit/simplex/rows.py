@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._arrays import FloatArray, as_float, as_real, as_rows, as_scalar, read_only
 from .._kernels import softmax, threshold
+from .._kernels.simplex import OFF_SIMPLEX
 from .._threads import CHUNK, map_chunks
 
 _TASK = 4 * CHUNK  # a sparse row takes under a nanosecond a score
@@ -39,7 +40,7 @@ def as_temperature(temperature: float) -> float:
 
 def check_distributions(rows: NDArray[Any], name: str) -> None:
     """Refuse rows that lie off the simplex by more than rounding or an optimiser's probing."""
-    if rows.size and not (rows.min() >= 0 and abs(rows.sum(axis=1) - 1).max() <= 1e-3):
+    if rows.size and not (rows.min() >= 0 and abs(rows.sum(axis=1) - 1).max() <= OFF_SIMPLEX):
         raise ValueError(f"{name} must not be negative and must sum to 1 along the axis")
 
 

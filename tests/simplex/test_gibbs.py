@@ -145,3 +145,38 @@ def test_bad_arguments(arguments, message):
 def test_weights_off_the_simplex_are_refused(weights):
     with pytest.raises(ValueError, match="sum to 1"):
         qfit.gibbs_objective(weights, [1, 2])
+
+
+@pytest.mark.parametrize("shape", [(7,), (3, 2, 7), (700, 700)])
+@pytest.mark.parametrize("temperature", [0.0, 0.3, 1e300])
+def test_plain_arrays_give_what_lists_give(shape, temperature):
+    rng = np.random.default_rng(0)
+    risks, prior = rng.normal(size=shape), rng.random(shape[-1])
+    risks[..., 0], prior[1] = np.inf, 0
+    weights = qfit.gibbs_weights(risks, temperature, prior)
+    assert_array_equal(weights, qfit.gibbs_weights(risks, temperature, list(prior)))
+    w, r = (array.reshape(-1, shape[-1])[0] for array in (weights, risks))
+    for given_prior, alpha in (None, 1.0), (prior, 1.0), (prior, 1.5):
+        plain = qfit.gibbs_objective(w, r, temperature, given_prior, alpha=alpha)
+        listed = qfit.gibbs_objective(list(w), r, temperature, given_prior, alpha=alpha)
+        assert plain == pytest.approx(listed, rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"risks": np.array([np.nan, 1.0])},
+        {"prior": np.array([-1.0, 2.0])},
+        {"prior": np.zeros(2)},
+        {"prior": np.ones(3)},
+        {"temperature": -1.0},
+        {"alpha": 0.0},
+        {"risks": np.empty(0), "prior": np.empty(0)},
+    ],
+)
+def test_faults_in_plain_arrays_are_named(fault):
+    arguments = {"risks": np.ones(2), "prior": np.ones(2)} | fault
+    with pytest.raises(ValueError, match=next(iter(fault))):
+        qfit.gibbs_weights(**arguments)
+    with pytest.raises(ValueError, match=next(iter(fault))):
+        qfit.gibbs_objective(np.array([0.0, 1.0])[: arguments["risks"].size], **arguments)

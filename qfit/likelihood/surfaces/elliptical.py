@@ -27,10 +27,9 @@ MOST_DENSE = 8
 
 def _project(steps: FloatArray) -> FloatArray:
     """Make the square part of a step symmetric and traceless, in place."""
-    square, diagonal = steps[:, :-1], np.diag_indices(len(steps))
-    square += square.T
-    square *= 0.5
-    square[diagonal] -= square.trace() / len(steps)
+    square, dim = steps[:, :-1], len(steps)
+    np.multiply(square + square.T, 0.5, out=square)
+    steps.flat[:: dim + 2] -= square.trace() / dim
     return steps
 
 
@@ -70,11 +69,16 @@ def _mapped(frame: Frame, affine: FloatArray) -> Frame:
     return _frame(values, columns, frame.log_volume - np.linalg.slogdet(affine[:, :-1])[1])
 
 
-def _damped(frame: Frame, k: float, scale: float) -> tuple[FloatArray, FloatArray]:
-    dim, count = frame.columns.shape
-    lifted, a = np.empty((dim + 1, count)), np.empty(count)
-    fill_damped(lifted, a, frame.columns, frame.distances, k, scale)
-    return lifted, a
+def _damped(point: Point, a: FloatArray, start: int = 0) -> FloatArray:
+    """Return (z, 1) sqrt(w) for as many rows from `start` as `a` holds, and fill `a`."""
+    k, scale, frame = point
+    lifted = np.empty((len(frame.columns) + 1, a.size))
+    fill_damped(lifted, a, frame.columns, frame.distances, start, k, scale)
+    return lifted
+
+
+def _gram(rows: FloatArray) -> FloatArray:
+    return rows @ rows.T
 
 
 class Elliptical(Surface):
@@ -98,12 +102,15 @@ class Elliptical(Surface):
             self.units[j] = typical_size(columns[j]) or 1.0
         columns /= self.units[:, None]
         frame = _frame(np.eye(dim, dim + 1), columns, float(np.log(self.units).sum()))
-        self._block = max((1 << 16) // (self.extras + 2), 256) if dim <= MOST_DENSE else 1 << 12
+        width = 2 * (self.extras + 2) if dim <= MOST_DENSE else dim
+        self._block = max((1 << 17) // width, 4 * dim)
         # Whiten with Cauchy's weights, so that outliers cannot pass for collinear columns.
         shifts = np.r_[0.0, self.centre / self.units]
         for _ in range(8):
             scale = (typical_size(frame.distances) or 1.0) / math.sqrt(dim)
-            lifted = np.roll(_damped(frame, 1.0, scale)[0], 1, axis=0)
+            lifted = np.empty((dim + 2, count))
+            fill_damped(lifted[1:], lifted[0], frame.columns, frame.distances, 0, 1.0, scale)
+            lifted[0], lifted = lifted[-1], lifted[:-1]  # the constant goes first
             shifts *= math.sqrt(lifted[0] @ lifted[0] / count) / scale
             white = whitener(lifted, shifts, 4e-8, [None, *names])[1:]
             affine = np.column_stack([white[:, 1:], white[:, 0] * scale])
@@ -116,40 +123,41 @@ class Elliptical(Surface):
 
     def slopes(self, point: Point, rough: bool = False) -> tuple[FloatArray, Any]:
         dim, count, k = self.dim, self.count, point.k
-        lifted, a = _damped(point.frame, k, point.scale)
         weight, dense = 1 + dim * k, dim <= MOST_DENSE
+        # The fourth moments matter little in many dimensions, unless an edge is near.
+        rough &= not dense and k > -0.05 * weight
+        a = np.empty(count)
+        lifted: Any = None if rough else _damped(point, a)
 
         def moments(part: slice) -> FloatArray:
-            block = lifted[:, part]
-            twice = block * block[dim]
-            return np.array([block @ block.T, twice @ twice.T])
+            block = _damped(point, a[part], part.start) if rough else lifted[:, part]
+            plain = _gram(block)
+            if rough and k * dim > 3:  # w is small: only the trace and the last column matter
+                w = np.square(block[dim])
+                damped = plain * (a[part] @ w / (a[part].sum() or 1.0))
+                damped[:, dim] = block @ (block[dim] * w)
+            else:
+                damped = _gram(block * block[dim])
+            # Since a = (1 - w) / k, its moments need a product of their own only next to k = 0.
+            spread = (plain - damped) / k if abs(k) * dim > 1e-3 else (block * a[part]) @ block.T
+            return np.array([plain, damped, spread])
 
-        plain, damped = self._sum(moments)
-        # Since a = (1 - w) / k, its moments need a pass of their own only next to k = 0.
-        if abs(k) * dim > 1e-3:
-            spread = (plain - damped) / k
-        else:
-            spread = self._sum(lambda part: (lifted[:, part] * a[part]) @ lifted[:, part].T)
+        plain, damped, spread = self._sum(moments)
         rows = np.array([-weight * plain, 2 * weight * damped, weight * spread - dim * plain])[
             :, :dim
         ]
         linear = -weight * plain - (count - self.spare) * np.diag(np.arange(dim + 1) < dim)
         if dense:
             first, second, mixing = _pairs(dim)
-
-            def squares(part: slice) -> FloatArray:
-                products = lifted[first, part] * lifted[second, part]
-                return products @ products.T
-
+            squares = self._sum(lambda part: _gram(lifted[first, part] * lifted[second, part]))
             basis = step_basis(dim)
             flat = basis.reshape(len(basis), -1)
             hessian = (basis @ linear).reshape(flat.shape) @ flat.T
-            hessian += 2 * weight * k * (mixing @ self._sum(squares) @ mixing.T)
+            hessian += 2 * weight * k * (mixing @ squares @ mixing.T)
             return rows.reshape(3, -1) @ flat.T, hessian
 
-        # The fourth moments matter little in many dimensions, unless an edge is near.
-        isotropic = np.r_[np.full(dim, 2 * (a @ a) / (dim + 2)), damped[:dim, :dim].trace()] / dim
-        rough &= k > -0.05 * weight
+        isotropic = np.full(dim + 1, 2 * (a @ a) / (dim + 2) / dim)
+        isotropic[dim] = damped[:dim, :dim].trace() / dim
 
         def multiply(vector: FloatArray) -> FloatArray:
             step = vector.reshape(dim, dim + 1)

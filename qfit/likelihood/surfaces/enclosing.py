@@ -108,19 +108,24 @@ def smallest_ellipsoid(points: FloatArray, radii: FloatArray, largest: float) ->
     Return None if its log volume, less that of the unit ball, is seen to exceed `largest`.
     """
     dim = len(points)
-    lifted = np.vstack([np.ones(radii.size), points])
+
+    def lift(rows: np.ndarray | slice) -> FloatArray:
+        return np.vstack([np.ones_like(radii[rows]), points[:, rows]])
+
     working = _largest(radii, 10 * dim + 40)
-    block = lifted[:, working]
+    block = lift(working)
     if np.linalg.cond(block @ block.T) > 1e10:  # the outermost points lie in a plane
-        spanning = linalg.qr(lifted, mode="r", pivoting=True)[1][: dim + 1]
+        spanning = linalg.qr(lift(slice(None)), mode="r", pivoting=True)[1][: dim + 1]
         working = np.union1d(working, spanning)
-    block, weights = lifted[:, working], np.ones(working.size)
+        block = lift(working)
+    weights = np.ones(working.size)
     for _ in range(12 * (largest < math.inf)):  # Titterington's steps raise the bound cheaply
         whitener, bound = _whitened(block, weights)
         if bound > largest:
             return None
         weights *= np.square(whitener[1:] @ block).sum(axis=0)
         weights += 1e-9 * weights.mean()
+    lifted = lift(slice(None))
     while True:
         if working.size > _MOST_CONTACTS:
             raise ValueError(
