@@ -11,8 +11,8 @@ import numpy as np
 from .._arrays import FloatArray, as_float, as_scalar
 from .._report import Report, Summary, check_alpha
 from ..entropy import escort
-from ._observations import as_column
 from .fit import fit_state_count
+from .observations import as_column
 from .result import StateCountResult, entropy_per_size, format_summary
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._curve import make_curve
-from ._exponent import fixed_exponent
-from ._growth import Verdict, exact_verdict, fitted_verdict, undecided
-from ._observations import FEWEST_SIZES, Observations, read
+from .curve import make_curve
+from .exponent import fixed_exponent
+from .growth import Verdict, exact_verdict, fitted_verdict, undecided
+from .observations import FEWEST_SIZES, Observations, read
 from .result import StateCountResult
 from .sequences import StateCounts
 

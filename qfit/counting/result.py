@@ -9,9 +9,9 @@ import numpy as np
 
 from .._arrays import FloatArray, as_scalar
 from .._report import Report, Summary, check_alpha
-from ._exponent import Exponent
-from ._growth import Verdict
-from ._observations import Observations
+from .exponent import Exponent
+from .growth import Verdict
+from .observations import Observations
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,7 +1,7 @@
 """Choices on the simplex that are penalised by an entropy."""
 
-from ._entmax import entmax, entmax_value, entmax_vjp, sparsemax
-from ._gibbs import gibbs_minimum, gibbs_objective, gibbs_weights
+from .gibbs import gibbs_minimum, gibbs_objective, gibbs_weights
+from .sparse import entmax, entmax_value, entmax_vjp, sparsemax
 
 __all__ = [
     "entmax",

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._arrays import FloatArray
-from ._curve import Curve, chebyshev, step_variances
-from ._laws import POWER, Law, Series, fit_law
-from ._observations import Observations
+from .curve import Curve, chebyshev, step_variances
+from .laws import POWER, Law, Series, fit_law
+from .observations import Observations
 
 _ADEQUATE = 0.05  # the p-value below which a regression needs more corrections
 _REFUTED = 0.001

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import fdtrc
 
-from . import _laws as laws
-from ._curve import Curve
-from ._exact import plateau_start, polynomial_law, recurrence_law
-from ._exponent import Exponent, choose_exponent, line_pvalue
-from ._laws import Law, Series, fit_law
-from ._observations import Observations
+from . import laws
+from .curve import Curve
+from .exact import plateau_start, polynomial_law, recurrence_law
+from .exponent import Exponent, choose_exponent, line_pvalue
+from .laws import Law, Series, fit_law
+from .observations import Observations
 
 _DOUBT, _DECISIVE = 4.0, 10.0  # leads in score
 _LINEAR = 0.04  # how far g in exp(b N^g) may be from 1 in exponential growth

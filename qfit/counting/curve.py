@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from .._arrays import FloatArray
-from ._observations import Observations
+from .observations import Observations
 
 _MOST_POINTS = 256
 _TRUSTED = 1000.0  # the degrees of freedom that stated standard errors are worth

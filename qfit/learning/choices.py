@@ -12,7 +12,7 @@ from .._arrays import FloatArray, as_float, as_scalar, read_only
 from .._errors import FitError
 from .._report import Report, Summary, check_alpha
 from ..simplex.rows import Rows, as_scores, for_all_rows, solve
-from ._losses import as_labels
+from .losses import as_labels
 
 _NAMES = ("alpha", "temperature")
 # The search runs over log alpha and log temperature, the latter in units of a typical gap.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import FloatArray
-from ._curve import Curve, Nested, chebyshev
+from .curve import Curve, Nested, chebyshev
 
 _MOST_COLUMNS = 11
 

@@ -6,7 +6,7 @@ from operator import mul
 
 import numpy as np
 
-from ._observations import Observations
+from .observations import Observations
 
 _MOST_TERMS = 128  # a longer table is sampled at even steps
 _HIGHEST_DEGREE = 24
