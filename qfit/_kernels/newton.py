@@ -109,8 +109,11 @@ def make_climb(
         Whether the likelihood of three coordinates may have kinks across their axes there.
     """
 
-    def climb(problem: Any, point: Any, count: float) -> tuple[int, Any, float, Any]:
-        """Return the outcome, the last point, its log-likelihood and the last state."""
+    def climb(problem: Any, point: Any, count: float, slack: float = 0.0) -> tuple[Any, ...]:
+        """Return the outcome, the last point, its log-likelihood and the last state.
+
+        Where only the height matters, the parabola may be trusted for the last `slack` of it.
+        """
         tolerance = max(min(1e-13 * count, 1e-7), 1e-15 * count)
         state = evaluate(problem, point)
         outcome = CLIMBING if state[0] > -math.inf else STALLED
@@ -125,7 +128,7 @@ def make_climb(
             step = system[-1]
             for j in range(3 if rough else 0):
                 history[1, j] = step[j]
-            if gain < tolerance and undamped and longest < 1e-3:
+            if gain < tolerance + slack and undamped and longest < 1e-3:
                 return CONVERGED, move(problem, point, step, 1.0), state[0] + 0.5 * gain, state
             steps += 1
             if gain < 1e-2 * tolerance or not gain < math.inf or steps > _MOST_STEPS:

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .deformed import expm1_over
 from .elementary import exp, fma, log, log_near, select
@@ -20,18 +21,20 @@ _BLOCK = 64
 
 @routine
 def find_at_least(index: Any, z: Any, factor: float, cut: float) -> Any:
-    """List in `index` where factor z >= cut, skipping blocks with no such entry; count them."""
+    """List in `index` where factor z >= cut, and count them; whole blocks go through a bit mask."""
     count = np.uintp(0)
     whole = z.size - z.size % _BLOCK
-    for start in range(0, z.size, _BLOCK):
-        hits = 0
-        if start < whole:
-            for j in range(_BLOCK):
-                hits += factor * z[np.uintp(start + j)] >= cut
-        if hits or start == whole:
-            for i in range(np.uintp(start), np.uintp(min(start + _BLOCK, z.size))):
-                index[count] = i
-                count += np.uintp(factor * z[i] >= cut)
+    for start in range(0, whole, _BLOCK):
+        hits = np.int64(0)
+        for j in range(_BLOCK):
+            hits |= np.int64(factor * z[np.uintp(start + j)] >= cut) << j
+        while hits:
+            index[count] = start + trailing_zeros(hits)
+            count += np.uintp(1)
+            hits &= hits - 1
+    for i in range(np.uintp(whole), np.uintp(z.size)):
+        index[count] = i
+        count += np.uintp(factor * z[i] >= cut)
     return np.intp(count)
 
 

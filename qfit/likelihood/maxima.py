@@ -12,7 +12,7 @@ from .._errors import FitError
 from .._kernels.mle.record import MISSING
 from .._kernels.mle.search import estimate_all, fill_q
 from .._kernels.newton import COLLAPSED, STALLED, UNIFORM
-from .._threads import map_chunks, map_tasks
+from .._threads import get_workers, map_chunks, map_tasks
 from .chunks import IN_MEMORY, Chunks, kept, select
 from .model import Model, make_model
 from .observations import Observations, Point
@@ -107,7 +107,9 @@ def q_of(p: int, k: Any) -> Any:
 
 
 def _rows_per_task(sizes: np.ndarray) -> int:
-    return int(_VALUES_PER_TASK / (sizes.sum() / max(sizes.size, 1) + 500)) + 1
+    # Rows are independent, so this may depend on the workers. A lone one has no load to balance.
+    values = _VALUES_PER_TASK * (1 if get_workers() > 1 else 16)
+    return int(values / (sizes.sum() / max(sizes.size, 1) + 500)) + 1
 
 
 def run(kernel: Callable[..., Any], observations: Observations, record: np.ndarray) -> None:

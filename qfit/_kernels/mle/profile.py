@@ -42,7 +42,7 @@ def _profile(problem: Problem, index: int, at: float, near: Point, far: Point) -
     outcome, point, value = UNIFORM, start, -math.inf
     if start[0] > -1.0:
         snug = start[0] < -0.5 and held.free[2]
-        outcome, point, value, _ = climb(held, inside(held, start, snug), fit.count)
+        outcome, point, value, _ = climb(held, inside(held, start, snug), fit.count, 1e-3)
     sharp = outcome != CONVERGED or point[0] < -0.9 or not fit.has_intervals
     if start[0] == -1.0 or (held.free[0] and sharp):
         flat, flat_value = uniform_limit(held, start)
@@ -63,6 +63,18 @@ def _first_step(fit: Any, index: int) -> float:
 
 
 @routine
+def _tangent(problem: Problem, errors: float) -> tuple[float, Point]:
+    """Return k's standard error, and the point that many `errors` back along the profile."""
+    fit = problem.fit
+    h_kk, h_ks, h_ss = fit.hessian[0], fit.hessian[2], fit.hessian[5]
+    error = 1.0 / math.sqrt(h_ks * h_ks / h_ss - h_kk)  # loc is nearly independent of both
+    if not error < 1.0 + fit.k:
+        return _first_step(fit, 0), (fit.k, fit.offset, fit.scale)
+    back = errors * error
+    return error, (fit.k - back, fit.offset, fit.scale * math.exp(back * h_ks / h_ss))
+
+
+@routine
 def bound(problem: Problem, index: int, side: float, z: float, calibrated: bool) -> float:
     """Return the k, loc or scale at which the root of the likelihood ratio statistic reaches z.
 
@@ -71,11 +83,14 @@ def bound(problem: Problem, index: int, side: float, z: float, calibrated: bool)
     fit = problem.fit
     near = far = (fit.k, fit.offset, fit.scale)
     origin = _coordinate(fit, near, index)
+    error = _first_step(fit, index)
+    if index == 0 and fit.k > -0.2 and problem.free[2]:
+        error, far = _tangent(problem, side * z)
     room = 1.0 + fit.k if index == 0 and side < 0.0 else math.inf
     # Distances from the estimate. The root is nearly linear in them, so secants converge fast.
     inner, outer, beyond = 0.0, room, -math.inf
     last, last_miss = 0.0, -1.0
-    distance = min(z * _first_step(fit, index), 0.5 * room)
+    distance = min(z * error, 0.5 * room)
     if room < math.inf and (fit.count * room * room < 1e3 or not fit.has_intervals):
         limit = z * z * (inflation(fit, -1.0) if calibrated else 1.0)
         if 2.0 * (fit.llf - uniform_limit(problem, near)[1]) < limit:

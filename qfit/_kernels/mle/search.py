@@ -103,7 +103,7 @@ def _try(problem: Problem, start: Point, snug: bool) -> int:
     if not (0.0 < scale < math.inf and k < math.inf):
         return STALLED
     start = inside(problem, (k, start[1] if free[1] else 0.0, scale), snug)
-    outcome, point, value, state = climb(problem, start, fit.count)
+    outcome, point, value, state = climb(problem, start, fit.count, 0.0)
     if outcome == CONVERGED and value > fit.llf + 1e-9 * fit.count:
         fit.k, fit.offset, fit.scale = point
         fit.llf = value
