@@ -199,7 +199,8 @@ def test_truncation_that_hides_the_edges_is_not_mistaken_for_them(dist):
         x = x[(x > window[0]) & (x < window[1])]
         with contextlib.suppress(qfit.FitError):
             result = qfit.fit(x, dist, truncation=window)
-            assert result.llf >= law.logpdf(x).sum() - x.size * np.log(0.88)
+            if result.status == "ok":
+                assert result.llf >= law.logpdf(x).sum() - x.size * np.log(0.88)
             covered.append(result.conf_int()[0, 0] < -2 < result.conf_int()[0, 1])
     assert sum(covered) >= max(len(covered) - 1, 6)
 
@@ -223,3 +224,11 @@ def test_the_summary_points_out_a_density_given_as_counts():
     x = np.random.default_rng(0).standard_t(3, 2000)
     assert "densities" in qfit.fit_binned(*np.histogram(x, 30, (-6, 6), density=True)).summary()
     assert "densities" not in qfit.fit_binned(*np.histogram(x, 30, (-6, 6))).summary()
+
+
+def test_a_flat_histogram_with_unknown_surroundings_excludes_nothing():
+    result = qfit.fit_binned([93, 108, 86, 101, 99, 113], np.arange(7.0))
+    assert result.status == "uniform_limit"
+    assert result.conf_int()[0].tolist() == [-np.inf, 3]
+    with pytest.raises(qfit.FitError, match="does not determine"):
+        qfit.fit_binned([113, 116, 104, 96, 71, 100], np.arange(7.0))

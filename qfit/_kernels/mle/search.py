@@ -219,6 +219,9 @@ def estimate(values: Any, fit: Any) -> None:
         pilot = _pilot(problem.values)
         fit.centre = _quantile(pilot, 0.5) if problem.free[1] else fit.held_loc
         outcome = UNIFORM if fit.held_k == -1.0 else _search(problem, pilot)
+        if fit.truncated and fit.plateau > fit.llf + 1e-6:
+            # No summit is the highest. The uniform limit stands in if it is about as likely.
+            outcome, fit.llf = UNIFORM if problem.free[0] else FLAT, -math.inf
         if fit.llf > -math.inf:
             outcome = CONVERGED
         # With intervals the limit takes a search of its own, and it cannot beat a clear peak.
@@ -230,7 +233,7 @@ def estimate(values: Any, fit: Any) -> None:
                 fit.llf, outcome = value, UNIFORM
             elif outcome == UNIFORM:
                 outcome = OUTSIDE
-        if fit.truncated and outcome <= UNIFORM and fit.plateau > fit.llf + 1e-6:
+        if fit.truncated and outcome == UNIFORM and fit.plateau > fit.llf + 3.0:
             outcome = FLAT
         fit.maybe_rounded = _maybe_rounded(pilot, fit)
     if outcome > UNIFORM:

@@ -17,16 +17,16 @@ def standardise(x: float, centre: float, offset: float, inverse_scale: float) ->
 
 
 @inline
-def _add(a: Terms, b: Terms, weight: float) -> Terms:
+def _add(a: Terms, b: Terms) -> Terms:
     return (
-        a[0] + weight * b[0],
-        a[1] + weight * b[1],
-        a[2] + weight * b[2],
-        a[3] + weight * b[3],
-        a[4] + weight * b[4],
-        a[5] + weight * b[5],
-        a[6] + weight * b[6],
-        a[7] + weight * b[7],
+        a[0] + b[0],
+        a[1] + b[1],
+        a[2] + b[2],
+        a[3] + b[3],
+        a[4] + b[4],
+        a[5] + b[5],
+        a[6] + b[6],
+        a[7] + b[7],
     )
 
 
@@ -68,11 +68,11 @@ def exact_sums(x: Any, p: int, k: float, centre: float, offset: float, scale: fl
         block = x[start : start + _BLOCK]
         part = _block_sums(block, p, k, centre, offset, 1.0 / scale)
         if math.isfinite(part[1] + part[4]) or k <= 0.0:
-            sums = _add(sums, part, 1.0)
+            sums = _add(sums, part)
             continue
         for i in range(block.size):  # z^p overflowed
             z = standardise(block[i], centre, offset, 1.0 / scale)
-            sums = _add(sums, scores.terms(p, k, z), 1.0)
+            sums = _add(sums, scores.terms(p, k, z))
     return sums
 
 
@@ -92,11 +92,13 @@ def exact_likelihood(x: Any, p: int, k: float, centre: float, offset: float, sca
 def _weighted_sums(
     x: Any, weights: Any, p: int, k: float, centre: float, offset: float, inverse: float
 ) -> Terms:
-    sums = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    # The additions stand here, not in `_add`, as only this function's may be reordered.
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
     for i in range(x.size):
-        z = standardise(x[i], centre, offset, inverse)
-        sums = _add(sums, scores.terms(p, k, z), weights[i])
-    return sums
+        w, t = weights[i], scores.terms(p, k, standardise(x[i], centre, offset, inverse))
+        s0, s1, s2, s3 = s0 + w, s1 + w * t[1], s2 + w * t[2], s3 + w * t[3]
+        s4, s5, s6, s7 = s4 + w * t[4], s5 + w * t[5], s6 + w * t[6], s7 + w * t[7]
+    return s0, s1, s2, s3, s4, s5, s6, s7
 
 
 @kernel
