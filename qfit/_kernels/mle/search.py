@@ -17,6 +17,7 @@ from .sums import extent, moments
 
 _PILOT = 128
 _SMALL = 400  # below this many values, chance alone makes rival maxima
+_TINY = 100  # and below this many, one can hide even behind a fit with q > 1
 _NOWHERE = (math.nan, math.nan, math.nan)
 
 
@@ -151,8 +152,11 @@ def _search(problem: Problem, pilot: Any) -> int:
     if peaked or lost or compact or (fit.truncated != 0 and not fit.k > -0.3):
         again = _try(problem, gaussian, False)
         outcome = outcome if UNIFORM <= outcome <= COLLAPSED else again
-    if compact and small:
+    tiny = free[0] and fit.flattest > 0.3 / _TINY and not fit.k > 0.6
+    if (compact and small) or tiny:
         _try(problem, _broad(fit.p, -0.5, normal), True)
+    if compact and tiny:
+        _try(problem, _broad(fit.p, -0.68, normal), True)
     if compact or (free[0] and small and lopsided):
         _try(problem, _broad(fit.p, -0.8, normal), True)
 
