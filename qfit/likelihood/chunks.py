@@ -61,12 +61,16 @@ class Outline(NamedTuple):
     sample: FloatArray
 
 
+def pilot(size: int, most: int = 512) -> Any:
+    """Return an index that takes at most `most` rows, at steps that no period can alias."""
+    if size <= most:
+        return slice(None)
+    steps = np.arange(most)
+    return ((steps + steps * 0.6180339887498949 % 1) * (size / most)).astype(np.intp)
+
+
 def _spaced(values: FloatArray, size: int) -> FloatArray:
-    """Take `size` values at irregular steps, as the optimiser's pilot does."""
-    if size >= values.size:
-        return values.copy()
-    steps = np.arange(size)
-    return values[((steps + steps * 0.6180339887498949 % 1) * (values.size / size)).astype(int)]
+    return values[pilot(values.size, size)].copy()  # a view would keep the whole chunk alive
 
 
 def outline(values: FloatArray, sample_size: int = 0) -> Outline:

@@ -54,11 +54,6 @@ class Design:
         return len(self.q) * len(self.nobs), self.replicates, len(self.names), len(FIELDS)
 
 
-def shape_of(p: int, q: float) -> float:
-    """Return the shape k that the kernels take in place of q."""
-    return -1.0 if q == -np.inf else (q - 1.0) / (p + 1.0 - q)
-
-
 def _axis(values: Any, name: str) -> list[float]:
     array = np.atleast_1d(as_float(values, name))
     if array.ndim != 1 or not array.size:

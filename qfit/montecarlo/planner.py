@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._arrays import as_scalar
+from .._kernels.family import shape_from_q
 from .._kernels.replicates import least_variance
 from ..fitting.estimates import critical_value
-from .design import make_design, shape_of
+from .design import make_design
 from .run import study
 
 _SMALLEST, _LARGEST_SIMULATED = 10, 20_000
@@ -83,7 +84,7 @@ def sample_size(
     if (width is None) == (power is None):
         raise ValueError("give either width or power, such as width=0.1 or power=0.8")
     p, z, seed = model.p, critical_value(alpha), design.seed
-    k = shape_of(p, q)
+    k = shape_from_q(p, float(q))
 
     def row(nobs: int) -> Any:
         options: dict[str, Any] = {"alpha": alpha, "fixed": fixed, "executor": executor}

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import erfc
 
 from .._arrays import FloatArray, as_float, read_only
+from .._kernels.family import shape_from_q
 from .._kernels.mle.record import MISSING
 from .._kernels.newton import CONVERGED, UNIFORM
 from .._kernels.replicates import fill_samples
@@ -20,7 +21,7 @@ from .._threads import set_workers
 from ..fitting.estimates import Estimates, critical_value
 from ..likelihood import make_model, maximise_segments
 from ..likelihood.profiles import profile_interval, ratio_statistic
-from .design import FIELDS, RAISED, Design, Estimator, shape_of
+from .design import FIELDS, RAISED, Design, Estimator
 
 _BLOCK = 1 << 18  # values in memory at once, unless one sample is longer
 _PATIENCE = 0.4  # seconds after which a task hands back the rest of its work
@@ -47,7 +48,7 @@ def _samples(design: Design, q: float, nobs: int, start: int, stop: int) -> Floa
     cell = (*divmod(int(np.float64(q).view(np.uint64)), 1 << 32), nobs)
     if design.sampler is None:
         key = np.random.SeedSequence(design.seed, spawn_key=cell).generate_state(3, np.uint64)
-        fill_samples(out, model.p, shape_of(model.p, q), key, start)
+        fill_samples(out, model.p, shape_from_q(model.p, q), key, start)
         if not model.free[2]:
             out *= model.scale
         if not model.free[1] and model.loc:

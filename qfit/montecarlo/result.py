@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._kernels.family import shape_from_q
 from .._kernels.newton import UNIFORM
 from .._kernels.replicates import least_variance
 from .._report import Report, Summary
 from ..likelihood.outcomes import STATUS
 from .checkpoint import Ledger
-from .design import FIELDS, RAISED, shape_of
+from .design import FIELDS, RAISED
 from .figures import describe
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class StudyResult(Report):
     def _rows(self) -> list[dict[str, Any]]:
         rows, p = [], self._model.p
         for (q, nobs), fits in zip(self._cells, self._fits, strict=True):
-            bound = least_variance(p, shape_of(p, q), bool(self._model.free[2])) / nobs
+            bound = least_variance(p, shape_from_q(p, q), bool(self._model.free[2])) / nobs
             for index, name in enumerate(self._names):
                 cell = {"q": q, "nobs": nobs, "estimator": name, "replicates": self.replicates}
                 rows.append(cell | describe(fits[:, index], q, bound, self.alpha))

@@ -11,6 +11,7 @@ from statsmodels.base.model import LikelihoodModel
 from statsmodels.tools.sm_exceptions import MissingDataError
 
 from .._arrays import FloatArray, as_float, read_only
+from .._kernels.family import shape_from_q
 from .._kernels.mle.record import MISSING
 from .._kernels.radial import radial_likelihood
 from ..fitting.options import label_codes
@@ -195,7 +196,7 @@ class QGaussianRegression(LikelihoodModel):
         if not (math.isfinite(q) and math.isfinite(self.loglike(params))):
             return read_only(0 * residuals), 0.0, 1.0, np.full(self.exog.shape[1] + 2, math.nan)
         slopes = np.r_[np.full(self.exog.shape[1], 1 / scale), 2 / (3 - q) ** 2, 1 / scale]
-        return residuals, (q - 1) / (3 - q), scale, slopes
+        return residuals, shape_from_q(2, q), scale, slopes
 
     def score_obs(self, params: ArrayLike) -> FloatArray:
         """Return the gradient of each row's log-likelihood."""

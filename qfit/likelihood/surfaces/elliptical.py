@@ -16,10 +16,11 @@ from ..._arrays import FloatArray
 from ..._errors import FitError
 from ..._kernels.radial import fill_damped, fill_radii
 from ..._threads import map_chunks
+from ..chunks import pilot
 from ..maxima import Maxima
 from .base import Frame, Point, Summit, Surface, highest, make_frame
 from .enclosing import smallest_ellipsoid
-from .whitening import ROUNDING, middle, pilot, typical_size, whitener
+from .whitening import ROUNDING, middle, typical_size, whitener
 
 MOST_DENSE = 8
 """Up to this many columns the Hessian is formed; beyond, only its products with vectors are."""

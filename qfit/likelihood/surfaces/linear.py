@@ -14,11 +14,12 @@ from ..._errors import FitError
 from ..._kernels.mle.sums import fill_scores
 from ..._kernels.radial import fill_location_terms
 from ..._threads import map_chunks
+from ..chunks import pilot
 from ..maxima import Maxima, maximise_series
 from ..model import make_model
 from .base import Frame, Point, Summit, Surface, highest, make_frame
 from .enclosing import chebyshev
-from .whitening import ROUNDING, middle, pilot, solve_weighted, typical_size, whitener
+from .whitening import ROUNDING, middle, solve_weighted, typical_size, whitener
 
 _BLOCK = 1 << 14
 

@@ -11,17 +11,10 @@ from scipy.linalg import lapack
 from ..._arrays import FloatArray
 from ..._errors import FitError
 from ..._kernels.mle.record import MISSING, NOT_FINITE, TOO_FEW
+from ..chunks import pilot
 from ..outcomes import failure
 
 ROUNDING = 2.0**-50
-
-
-def pilot(size: int, most: int = 512) -> Any:
-    """Return an index that takes at most `most` rows, at steps that no period can alias."""
-    if size <= most:
-        return slice(None)
-    steps = np.arange(most)
-    return ((steps + steps * 0.6180339887498949 % 1) * (size / most)).astype(np.intp)
 
 
 def middle(values: FloatArray) -> Any:
