@@ -1,0 +1,71 @@
+"""Risk measures, missing values, clusters and plots of a fit of counts, against direct sums."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+import qfit
+
+COUNTS = qfit.discrete_qexponential(1.2, 6, loc=1).rvs(2000, rng=0)
+K = np.arange(100_000)
+
+
+def masses(result):
+    """Return the fitted probabilities of the excesses `K`, as shares of all the counts."""
+    exponent, shift = 1 / (result.q - 1), result.scale * (2 - result.q) / (result.q - 1)
+    return result.rate * (shift + K) ** -exponent / special.zeta(exponent, shift)
+
+
+@pytest.mark.parametrize(("minimum", "p"), [(1, 0.05), (1, 0.4), (1, 0.6), (1, 0.99), (4, 0.99)])
+def test_levels_are_sums_over_the_fitted_law(minimum, p):
+    result = qfit.fit_discrete(COUNTS, minimum)
+    below = 1 - result.rate + np.append(0, masses(result).cumsum())
+    inside = np.diff(np.maximum(below, p) if p >= 0.5 else np.minimum(below, p))
+    shortfall = result.expected_shortfall(p)
+    assert result.quantile(p).value == minimum + below[1:].searchsorted(p)
+    assert shortfall.value == pytest.approx(minimum + np.average(K, weights=inside))
+    assert shortfall.low <= shortfall.value <= shortfall.high
+
+
+def test_levels_below_the_minimum_are_refused():
+    with pytest.raises(ValueError, match="below the minimum"):
+        qfit.fit_discrete(COUNTS, 10).quantile(0.5)
+    with pytest.raises(ValueError, match="lower tail"):
+        qfit.fit_discrete(COUNTS, 2).expected_shortfall(0.4)
+
+
+def test_a_shortfall_without_a_mean_is_infinite():
+    result = qfit.fit_discrete(np.random.default_rng(0).zipf(1.6, 2000))
+    shortfall = result.expected_shortfall(0.99)
+    assert shortfall.value == shortfall.high == np.inf
+
+
+def test_missing_counts_are_left_out_with_their_labels_on_request():
+    groups, missing = np.arange(2000) // 20, np.arange(2000) % 7 == 0
+    holed = np.where(missing, np.nan, COUNTS)
+    with pytest.raises(ValueError, match="nan_policy"):
+        qfit.fit_discrete(holed)
+    found, wanted = (
+        qfit.fit_discrete(x, 2, cov_type="cluster", cov_kwds={"groups": labels}, nan_policy="omit")
+        for x, labels in ((holed, groups), (COUNTS[~missing], groups[~missing]))
+    )
+    assert_allclose(found.to_frame(), wanted.to_frame(), rtol=1e-6)
+    assert found.rate == pytest.approx(np.mean(COUNTS[~missing] >= 2))
+
+
+def test_copies_within_a_cluster_add_no_information():
+    groups = {"groups": np.arange(2000).repeat(5)}
+    copied = qfit.fit_discrete(COUNTS.repeat(5), cov_type="cluster", cov_kwds=groups)
+    assert_allclose(copied.bse, qfit.fit_discrete(COUNTS, cov_type="HC0").bse, rtol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["pmf", "tail"])
+def test_the_plot_draws_the_fit_as_a_share_of_all_counts(kind):
+    result = qfit.fit_discrete(COUNTS, 3)
+    ax = result.plot(kind=kind)
+    plt.close(ax.figure)
+    k, drawn = next(line for line in ax.lines if line.get_label().startswith("fit")).get_data()
+    law = masses(result) if kind == "pmf" else masses(result)[::-1].cumsum()[::-1]
+    assert_allclose(drawn, law[k.astype(int) - 3], rtol=1e-6)
