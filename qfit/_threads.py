@@ -4,16 +4,20 @@ Numba's own threading layers either die in a forked child or abort when two Pyth
 them. Work is cut at fixed boundaries, so no result depends on the number of workers.
 """
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
+from pathlib import Path
+from threading import Lock
 from typing import TypeVar
 
 from ._checks import whole_number
+from ._kernels.runtime import holding_interrupts
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -25,16 +29,22 @@ _MOST_THREADS = 32  # unless there are more cores; `set_workers` may ask for mor
 
 _workers: ContextVar[int | None] = ContextVar("qfit_workers", default=None)
 
-
-_THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+_THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # versions 2 and 1
 
 
 @cache
 def _usable_cores() -> int:
     """Return the cores that the process may use, by its affinity and a container's CPU quota."""
-    from loky import cpu_count
-
-    return cpu_count()
+    # loky and joblib can count these, but importing either changes the state of the process.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no quota is written as "max", or as -1
+            quota, period = " ".join((_CGROUP / name).read_text() for name in names).split()
+            if int(quota) > 0:
+                return min(cores or 1, math.ceil(int(quota) / int(period)))
+    return cores or 1
 
 
 @cache
@@ -47,8 +57,7 @@ def _default_workers() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    # Threads start on demand. Work nested in a task stays on that task's thread.
-    return ThreadPoolExecutor(max(_MOST_THREADS, _usable_cores()), "qfit", _workers.set, (1,))
+    return ThreadPoolExecutor(max(_MOST_THREADS, _usable_cores()), "qfit")  # started on demand
 
 
 if hasattr(os, "register_at_fork"):
@@ -63,7 +72,8 @@ def get_workers() -> int:
     -------
     int
         The value of the enclosing `set_workers`, or else the number of usable cores, within a
-        container's CPU quota and ``NUMBA_NUM_THREADS`` and ``OMP_NUM_THREADS`` if they are set.
+        container's CPU quota and ``NUMBA_NUM_THREADS``, ``OMP_NUM_THREADS`` and
+        ``LOKY_MAX_CPU_COUNT`` if they are set.
 
     Examples
     --------
@@ -95,11 +105,12 @@ def set_workers(workers: int) -> Iterator[None]:
     count = whole_number(workers, "workers", least=-cores)
     if count == 0:
         raise ValueError(f"workers must be positive, or from -1 to -{cores}; got {workers}")
-    token = _workers.set(count if count > 0 else cores + 1 + count)
+    before = _workers.get()
     try:
+        _workers.set(count if count > 0 else cores + 1 + count)
         yield
     finally:
-        _workers.reset(token)
+        _workers.set(before)
 
 
 def map_tasks(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -111,31 +122,44 @@ def map_tasks(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list
     if not helpers:
         return [function(task) for task in tasks]
     results: dict[int, Result] = {}
-    pending = deque(range(len(tasks)))
+    pending, errors = deque(range(len(tasks))), []
+    # Ctrl-C can leave the lock within a future taken for good, so wait on plain locks instead.
+    own, *others = (Lock() for _ in range(helpers + 1))
 
-    def drain() -> None:
-        try:
+    def drain(busy: Lock) -> None:
+        _workers.set(1)  # work nested in a task stays on that task's thread
+        with busy:
             while True:
                 try:
                     index = pending.popleft()
                 except IndexError:
                     return
-                results[index] = function(tasks[index])
-        finally:
-            pending.clear()
+                try:
+                    results[index] = function(tasks[index])
+                except BaseException as error:
+                    pending.clear()
+                    if busy is own:
+                        raise
+                    errors.append(error)
 
-    futures = []
-    with suppress(RuntimeError):  # the pool takes no work once the interpreter is shutting down
-        for _ in range(helpers):
-            futures.append(_pool().submit(drain))
-    token = _workers.set(1)
+    def wait() -> None:
+        for busy in others:
+            with busy:
+                pass
+
     try:
-        drain()
-    finally:
-        _workers.reset(token)
-    for future in futures:
-        if not future.cancel():
-            future.result()
+        # The pool takes no work once the interpreter is shutting down.
+        with holding_interrupts(), suppress(RuntimeError):
+            for busy in others:
+                _pool().submit(drain, busy)
+        copy_context().run(drain, own)
+        wait()
+    except BaseException:
+        pending.clear()
+        wait()
+        raise
+    if errors:
+        raise errors[0]
     return [results[index] for index in range(len(tasks))]
 
 

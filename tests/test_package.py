@@ -54,6 +54,30 @@ def test_the_cache_is_used_until_any_kernel_source_changes(copy):
     assert run(code, copy.parent) == "7.0 0"
 
 
+@pytest.mark.parametrize("first", ["qfit.qlog", "import qfit._kernels.elementary"])
+def test_old_code_is_not_cached_under_a_changed_source(copy, first):
+    change = "open('qfit/_kernels/elementary.py', 'a').write('_LN2_HIGH = 7.0')"
+    call = "print(qfit.qlog(2.0, 1.0).round(2))"
+    assert run(f"import qfit; {first}; {change}; {call}", copy.parent) == "0.69"
+    assert run(f"import qfit; {call}", copy.parent) == "7.0"
+
+
+def test_a_kernels_sources_are_found_through_every_form_of_import(tmp_path, monkeypatch):
+    from qfit._kernels import cache
+
+    files = {
+        "a/kernel": "from qfit.b.c import x\nfrom qfit.b import (\n d as e,\n)\nimport qfit.f as f",
+        "b/c": "from numpy import pi\nfrom ..g import CONSTANT",
+        "b/d": "from . import c\nfrom ..a.kernel import cycle",
+    } | dict.fromkeys(["f", "g/__init__"], "")
+    for name, text in (files | {"b/__init__": "", "b/e": ""}).items():
+        (path := tmp_path / "qfit" / f"{name}.py").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    monkeypatch.setattr(cache, "_ROOT", tmp_path)
+    _, sources = cache._version(tmp_path / "qfit/a/kernel.py")
+    assert set(sources) == {tmp_path / "qfit" / f"{name}.py" for name in files}
+
+
 def test_runs_where_no_cache_can_be_written(copy):
     blocked = copy / "_kernels" / "__pycache__"
     blocked.touch()  # a file in the folder's place stops even the superuser

@@ -1,11 +1,13 @@
 import multiprocessing
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import qfit
+from qfit import _threads
 from qfit._threads import map_tasks
 
 X = np.random.default_rng(0).standard_t(3, 600_000)
@@ -47,3 +49,34 @@ def test_an_error_stops_the_remaining_tasks():
 def test_zero_workers_is_refused():
     with pytest.raises(ValueError, match="workers must"), qfit.set_workers(0):
         pass
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu.max": "2000000 100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_the_cores_follow_a_containers_quota(files, cores, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(_threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    assert _threads._usable_cores.__wrapped__() == cores
+
+
+def test_a_helpers_error_reaches_the_caller():
+    both = threading.Barrier(2)
+
+    def task(_):
+        both.wait(60)
+        return 1 / (threading.current_thread() is threading.main_thread())
+
+    with qfit.set_workers(2), pytest.raises(ZeroDivisionError):
+        map_tasks(task, range(2))

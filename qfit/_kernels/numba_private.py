@@ -1,7 +1,7 @@
 """Everything in compiling and caching that reaches into Numba's private names.
 
 Check this file first against a new Numba. If a name is gone, `jit` compiles the ordinary way, which
-gives the same answers and only starts more slowly.
+gives the same answers, but starts more slowly and is not safe from Ctrl-C.
 
 Ordinarily Numba optimises each function and builds its machine code, and then does both again for
 every caller, at each level of a call chain. Here a function that is called from compiled code stays
@@ -16,18 +16,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numba
+from llvmlite import ir
 from llvmlite.binding import ModuleRef
 from numba import types
+from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.cpu import CPUContext
+from numba.core.pythonapi import EnvironmentManager, PythonAPI
 from numba.core.registry import CPUDispatcher
 from numba.core.serialize import dumps
 from numba.core.typing import Context, Signature
 
 from .cache import CacheFiles
+from .runtime import allow_interrupt, holding_interrupts
 
 _OVERRIDDEN = {
     JITCodeLibrary: (
@@ -39,6 +44,8 @@ _OVERRIDDEN = {
     ),
     CPUDispatcher: ("_numba_type_", "get_call_template", "compile"),
     FunctionCache: ("load_overload", "save_overload", "_index_key"),
+    PythonAPI: ("from_native_return", "from_native_value", "serialize_object", "unserialize"),
+    BaseContext: ("get_python_api", "subtarget"),
 }
 for _owner, _names in _OVERRIDDEN.items():
     for _name in _names:
@@ -115,11 +122,47 @@ class _EntryLibrary(JITCodeLibrary):
         super()._optimize_final_module()
 
 
+class _Boxer(PythonAPI):
+    """Turns a kernel's result into Python objects, though a Ctrl-C may be waiting.
+
+    Numba unpickles the class of each array and named tuple in Python code. That raises the
+    interrupt, and Numba then calls the null pointer that it got. Here the classes are constants.
+    """
+
+    def __init__(self, api: PythonAPI, constants: EnvironmentManager) -> None:
+        super().__init__(api.context, api.builder)
+        self.serialize_object, self._constants = constants.add_const, constants
+
+    def unserialize(self, index: int) -> ir.Value:
+        self.incref(constant := self._constants.read_const(index))
+        return constant
+
+    def from_native_value(self, *arguments: object) -> ir.Value:
+        # A named tuple's constructor is Python code too, and may be part of a larger result.
+        boxed = super().from_native_value(*arguments)
+        with cgutils.if_unlikely(self.builder, cgutils.is_null(self.builder, boxed)):
+            self.builder.ret(boxed)
+        return boxed
+
+
+class _EntryAPI(PythonAPI):
+    def from_native_return(
+        self, kind: types.Type, value: ir.Value, constants: EnvironmentManager
+    ) -> ir.Value:
+        return _Boxer(self, constants).from_native_return(kind, value, constants)
+
+
+class _EntryContext(CPUContext):
+    def get_python_api(self, builder: ir.IRBuilder) -> PythonAPI:
+        return _EntryAPI(self, builder)
+
+
 def _pipeline(kind: type[JITCodeLibrary]) -> type[Compiler]:
     class Pipeline(Compiler):
         def __init__(self, typing: Context, context: BaseContext, _: object, *rest: object) -> None:
             library = kind(context.codegen(), "qfit")
             library.enable_object_caching()
+            context = context.subtarget(__class__=_EntryContext)
             super().__init__(typing, context, library, *rest)
 
     return Pipeline
@@ -134,7 +177,7 @@ def _compiling() -> Iterator[None]:
 
     The garbage collector rests meanwhile: it would spend a tenth of the time finding nothing.
     """
-    with global_compiler_lock:
+    with holding_interrupts(), global_compiler_lock:
         disabled, collecting = numba.config.DISABLE_JIT, gc.isenabled()
         numba.config.DISABLE_JIT = False
         gc.disable()
@@ -148,6 +191,7 @@ def _compiling() -> Iterator[None]:
 
 class _Callee(CPUDispatcher):
     def get_call_template(self, args: tuple[types.Type, ...], kws: dict[str, types.Type]) -> object:
+        allow_interrupt()
         # Numba would otherwise compile it afresh for each constant that a caller passes.
         plain = {name: types.unliteral(kind) for name, kind in kws.items()}
         return super().get_call_template(tuple(map(types.unliteral, args)), plain)

@@ -6,10 +6,11 @@ import time
 from collections import deque
 from collections.abc import Collection
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
+from .._kernels.runtime import allow_interrupt, holding_interrupts
 from .._threads import get_workers
 from .checkpoint import Ledger
 from .design import Design
@@ -81,6 +82,7 @@ def _feed(ledger: Ledger, executor: Executor, bar: "tqdm | None", *, local: bool
     finished: SimpleQueue[Future[Fits]] = SimpleQueue()
     try:
         while gaps or pending:
+            allow_interrupt()
             while gaps and len(pending) < channel.window:
                 gap = gaps.popleft()
                 # Tasks shorten towards the end, so that all workers finish together.
@@ -93,7 +95,7 @@ def _feed(ledger: Ledger, executor: Executor, bar: "tqdm | None", *, local: bool
                 future = channel.submit(task)
                 pending[future] = task
                 future.add_done_callback(finished.put)
-            with suppress(Empty):  # on Windows, only a wait that ends lets Ctrl-C in
+            with suppress(Empty):  # only a wait that ends lets Ctrl-C in
                 future = finished.get(timeout=0.2)
                 task = pending.pop(future)
                 ledger.add(task, fits := future.result())
@@ -120,7 +122,9 @@ def complete(ledger: Ledger, executor: Executor | None, progress: bool | None) -
     bar = _progress_bar(progress, ledger.done.size, int(ledger.done.sum()))
     threads = ThreadPoolExecutor(get_workers(), "qfit-study")
     try:
-        _feed(ledger, threads if executor is None else executor, bar, local=executor is None)
+        # Ctrl-C can leave a future locked, and its thread stuck. A user's executor may block.
+        with holding_interrupts() if executor is None else nullcontext():
+            _feed(ledger, threads if executor is None else executor, bar, local=executor is None)
     finally:
         threads.shutdown(wait=False)
         if bar is not None:
