@@ -128,8 +128,14 @@ class AsymmetricQGaussian(TwoSidedHooks):
     sf = _function("the probability above `x`", fill_tail, True, False)
     logcdf = _function("the logarithm of the probability below `x`", fill_tail, False, True)
     logsf = _function("the logarithm of the probability above `x`", fill_tail, True, True)
-    ppf = _function("the value that has the probability `x` below it", fill_quantile, False)
-    isf = _function("the value that has the probability `x` above it", fill_quantile, True)
+
+    def ppf(self, q: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Values:
+        """Return the value that has the probability `q`, as SciPy names it, below it."""
+        return _evaluate(fill_quantile, (False,), q, _operands(*args, **kwds))
+
+    def isf(self, q: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Values:
+        """Return the value that has the probability `q`, as SciPy names it, above it."""
+        return _evaluate(fill_quantile, (True,), q, _operands(*args, **kwds))
 
     def interval(
         self, confidence: ArrayLike, *args: ArrayLike, **kwds: ArrayLike
@@ -162,13 +168,19 @@ class AsymmetricQGaussian(TwoSidedHooks):
         return np.float64(low * unit + loc), np.float64(high * ratio * unit + loc)
 
     def stats(
-        self, *args: ArrayLike, moments: str = "mv", **kwds: ArrayLike
+        self,
+        q_left: ArrayLike,
+        q_right: ArrayLike,
+        ratio: ArrayLike = 1.0,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        moments: str = "mv",
     ) -> Values | tuple[Values, ...]:
         """Return some of the mean, variance, skewness and excess kurtosis, named by first letter.
 
         One that diverges is infinite, and one that is undefined is NaN.
         """
-        given, found = _operands(*args, **kwds), []
+        given, found = _operands(q_left, q_right, ratio, loc, scale), []
         for order, letter in enumerate("mvsk", 1):
             if letter in moments:
                 value = _summary(summaries.fill_statistic, (order,), given)

@@ -61,13 +61,13 @@ class Family(Hooks):
     logsf = _function("logsf", "the logarithm of the survival function")
 
     def ppf(
-        self, p: ArrayLike, /, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
+        self, p: ArrayLike, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
     ) -> Values:
         """Return the value that has probability `p` below it."""
         return evaluate(fill_quantile, self.power, False, p, q, loc, scale)
 
     def isf(
-        self, p: ArrayLike, /, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
+        self, p: ArrayLike, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
     ) -> Values:
         """Return the value that has probability `p` above it."""
         return evaluate(fill_quantile, self.power, True, p, q, loc, scale)

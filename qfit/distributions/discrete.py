@@ -6,17 +6,20 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.integrate import tanhsinh
 
 from .._arrays import FloatArray, Seed, Values, as_float
 from .._checks import whole_number
 from .._kernels.aliases import BoolArray, IntArray
 from .._kernels.discrete import law
+from ..algebra import qexp
 from ..likelihood.discrete_law import entropy, evaluate, last_value, moment
 from .draws import RandomStateLike, Size, as_shape, choose_generator
 from .scipy_private import DiscreteHooks, rv_discrete_frozen
 
 _HIGHEST_ORDER = 50  # beyond it, the powers of the terms overflow
 _INTEGERS_END = 2.0**63
+_SUMMED = 100_000  # terms of an expectation; an integral stands for the rest
 _HALF_STEP = 2.0**-54  # of a uniform random float, which may be 0
 
 
@@ -65,18 +68,22 @@ class DiscreteQExponential(DiscreteHooks):
     (array([0.6079, 0.152 ]), 61.0)
     """
 
-    pmf = _pmf = _function(law.PMF, "the probability")
+    pmf = _function(law.PMF, "the probability")
     logpmf = _logpmf = _function(law.LOGPMF, "the logarithm of the probability")
     cdf = _cdf = _function(law.CDF, "the distribution function")
-    logcdf = _function(law.LOGCDF, "the logarithm of the distribution function")
+    logcdf = _logcdf = _function(law.LOGCDF, "the logarithm of the distribution function")
     sf = _sf = _function(law.SF, "the survival function, 1 - cdf,")
-    logsf = _function(law.LOGSF, "the logarithm of the survival function")
+    logsf = _logsf = _function(law.LOGSF, "the logarithm of the survival function")
 
-    def ppf(self, p: ArrayLike, /, q: ArrayLike, scale: ArrayLike, loc: ArrayLike = 0) -> Values:
+    def _pmf(self, k: FloatArray, q: FloatArray, scale: FloatArray) -> Values:
+        """SciPy looks for the mode between whole numbers too, where `pmf` is 0."""
+        return self.pmf(0, q, scale) * qexp(-k / ((2 - q) * scale), q)
+
+    def ppf(self, p: ArrayLike, q: ArrayLike, scale: ArrayLike, loc: ArrayLike = 0) -> Values:
         """Return the least k whose `cdf` is at least `p`."""
         return self._quantile(law.PPF, p, q, scale) + as_float(loc, "loc")
 
-    def isf(self, p: ArrayLike, /, q: ArrayLike, scale: ArrayLike, loc: ArrayLike = 0) -> Values:
+    def isf(self, p: ArrayLike, q: ArrayLike, scale: ArrayLike, loc: ArrayLike = 0) -> Values:
         """Return the least k whose `sf` is at most `p`."""
         return self._quantile(law.ISF, p, q, scale) + as_float(loc, "loc")
 
@@ -121,7 +128,7 @@ class DiscreteQExponential(DiscreteHooks):
         return _Frozen(self, *args, **kwds)
 
     def _argcheck(self, q: FloatArray, scale: FloatArray) -> BoolArray:
-        return np.isfinite(q) & (q < 2) & np.isfinite(scale) & (scale > 0)
+        return (q > -math.inf) & (q < 2) & (scale > 0) & (scale < math.inf)
 
     def _get_support(self, q: ArrayLike, scale: ArrayLike) -> tuple[int, Values]:
         return 0, last_value(q, scale)[()]
@@ -155,13 +162,43 @@ class DiscreteQExponential(DiscreteHooks):
             total = sum(math.comb(order, i) * loc ** (order - i) * own[i] for i in range(order + 1))
         return np.where(valid, np.where(own[-1] == math.inf, math.inf, total), math.nan)[()]
 
-    def _entropy(self, q: float, scale: float) -> float:
-        return entropy(q, scale)
+    def expect(
+        self,
+        func: Callable[[FloatArray], ArrayLike] | None = None,
+        args: tuple[float, ...] = (),
+        loc: float = 0,
+        lb: float | None = None,
+        ub: float | None = None,
+        conditional: bool = False,
+        **_: float,
+    ) -> float:
+        """Return the mean of ``func(k)``, by default of k, over the counts from `lb` to `ub`.
+
+        SciPy's own sum stops after 1,000 terms, which can leave out most of this law.
+        """
+        law = self(*args, loc)
+        first = loc if lb is None else max(np.ceil(lb), loc)
+        last = math.inf if ub is None else ub
+        if func is None and last == math.inf and law.mean() == math.inf:
+            return math.inf
+        function = np.positive if func is None else func
+        k = np.arange(first, min(first + _SUMMED, np.floor(last) + 1), dtype=float)
+        k = k[law.pmf(k) != 0]
+        total = np.sum(function(k) * law.pmf(k))
+        if (beyond := law.sf(last)) < (rest := law.sf(first + _SUMMED - 1)):
+            total += tanhsinh(lambda share: function(law.isf(share)), beyond, rest).integral
+        return total / (law.sf(first - 1) - beyond) if conditional else total
+
+    def _entropy(self, q: FloatArray, scale: FloatArray) -> FloatArray:
+        with np.errstate(all="ignore"):
+            return np.vectorize(entropy, otypes="d")(q, scale)
 
     def entropy(self, q: ArrayLike, scale: ArrayLike, loc: ArrayLike = 0) -> Values:
         """Return Shannon's entropy, in nats."""
-        with np.errstate(all="ignore"):
-            return super().entropy(q, scale, loc)
+        q, scale, loc = as_float(q, "q"), as_float(scale, "scale"), as_float(loc, "loc")
+        valid = self._argcheck(q, scale) & (loc == loc)
+        found = self._entropy(np.where(valid, q, 1.0), np.where(valid, scale, 1.0))
+        return np.where(valid, found, math.nan)[()]
 
 
 discrete_qexponential = DiscreteQExponential(name="discrete_qexponential", shapes="q, scale")

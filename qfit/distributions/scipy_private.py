@@ -36,9 +36,13 @@ class WithModel(rv_continuous, Generic[Model]):
     def _updated_ctor_param(self) -> dict[str, object]:
         return super()._updated_ctor_param() | {"model": self._model}
 
+    def _shape_info(self) -> list[_ShapeInfo]:
+        return []
+
 
 class _Forwarding(rv_continuous):
-    # The older parts of SciPy pass shapes by position, and `make_distribution` by name.
+    # The older parts of SciPy pass shapes by position, and `make_distribution` by name. To
+    # `_get_support`, `truncate` passes its own parameters as well.
 
     def _logpdf(self, x: FloatArray, *shapes: FloatArray, **named: FloatArray) -> Values:
         return self.logpdf(x, *shapes, **named)
@@ -74,7 +78,8 @@ class _Forwarding(rv_continuous):
         return self.rvs(*shapes, size=size, random_state=random_state, **named)
 
     def _stats(self, *shapes: FloatArray, **named: FloatArray) -> tuple[Values, ...]:
-        return self.stats(*shapes, moments="mvsk", **named)
+        # SciPy may name the moments that it wants, but it always takes them from a list of four.
+        return self.stats(*shapes, **{**named, "moments": "mvsk"})
 
     def _munp(self, n: int, *shapes: FloatArray, **named: FloatArray) -> Values:
         return self.moment(n, *shapes, **named)
@@ -88,25 +93,27 @@ class Hooks(_Forwarding):
     """The p in a density that is a function of z^p: 2 or 1."""
 
     def _shape_info(self) -> list[_ShapeInfo]:
-        return [_ShapeInfo("q", False, (-np.inf, self.power + 1), (False, False))]
+        return [_ShapeInfo("q", False, (-np.inf, self.power + 1), (True, False))]
 
     def _argcheck(self, q: FloatArray) -> BoolArray:
         return np.less(q, self.power + 1)
 
-    def _get_support(self, q: FloatArray) -> tuple[Operand, Operand]:
+    def _get_support(self, q: FloatArray, **_: FloatArray) -> tuple[Operand, Operand]:
         return standard_support(self.power, q)
 
 
 class TwoSidedHooks(_Forwarding):
     def _shape_info(self) -> list[_ShapeInfo]:
-        sides = [_ShapeInfo(q, False, (-np.inf, 3), (False, False)) for q in ("q_left", "q_right")]
+        sides = [_ShapeInfo(q, False, (-np.inf, 3), (True, False)) for q in ("q_left", "q_right")]
         return [*sides, _ShapeInfo("ratio", False, (0, np.inf), (False, False))]
 
-    def _argcheck(self, q_left: FloatArray, q_right: FloatArray, ratio: FloatArray) -> BoolArray:
+    def _argcheck(self, q_left: FloatArray, q_right: FloatArray, ratio: Operand = 1.0) -> BoolArray:
         return np.less(q_left, 3) & np.less(q_right, 3) & np.greater(ratio, 0)
 
-    def _get_support(self, *shapes: FloatArray, **named: FloatArray) -> tuple[Operand, Operand]:
-        return self.support(*shapes, **named)
+    def _get_support(
+        self, q_left: FloatArray, q_right: FloatArray, ratio: Operand = 1.0, **_: FloatArray
+    ) -> tuple[Operand, Operand]:
+        return self.support(q_left, q_right, ratio)
 
     def _fitstart(self, data: FloatArray) -> tuple[float, ...]:
         return super()._fitstart(data, (1.2, 1.2, 1.0))

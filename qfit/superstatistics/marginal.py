@@ -43,7 +43,8 @@ class Marginal(WithModel):
 
     def _average(self, kernel: Callable[..., None], x: FloatArray, **operands: float) -> FloatArray:
         model = self._model
-        return log_average(kernel, model._law, model._s, model._local.energy(x), **operands)
+        energy = model._local.energy(np.asarray(x, float))  # SciPy's integrals pass plain numbers
+        return log_average(kernel, model._law, model._s, energy, **operands)
 
     def _logpdf(self, x: FloatArray) -> FloatArray:
         average = self._average(fill_log_average, x, power=1 / self._p)

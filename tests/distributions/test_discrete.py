@@ -118,3 +118,30 @@ def test_arguments_broadcast_and_bad_ones_give_nan():
     assert pickle.loads(pickle.dumps(law(1.2, 3))).pmf(2) == law.pmf(2, 1.2, 3)
     with pytest.raises(ValueError, match="below 2"):
         law.rvs(2, 1)
+
+
+@pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="SciPy has no such discrete laws yet")
+def test_make_distribution():
+    q, scale = np.meshgrid([-1, 0.5, 1, 1.3, 1.9], [0.1, 2, 5, 1e6])
+    assert not stats.make_distribution(law)(q=q, scale=scale).mode().any()
+    new, known = stats.make_distribution(law)(q=1, scale=[2, 7]), -np.expm1([-1 / 2, -1 / 7])
+    assert new.entropy() == pytest.approx(stats.geom.entropy(known))
+    assert new.pmf(3) == pytest.approx(stats.geom.pmf(4, known))
+    assert new.logccdf(10_000) == pytest.approx(10_001 * np.log1p(-known))
+    assert not new.pmf(0.5).any()
+
+
+def test_expectations_take_in_the_whole_tail():
+    zipf = law(1.4, 2 / 3, loc=1)  # k**-2.5
+    assert zipf.expect() == pytest.approx(stats.zipf(2.5).mean(), rel=1e-6)
+    assert zipf.expect(np.log) == pytest.approx(float(-mp.zeta(2.5, 1, 1) / mp.zeta(2.5)))
+    assert zipf.expect(np.square, lb=1.5, ub=3, conditional=True) == pytest.approx(
+        (2**-0.5 + 3**-0.5) / (2**-2.5 + 3**-2.5)
+    )
+    assert law(1, 1e6).expect() == pytest.approx(1 / np.expm1(1e-6), rel=1e-6)
+    assert law(1.6, 3).expect() == np.inf
+
+
+def test_entropies_of_no_valid_law():
+    assert law.entropy(1.2, []).shape == (0,)
+    assert np.isnan(law.entropy([2.5, 1.2], [1, None])).all()

@@ -41,6 +41,38 @@ def test_make_distribution(family, q):
     assert stats.kstest(new.sample(500, rng=0), old.cdf).pvalue > 1e-3
 
 
+@pytest.mark.parametrize(
+    ("family", "shapes", "known"),
+    [
+        (qfit.qgaussian, {"q": 1.2}, stats.t(9)),
+        (qfit.qgaussian, {"q": -np.inf}, stats.uniform(-1, 2)),
+        (qfit.qexponential, {"q": 1.1}, stats.genpareto(1 / 9)),
+        (qfit.asymmetric_qgaussian, {"q_left": 1.2, "q_right": 1.2, "ratio": 1}, stats.t(9)),
+    ],
+)
+def test_shapes_and_truncation_through_make_distribution(family, shapes, known):
+    new = stats.make_distribution(family)(**shapes)
+    assert_allclose([new.skewness(), new.kurtosis() - 3], known.stats("sk"), atol=1e-12)
+    mean = known.expect(lb=0.1, ub=0.8, conditional=True)
+    assert stats.truncate(new, 0.1, 0.8).mean() == pytest.approx(mean)
+
+
+def test_the_asymmetric_law_takes_scipys_arguments():
+    family, known = qfit.asymmetric_qgaussian, stats.t(9, 1, 2)
+    named = {"q_left": 1.2, "q_right": 1.2, "loc": 1, "scale": 2}
+    assert family.ppf(q=0.3, **named) == pytest.approx(known.ppf(0.3))
+    assert family.isf(q=0.3, **named) == pytest.approx(known.isf(0.3))
+    assert family.expect(np.square, (1.2, 1.2), 1, 2) == pytest.approx(known.moment(2))
+    assert_allclose(family.stats(1.2, 1.2, 1, 1, 2, "vk"), known.stats("vk"))
+
+
+def test_a_superstatistical_marginal_works_in_scipys_integrals():
+    law = qfit.LognormalSuperstatistics(1e-3, 1.0).marginal
+    assert law.entropy() == pytest.approx(stats.norm(0, law.std()).entropy(), abs=1e-5)
+    new = stats.make_distribution(law.dist)()
+    assert new.kurtosis() == pytest.approx(3 * np.exp(1e-6))
+
+
 @each_family
 @each_side
 def test_plots_and_tests(family, q):
