@@ -39,22 +39,33 @@ def as_name(label: object) -> str | None:
     return label if isinstance(label, str) and label else None
 
 
+def as_times(index: "pd.Index") -> "pd.Index":
+    """Return Arrow's or Python's dates and durations as pandas' own; leave any other index."""
+    import pandas as pd
+
+    if index.dtype.kind in "Mm":
+        return pd.DatetimeIndex(index) if index.dtype.kind == "M" else pd.TimedeltaIndex(index)
+    return pd.to_datetime(index, utc=True) if index.inferred_type in ("date", "datetime") else index
+
+
 def label_codes(labels: ArrayLike | None, size: int, name: str) -> tuple[IntArray, "pd.Index"]:
     """Return an integer code for each of `size` labels, and the distinct labels in order."""
     import pandas as pd
 
-    column = _as_column(labels)
+    column = as_column(labels)
     if column.shape != (size,):
         raise ValueError(
             f"{name} must have one label for each of {size} values; got {column.shape}"
         )
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+        column = column.astype(column.dtype.newbyteorder("="))  # pandas cannot hash the other order
     codes, distinct = pd.factorize(column, sort=True)
     if size and codes.min() < 0:
         raise ValueError(f"{name} has missing labels: give those values a group, or remove them")
     return codes, distinct
 
 
-def _as_column(labels: ArrayLike | None) -> "np.ndarray | pd.Series | pd.Index":
+def as_column(labels: ArrayLike | None) -> "np.ndarray | pd.Series | pd.Index":
     """Keep labels apart, and missing ones missing, where NumPy's conversion would not."""
     import pandas as pd
 

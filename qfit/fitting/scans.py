@@ -124,9 +124,10 @@ def fit_lags(
     if weights is not None:
         raise ValueError("fit_lags takes no weights: sums need each value in its place")
     raw, _ = one_series(x, None)
-    terms = np.array([whole_number(lag, "each lag") for lag in np.ravel(lags)], dtype=int)
-    if terms.max(initial=0) > raw.size:
-        raise ValueError(f"a lag of {terms.max()} is longer than the series, {raw.size} values")
+    listed = [whole_number(lag, "each lag") for lag in np.ravel(lags)]
+    if max(listed, default=0) > raw.size:
+        raise ValueError(f"a lag of {max(listed)} is longer than the series, {raw.size} values")
+    terms = np.array(listed, dtype=int)
     if terms.size * raw.size > MOST_LAGGED_VALUES:
         raise ValueError(f"lags times values may be at most {MOST_LAGGED_VALUES:,}: use fewer lags")
     values = as_float(raw, "x")

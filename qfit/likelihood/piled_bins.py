@@ -61,9 +61,10 @@ def _screen(bins: Bins, origin: int, one_sided: bool) -> np.void:
 
 def without_piles(counts: FloatArray, edges: FloatArray, settings: Settings) -> Bins:
     """Return the bins with spikes left out, and with an outer edge moved to infinity at a cap."""
-    bins, width = Bins(counts, edges), edges[1] - edges[0]
+    bins = Bins(counts, edges)
     if settings.truncation or counts.size < _LEAST_BINS or not math.isfinite(edges[-1] - edges[0]):
         return bins
+    width = edges[1] - edges[0]
     if np.ptp(edges[1:] - edges[:-1]) > _EQUAL_WIDTHS * width or not counts.any():
         return bins
     bins, one_sided = _without_far_piles(bins), settings.p == 1

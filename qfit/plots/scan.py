@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._arrays import FloatArray
+from .._labels import as_times
 from .canvas import MOST_POINTS, get_axes, literal, short, thin
 from .legend import add_legend
 
@@ -26,10 +27,7 @@ def _positions(labels: Iterable[object]) -> np.ndarray | None:
     import pandas as pd
 
     index = pd.Index(labels, tupleize_cols=False)
-    if isinstance(index, pd.PeriodIndex):
-        index = index.to_timestamp()
-    elif index.inferred_type in ("date", "datetime"):
-        index = pd.to_datetime(index, utc=True)
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else as_times(index)
     if isinstance(index, pd.DatetimeIndex):
         index = index.tz_localize(None)
     elif isinstance(index, pd.TimedeltaIndex):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._arrays import FloatArray
+from .._labels import as_times
 from .canvas import AxesArray, get_axes, literal, pyplot, short, thin
 from .legend import add_legend
 
@@ -45,7 +46,7 @@ def local_beta(
     times = shown
     if index is not None:
         labels = index[shown]
-        labels = labels.to_timestamp() if hasattr(labels, "to_timestamp") else labels
+        labels = labels.to_timestamp() if hasattr(labels, "to_timestamp") else as_times(labels)
         if labels.dtype.kind in "Miuf":
             times = labels
     band = np.fmin.reduceat(lower, shown), np.fmax.reduceat(upper, shown)

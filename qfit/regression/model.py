@@ -15,7 +15,7 @@ from .._checks import one_of
 from .._kernels.distributions.family import shape_from_q
 from .._kernels.elliptical.radial import radial_likelihood
 from .._kernels.engine.outcome import Outcome
-from .._labels import in_order_of, label_codes
+from .._labels import as_column, in_order_of, label_codes
 from ..engine.covariance import CovOptions, check_cov_type
 from ..engine.outcomes import failure
 from ..fitting.elliptical.problem import Problem, solve
@@ -227,7 +227,7 @@ class QGaussianRegression(LikelihoodModel):
         rows = self.data.row_labels
         if isinstance(groups, pd.Series) and rows is not None and groups.index.is_unique:
             groups = in_order_of(pd.Series(0, rows), groups, "groups")
-        groups, dropped = np.asarray(groups), getattr(self.data, "missing_row_idx", [])
+        groups, dropped = np.asarray(as_column(groups)), getattr(self.data, "missing_row_idx", [])
         if groups.shape == (self.nobs + len(dropped),):
             groups = np.delete(groups, dropped)
         return label_codes(groups, self.nobs, "groups")[0]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._arrays import FloatArray, read_only
 from .._kernels.superstatistics.local_beta import fill_window_sums
+from .._labels import as_times
 from .local import LocalLaw
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ def grid_positions(index: "pd.Index | None") -> NDArray[np.intp] | None:
     """Return each row's place in time if a regular index skips long stretches, or else None."""
     if index is None:
         return None
+    index = as_times(index)
     if hasattr(index, "asi8") and index.asi8 is not None:
         stamps = index.asi8
     elif index.dtype.kind in "iuf":

@@ -41,6 +41,8 @@ def search(likelihood: EllipticalLikelihood, held_k: float | None = None) -> Sea
     elif held_k is None and telling.outcome == Outcome.UNIFORM:
         best = likelihood.uniform_limit(telling.point.nuisance, -math.inf)
 
+    if best is None and telling.outcome == Outcome.UNIFORM:  # a limit that could not be reached
+        raise failure(Outcome.FLAT)
     if best is None:
         collapsed = telling.outcome == Outcome.COLLAPSED
         raise failure(telling.outcome, likelihood.collapse_message if collapsed else None)

@@ -80,7 +80,9 @@ class ExcessLikelihood(Likelihood):
         self._log_step = np.where(self._high < math.inf, math.log(data.step or 1.0), 0.0)
         self.weights, self.sampling = data.frequencies, data.sampling
         self.means = np.average(exog, axis=0, weights=self.weights)
-        self.centred, spreads = exog - self.means, exog.std(axis=0)
+        self.centred = exog - self.means
+        # Squares would overflow or underflow in extreme units.
+        spreads = np.hypot.reduce(exog - exog.mean(axis=0)) / math.sqrt(len(exog))
         if np.linalg.matrix_rank(self.centred / np.where(spreads > 0, spreads, 1)) < len(names):
             raise ValueError("the columns of exog are collinear among the exceedances: drop one")
         slopes = [Parameter.real(n, unit=1 / s) for n, s in zip(names, spreads, strict=True)]

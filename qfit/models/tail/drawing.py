@@ -68,8 +68,8 @@ def _mean_excess(tail: "TailLevels", ax: "Axes") -> None:
         if (rank := top.rank(level)) > 1:
             weights = None if top.weights is None else top.weights[:rank]
             mean = np.average(excess := top.values[:rank] - level, weights=weights)
-            variance = np.average((excess - mean) ** 2, weights=weights)
-            half = z * math.sqrt(variance / top.count_above(level))
+            spread = np.average((excess / mean - 1) ** 2, weights=weights)
+            half = z * mean * math.sqrt(spread / top.count_above(level))
             rows.append((record.sign * level, mean, max(mean - half, 0.0), mean + half))
     band, k = plots.Band(*np.array(rows).T), tail.estimate("xi").value
     fitted = None

@@ -41,7 +41,7 @@ class Excesses(NamedTuple):
 
 def _turned(raw: RealArray, sign: float) -> RealArray:
     if sign < 0:
-        return np.negative(raw, dtype=raw.dtype if raw.dtype.kind == "f" else float)
+        return np.negative(raw, dtype=raw.dtype.type if raw.dtype.kind == "f" else float)
     return raw.copy() if raw.size <= IN_MEMORY else raw  # as in `fit`
 
 
@@ -137,7 +137,7 @@ class Record:
             plain = cast(FitResult, fit(values, "qexponential", **options))
         except FitError as error:
             if error.outcome != Outcome.MISSING:
-                self._check_enough(level, int(np.sum(self.real & (values > level))))
+                self._check_enough(level, int(np.sum(self.real & (np.ma.getdata(values) > level))))
             raise
         if math.isnan(plain.llf):
             raise failure(Outcome.MISSING)

@@ -8,6 +8,7 @@ import numpy as np
 from ..._arrays import FloatArray
 from ..._checks import whole_number
 from ..._kernels.aliases import IntArray
+from ..._labels import as_times
 
 DAYS_A_YEAR = 365.25
 # A gap in the dates is a break in the record if it is longer than a year, so that no season
@@ -23,14 +24,9 @@ class Calendar(NamedTuple):
 def days_of(x: object) -> FloatArray | None:
     """Return the days since the first of the dates that index a pandas Series, if any do."""
     index = getattr(x, "index", None)
-    if index is None or callable(index):
+    if index is None or callable(index) or not len(index):
         return None
-    if hasattr(index, "to_timestamp"):
-        index = index.to_timestamp()
-    elif index.inferred_type in ("date", "datetime"):
-        import pandas as pd
-
-        index = pd.to_datetime(index, utc=True)
+    index = index.to_timestamp() if hasattr(index, "to_timestamp") else as_times(index)
     if index.dtype.kind not in "Mm":
         return None
     dates = (index.tz_convert(None) if getattr(index, "tz", None) else index).to_numpy()
