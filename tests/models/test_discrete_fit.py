@@ -1,8 +1,9 @@
 """The fit of counts against SciPy's zeta function and optimiser."""
 
+import mpmath as mp
 import numpy as np
 import pytest
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import qfit
 
@@ -89,3 +90,26 @@ def test_extra_zeros_and_fill_values_are_left_out():
 def test_a_cap_is_refused():
     with pytest.raises(qfit.FitError, match="pile up at the greatest, 20"):
         qfit.fit_discrete(np.random.default_rng(0).zipf(2, 3000).clip(None, 20))
+
+
+def test_counts_too_large_to_be_whole_have_no_discrete_rivals():
+    result = qfit.fit_discrete(1e300 * np.random.default_rng(0).pareto(3, 300))
+    with pytest.raises(ValueError, match="compare continuous laws"):
+        result.compare()
+    pytest.importorskip("matplotlib.pyplot").close(result.plot(kind="pmf").figure)
+
+
+@pytest.mark.parametrize("giant", [1e18, 1e200])
+def test_one_giant_count_leaves_the_comparison_sound(giant):
+    counts = np.r_[COUNTS[:200] - 1, 0, giant]
+    table = qfit.fit_discrete(counts, 0).compare(["poisson", "negative_binomial"])
+    rate = counts.mean()  # beside Poisson's terms, those of the fit are negligible
+    losses = special.kl_div(counts / rate, 1)
+    assert table.vuong["poisson"] == pytest.approx(losses.mean() / stats.sem(losses, ddof=0))
+    n, p = map(mp.mpf, table.params["negative_binomial"])
+    with mp.workdps(250):
+        terms = [
+            mp.log(mp.binomial(k + n - 1, k)) + n * mp.log(p) + k * mp.log1p(-p)
+            for k in map(mp.mpf, counts)
+        ]
+    assert table.llf["negative_binomial"] == pytest.approx(float(sum(terms)))

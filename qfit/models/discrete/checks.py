@@ -84,6 +84,7 @@ def goodness_of_fit(
 def _vuong(
     gains: FloatArray, likelihood: DiscreteLikelihood, robust: Sandwich | None
 ) -> dict[str, float | str]:
+    gains = gains / max(np.abs(gains).max(), 1.0)  # the square of a huge count's would overflow
     total = gains @ likelihood.weights
     centred = gains - total / likelihood.count
     deviation, df = math.sqrt(centred**2 @ likelihood.weights), None

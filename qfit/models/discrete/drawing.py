@@ -32,13 +32,13 @@ def _observed(kind: str, tally: Tally) -> Curve:
         return Curve(values[shown], shares[shown])
     edges = _spread(values[0], values[-1] + 1, _BINS)
     heights = -np.diff(shares[values.searchsorted(edges)]) / np.diff(edges)
-    centres = np.sqrt((edges[:-1] + 1) * edges[1:]) - 1
+    centres = np.sqrt(edges[:-1] + 1) * np.sqrt(edges[1:]) - 1
     return Curve(centres[heights > 0], heights[heights > 0])
 
 
 def plot(
     tally: Tally,
-    minimum: int,
+    minimum: float,
     params: FloatArray,
     exponent: float | None,
     title: str,
@@ -60,7 +60,7 @@ def plot(
         curves = {
             name: Curve(grid, rate * evaluate(function, at, *law)) for name, law in laws.items()
         }
-        panel(ax, kind, _observed(kind, tally), curves, minimum if rate < 1 else None)
+        panel(ax, kind, _observed(kind, tally), curves, int(minimum) if rate < 1 else None)
         return ax
 
     if kind != "all" and not isinstance(ax, np.ndarray) and (kind or ax is not None):

@@ -307,4 +307,5 @@ class DiscreteResult(ModelResult):
         from .drawing import plot
 
         exponent = self._power_law.params[0] if self.minimum >= 1 else None
-        return plot(self._tally, self.minimum, self.params, exponent, self._title(), ax, kind)
+        minimum = float(self.minimum)  # NumPy has no type for an int beyond 2**64
+        return plot(self._tally, minimum, self.params, exponent, self._title(), ax, kind)

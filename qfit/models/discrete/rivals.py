@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _ADDED = 2000  # a normalising sum has this many terms, and an integral for the rest
 _PANELS = np.geomspace(1e-7, 300, 64)  # of that integral, in the log of the count
+_COUNTABLE = 2.0**53  # beyond it, floats skip whole numbers
 _SLIGHT = 1e-9  # a bend this small leaves a power law
 
 
@@ -147,10 +148,13 @@ def poisson(tail: Tally, minimum: float) -> RivalFit:
 
 
 def negative_binomial(tail: Tally, minimum: float) -> RivalFit:
+    from scipy.special import betaln
     from scipy.stats import nbinom
 
     def logpmf(n: FloatArray, odds: FloatArray) -> FloatArray:
-        return _truncated(tail, minimum, nbinom, n, 1 / (1 + odds))
+        k = tail.values + minimum  # SciPy's logpmf loses every digit at large counts
+        logs = -np.log(k + n) - betaln(n, k + 1) - n * np.log1p(odds) - k * np.log1p(1 / odds)
+        return logs - nbinom.logsf(minimum - 1, n, 1 / (1 + odds))
 
     parameters = [Parameter.positive("n", within=(1e-4, 1e4)), Parameter.positive("odds")]
     starts = [(1, _mean(tail)), *((n, (minimum + _mean(tail)) / n) for n in (0.01, 1, 30))]
@@ -186,6 +190,11 @@ _RIVALS: Mapping[str, Callable[[Tally, float], RivalFit]] = {
 
 def fit_rivals(rivals: "Rivals | None", tail: Tally, minimum: float) -> dict[str, RivalFit]:
     """Fit each rival that is named. A frozen SciPy distribution is taken as it is."""
+    if tail.weights @ (tail.values + minimum > _COUNTABLE) > tail.total / 2:
+        raise ValueError(
+            "most counts are above 2**53, too large to tell whole numbers apart: compare continuous"
+            " laws, with fit(counts, 'qexponential').compare()"
+        )
     if rivals is None:
         rivals = [name for name in _RIVALS if minimum >= 1 or name != "power_law"]
     found = {}
