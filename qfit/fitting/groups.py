@@ -16,6 +16,7 @@ from .sandwiches import Origin, allowance
 from .scans import fit_segments, one_series
 
 _MOST_JOINED = 20_000_000  # up to this many values, groups are copied into one compiled batch
+_NO_GROUPS = "pass `groups`, or give x as a mapping or a list of arrays"
 
 Groups = Mapping[Any, ArrayLike] | Sequence[ArrayLike]
 
@@ -30,10 +31,10 @@ def fit_groups(
 
     Parameters
     ----------
-    x : array_like, mapping, sequence of arrays, data frame, torch.nn.Module or pandas SeriesGroupBy
+    x : array_like, mapping, sequence of arrays, data frame, torch.nn.Module or groupby
         Values with `groups`; or the groups themselves, such as a PyTorch module's parameters. Each
         is flattened, and may be `scipy.stats.CensoredData`. Each column of a pandas, polars
-        or Arrow table is a group.
+        or Arrow table is a group. A groupby is that of a pandas Series or an xarray DataArray.
     groups : array_like, optional
         A label for each value. The fits are in the order of the sorted labels. Two pandas
         Series are paired by their indexes.
@@ -73,13 +74,15 @@ def fit_groups(
 
 
 def _fit_separate(x: Any, request: Request) -> BatchResult:
-    """Fit groups that come apart already: a mapping, a sequence, or pandas' groupby."""
+    """Fit groups that come apart already: a mapping, a sequence, or a groupby."""
     settings, weights = request.settings, request.weights
     if hasattr(type(x), "named_parameters"):  # a PyTorch module
         x = dict(x.named_parameters())
-    elif hasattr(type(x), "ngroups"):
+    elif hasattr(type(x), "groups") and hasattr(type(x), "first"):  # pandas' or xarray's groupby
         x = dict(iter(x))
-        if any(part.ndim > 1 for part in x.values()):
+        if any(hasattr(type(part), "data_vars") for part in x.values()):
+            raise ValueError("choose one variable to group, as in dataset['value'].groupby('key')")
+        if any(hasattr(type(part), "columns") for part in x.values()):
             raise ValueError("choose one column of the groups, as in frame.groupby('key')['value']")
     elif hasattr(type(x), "agg") and not hasattr(type(x), "__len__"):  # polars' group_by
         raise ValueError("pass the values and the labels, as in frame['value'], frame['key']")
@@ -87,6 +90,8 @@ def _fit_separate(x: Any, request: Request) -> BatchResult:
         if len(set(names)) < len(names):
             raise ValueError("the table has several columns of one name; rename them")
         x = {name: x[name] for name in names}
+    elif not hasattr(x, "__getitem__") or getattr(x, "ndim", None) == 0:
+        raise ValueError(_NO_GROUPS)
     labels = list(x.keys()) if hasattr(x, "keys") else list(range(len(x)))
     parts = [_flat_group(x, label) for label in labels]
     sizes = np.array([len(part) for part in parts], dtype=int)
@@ -116,5 +121,5 @@ def _flat_group(x: Mapping[Hashable, Any], label: Hashable) -> np.ndarray:
         return values
     values = as_real(values, f"group {label!r}")
     if not values.ndim and not isinstance(x, Mapping):
-        raise ValueError("pass `groups`, or give x as a mapping or a list of arrays")
+        raise ValueError(_NO_GROUPS)
     return values.ravel()

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
 from pytest import approx
 
 import qfit
@@ -56,3 +57,18 @@ def test_the_dates_of_a_polars_frame_are_not_fitted():
     frame = pl.DataFrame({"day": np.arange(400).astype("datetime64[D]"), "b": B})
     with pytest.raises(ValueError, match="'day' of x must hold real numbers"):
         qfit.fit(frame)
+
+
+def test_an_xarray_groupby():
+    field = xr.DataArray(X.reshape(-1, 2), {"key": ("row", KEYS[::2])}, ("row", "place"))
+    result = qfit.fit_groups(field.groupby("key"))
+    assert list(result.labels) == ["a", "b"]
+    assert result.q == approx([qfit.fit(A).q, qfit.fit(B).q])
+    with pytest.raises(ValueError, match="choose one variable"):
+        qfit.fit_groups(field.to_dataset(name="value").groupby("key"))
+
+
+@pytest.mark.parametrize("x", [1.0, np.float64(1), None])
+def test_what_holds_no_groups(x):
+    with pytest.raises(ValueError, match="pass `groups`"):
+        qfit.fit_groups(x)
