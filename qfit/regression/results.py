@@ -20,6 +20,7 @@ from ..likelihood.elliptical.base import ON_EDGE, Iterate, K
 from ..likelihood.elliptical.estimator import EllipticalFit
 from ..likelihood.elliptical.regression import RegressionLikelihood
 from ..results.dependence import Influence
+from ..results.fitted import Ratio
 from .summary import regression_tables
 
 if TYPE_CHECKING:
@@ -128,17 +129,22 @@ class QGaussianRegressionResults(EllipticalResult, LikelihoodModelResults):
         return self.cov_params_default[None]
 
     def remove_data(self) -> None:
-        """Drop the data, to save space. Intervals at levels but 95% are then Wald's."""
+        """Drop the data, to save space. The summary stays; intervals but at 95% become Wald's."""
         if self._fit is not None:
             self._misfit, self._kept_notes = self._misfit, self.notes
             profiled = self._profiled or range(len(self.param_names))
             self._kept = {(index, _USUAL): self._interval(index, _USUAL) for index in profiled}
+            if self._estimates_q:
+                self._kept_ratio = self._ratio(1.0)
         super().remove_data()
 
     def _interval(self, index: int, alpha: float, method: str | None = None) -> FloatArray:
         if self._fit is None and method is None:
             return self._kept.get((index, alpha), self._wald(index, self._critical_value(alpha)))
         return super()._interval(index, alpha, method)
+
+    def _ratio(self, q: float) -> Ratio:
+        return self._kept_ratio if self._fit is None and q == 1 else super()._ratio(q)
 
     def _widening(self, index: int) -> FloatArray | float:
         if not self._sandwich or index >= self._index("q"):

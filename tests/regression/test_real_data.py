@@ -112,3 +112,33 @@ def test_rivals():
     assert table.llf["norm"] == pytest.approx(sm.OLS(Y, X).fit().llf)
     assert table.llf["laplace"] == pytest.approx(-1000 * np.log(2 * np.e * sizes.mean()), abs=1e-2)
     assert table.index[0] == "qgaussian"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(3000) // 10}}],
+    ids=["auto", "cluster"],
+)
+def test_copies_of_a_row_add_no_evidence_against_a_rival(options):
+    y = np.random.default_rng(3).standard_t(5, 300)
+    copies, rivals = np.repeat(y, 10), ["norm", "laplace"]
+    table = QGaussianRegression(copies).fit(**options).compare()
+    single = qfit.fit(copies, **options).compare(rivals)
+    assert_allclose(np.log(table.pvalue[rivals]), np.log(single.pvalue[rivals]), 1e-2)
+    joint = qfit.fit_multivariate(copies[:, None], **options).compare()
+    assert np.log(joint.pvalue["norm"]) == pytest.approx(np.log(single.pvalue["norm"]), 1e-2)
+    gains = stats.t(*stats.t.fit(y)).logpdf(y) - stats.laplace(*stats.laplace.fit(y)).logpdf(y)
+    known = stats.ttest_1samp(gains, 0).statistic
+    assert table.vuong["laplace"] == pytest.approx(known, 1e-2 if options else 0.3)
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HAC"}, {"fixed": {"q": 1.4}}])
+@pytest.mark.parametrize(("formula", "rows"), [("y ~ x", 40), ("y ~ x", 1000), ("y ~ 1", 1000)])
+def test_the_summary_outlives_the_data(formula, rows, options, tmp_path):
+    frame = pd.DataFrame({"y": Y, "x": X[:, 1]})[:rows]
+    model = QGaussianRegression.from_formula(formula, frame)
+    before, result = str(model.fit(**options).summary()), model.fit(**options)
+    result.save(tmp_path / "fit.pickle", remove_data=True)
+    loaded = sm.load(tmp_path / "fit.pickle")
+    assert str(loaded.summary()) == before
+    assert "0.995]" in str(loaded.summary(0.01))

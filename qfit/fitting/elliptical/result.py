@@ -48,6 +48,7 @@ class EllipticalResult(Bootstrapped):
         self._problem, self._fit, self.q = problem, fit, fit.q
         self._spikes, self._steps = problem.recording.spikes, problem.recording.steps
         self._dim, self._k = fit.likelihood.dim, fit.point.k
+        self._univariate = isinstance(fit, UnivariateFit)
         free = np.ones(params.size, bool)
         free[self._index("q")] = fit.free
         adjusted = fit.is_adjusted and fit.outcome == Outcome.CONVERGED
@@ -100,7 +101,7 @@ class EllipticalResult(Bootstrapped):
 
         return misfit(self._with_problem(), self._with_data())
 
-    @property
+    @cached_property
     def q_adjusted(self) -> float:
         """The estimate of q without the bias that many other parameters put into it."""
         fit = self._with_data()
@@ -199,10 +200,9 @@ class EllipticalResult(Bootstrapped):
             yield "The interval holds q = 1: the data cannot tell bounded tails from heavy ones."
 
     def _method_remark(self) -> str:
-        fit = self._with_data()
         if self._sandwich:
             return super()._method_remark()
-        if isinstance(fit, UnivariateFit):
+        if self._univariate:
             return "Errors and intervals assume independent rows."
         return (
             "Intervals and the test of q allow for the number of parameters, and assume independent"
@@ -263,7 +263,8 @@ class EllipticalResult(Bootstrapped):
         -------
         DataFrame
             A row for each family at its maximum likelihood, the best AIC first. The p-value against
-            normal errors is `test_q`'s, and that against Laplace errors is Vuong's.
+            normal errors is `test_q`'s, and that against Laplace errors is Vuong's. Both allow for
+            the fit's `cov_type`.
 
         Examples
         --------
@@ -275,4 +276,4 @@ class EllipticalResult(Bootstrapped):
         from .rivals import compare
 
         pvalue = self.test_q(1.0).pvalue if self._estimates_q else math.nan
-        return compare(self._with_problem(), pvalue)
+        return compare(self._with_problem(), pvalue, self._sandwich)

@@ -8,8 +8,11 @@ from scipy import optimize
 
 from ..._arrays import FloatArray
 from ...distributions import qgaussian
+from ...engine.covariance import CovType, Sandwich
+from ...engine.sandwich import sandwich
 from ...likelihood.elliptical.estimator import EllipticalFit
 from ...likelihood.elliptical.regression import RegressionLikelihood
+from ...results.estimate import two_sided_pvalue
 from .problem import Problem, solve
 
 
@@ -24,7 +27,7 @@ def _laplace_terms(likelihood: RegressionLikelihood, best: EllipticalFit) -> Flo
     return -np.log(2 * sizes.mean()) - sizes / sizes.mean()
 
 
-def compare(problem: Problem, normal_pvalue: float) -> pd.DataFrame:
+def compare(problem: Problem, normal_pvalue: float, robust: Sandwich | None) -> pd.DataFrame:
     """Return a row for each family at its highest likelihood, the best AIC first."""
     best = solve(problem._replace(estimator="ml"))[1]
     normal = solve(problem._replace(estimator="ml", held_q=1.0))[1]
@@ -39,8 +42,17 @@ def compare(problem: Problem, normal_pvalue: float) -> pd.DataFrame:
         reach = max(point.scale, point.nuisance.max_distance * math.sqrt(max(-point.k, 0)))
         own = qgaussian.logpdf(point.nuisance.distances / reach * (1 - 1e-15), best.q)
         gains = own - _laplace_terms(likelihood, best)
-        vuong = gains.sum() / (gains.std() * math.sqrt(gains.size))
-        pvalue = math.erfc(abs(vuong) / math.sqrt(2))
+        vuong, df = gains.sum() / (gains.std() * math.sqrt(gains.size)), None
+        if robust:
+            found = sandwich(
+                None,
+                gains[None] - gains.mean(),
+                CovType(robust.kind),
+                clusters=robust.clusters,
+                least_lags=robust.maxlags[0],
+            )
+            vuong, df = vuong / found.widening(0)[0], found.df
+        pvalue = two_sided_pvalue(np.array([vuong]), df)[0]
         rows["laplace"] = best.llf - gains.sum(), size, vuong, pvalue, "Vuong"
     columns = ["llf", "n_params", "vuong", "pvalue", "test"]
     table = pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("family")
