@@ -1,8 +1,9 @@
 """Count the samples that each rule of the search rescues: ``python -m validation.search_rules``.
 
-A sample is rescued if, without that rule alone, its fit fails or has a lower likelihood. The one
-that gains most is printed, and can serve as the rule's test. It takes about a minute.
-For the rarest rules, raise `SAMPLES`.
+A sample is rescued if, without that rule alone, its fit fails or has a lower likelihood. An ascent
+that wanders ends where rounding takes it, so the rescue must also hold for copies of the sample
+that are shuffled and changed in their last digits. The samples that gain most are printed, and can
+serve as the rule's test. It takes a few minutes. For the rarest rules, raise `SAMPLES`.
 """
 
 import itertools
@@ -16,7 +17,8 @@ from qfit.likelihood import make_settings, observe
 from qfit.likelihood.maxima import run
 
 GAIN = 1e-3
-SAMPLES = {6: 400, 25: 400, 50: 400, 200: 400, 500: 200}
+COPIES, NOISE = 200, 1e-13
+SAMPLES = {5: 400, 25: 400, 50: 400, 200: 400, 500: 200}
 WINDOW = (-1.0, 1.0)
 OPTIONS = {
     "free": {},
@@ -82,6 +84,14 @@ def llf(options, samples, without=None):
     return np.nan_to_num(records["llf"], nan=-np.inf)
 
 
+def sure_gain(options, x, rule):
+    """Return the least that a rule adds to the log-likelihood of `x` and its disturbed copies."""
+    rng = np.random.default_rng(0)
+    copies = [x, *(rng.permutation(x) * rng.normal(1, NOISE, x.size) for _ in range(COPIES))]
+    best, lower = llf(options, copies), llf(options, copies, rule)
+    return float(np.min(best - lower)) if np.isfinite(best).all() else 0.0
+
+
 def main():
     rescued, total = {rule: [] for rule in Rule}, 0
     for options, law, nobs in itertools.product(OPTIONS, LAWS, SAMPLES):
@@ -93,12 +103,14 @@ def main():
         for rule in Rule:
             lower = llf(options, samples, rule)
             for seed in np.flatnonzero(best > lower + GAIN).tolist():
-                gain = round(float(best[seed] - lower[seed]), 3)
-                rescued[rule].append((gain, options, law, nobs, seed))
+                gain = sure_gain(options, samples[seed], rule)
+                rescued[rule].append((round(gain, 3), options, law, nobs, seed))
     print(f"{total:,} samples")
     for rule, cases in rescued.items():
-        gain, *case = max(cases, default=[0])
-        print(f"{rule.name:18} {len(cases):5} rescued; a gain of {gain} for {tuple(case)}")
+        sure = sorted((case for case in cases if case[0] > GAIN), reverse=True)
+        print(f"{rule.name}: {len(sure)} rescued, and {len(cases) - len(sure)} more by chance")
+        for gain, *case in sure[:3]:
+            print(f"    a gain of {gain} for {tuple(case)}")
 
 
 if __name__ == "__main__":

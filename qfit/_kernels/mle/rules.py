@@ -3,7 +3,7 @@
 Most samples need only the first ascent. Each `Rule` names a sign that a higher maximum may lie
 elsewhere, and says where to start again. Its thresholds trade time against the rare sample that it
 would miss. validation/search_rules.py counts the samples that each rule rescues, and the tests keep
-one of them for each.
+one for each that does not depend on rounding.
 """
 
 import math
@@ -25,13 +25,11 @@ class Rule(IntEnum):
     NO_MAXIMUM = 0  # the first ascent ran off, perhaps past a maximum
     NARROW_PEAK = 1  # a light-tailed law may beat a narrow peak with heavy tails
     HIDDEN_EDGES = 2  # truncated data has a fit that is blind to the edges, and one that is not
-    SMALL_COMPACT = 3  # in a small sample, chance makes several compact maxima
-    TINY_SAMPLE = 4  # in a tiny one, a compact maximum can hide even behind a fit with q > 1
-    TINY_COMPACT = 5  # and another between the starts of the rules before and after this one
-    FLATTER_COMPACT = 6  # one compact fit follows the bulk, and a flatter one meets both ends
-    SMALL_SKEWED = 7  # the same holds for a small skewed sample, even where its fit is round
-    CLUSTER = 8  # a narrow peak with heavy tails may sit on any cluster of values
-    NEIGHBOURING_PEAK = 9  # with few values in a heavy-tailed law's core, next to the one found
+    TINY_SAMPLE = 3  # in a tiny sample, a compact maximum can hide even behind a fit with q > 1
+    FLATTER_COMPACT = 4  # one compact fit follows the bulk, and a flatter one meets both ends
+    SMALL_SKEWED = 5  # the same holds for a small skewed sample, even where its fit is round
+    CLUSTER = 6  # a narrow peak with heavy tails may sit on any cluster of values
+    NEIGHBOURING_PEAK = 7  # with few values in a heavy-tailed law's core, next to the one found
 
 
 class _Restart(NamedTuple):
@@ -44,9 +42,7 @@ _RESTARTS = (
     _Restart(Rule.NO_MAXIMUM.value, 0.0),
     _Restart(Rule.NARROW_PEAK.value, 0.0),
     _Restart(Rule.HIDDEN_EDGES.value, 0.0),
-    _Restart(Rule.SMALL_COMPACT.value, -0.5),
     _Restart(Rule.TINY_SAMPLE.value, -0.5),
-    _Restart(Rule.TINY_COMPACT.value, -0.68),
     _Restart(Rule.FLATTER_COMPACT.value, -0.8),
     _Restart(Rule.SMALL_SKEWED.value, -0.8),
 )
@@ -140,8 +136,6 @@ def _read_signs(problem: Problem, outcome: Outcome, moment_k: float, normal: Poi
 @routine
 def _is_due(rule: int, problem: Problem, signs: _Signs) -> bool:
     fit = problem.fit
-    small = fit.effective_size < _SMALL
-    tiny = problem.free.k and fit.effective_size < _TINY and not fit.k > _PEAKED_K
     if fit.skipped_rules >> rule & 1:
         return False
     if rule == Rule.NO_MAXIMUM:
@@ -152,14 +146,10 @@ def _is_due(rule: int, problem: Problem, signs: _Signs) -> bool:
         return signs.compact
     if rule == Rule.HIDDEN_EDGES:
         return fit.truncated != 0 and not fit.k > _COMPACT_K
-    if rule == Rule.SMALL_COMPACT:
-        return small and signs.compact
     if rule == Rule.TINY_SAMPLE:
-        return tiny
-    if rule == Rule.TINY_COMPACT:
-        return tiny and signs.compact
+        return problem.free.k and fit.effective_size < _TINY and not fit.k > _PEAKED_K
     if rule == Rule.SMALL_SKEWED:
-        return small and signs.skewed
+        return fit.effective_size < _SMALL and signs.skewed
     if rule == Rule.CLUSTER:
         return problem.free.k or fit.held_k > _CLUSTERS_FROM_K
     few_in_core = fit.effective_size < _RUGGED_CORE * (1.0 + fit.k)
