@@ -14,7 +14,7 @@ NEEDS = {
     "qfit/arch.py": ("arch",),
     "tests/test_arch.py": ("arch",),
     "qfit/torch": ("torch", "array_api_compat"),
-    "qfit/torch/_triton": ("triton",),
+    "qfit/torch/_triton.py": ("triton",),
     "qfit/jax": ("jax",),
     "tests/tensors": ("torch", "array_api_compat", "jax"),
 }

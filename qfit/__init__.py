@@ -5,7 +5,8 @@ The public names are listed in ``__init__.pyi``; each is imported on first use.
 
 import lazy_loader
 
-from ._kernels.runtime import holding_interrupts as _holding_interrupts
+from ._runtime import __version__ as __version__
+from ._runtime import holding_interrupts as _holding_interrupts
 
 # These need an extra, so `import *` and `help` must not load them.
 _OPTIONAL = ("arch", "jax", "torch")

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Values, elementwise, is_plain
-from ._kernels import deformed
-from ._threads import CHUNK
+from ._core import math_kernels
+from ._core.arrays import Values, elementwise, is_plain
+from ._core.threads import CHUNK
 
 _ARITHMETIC_TASK = 16 * CHUNK  # a sum waits on memory, so a shorter one is slower on two threads
 
@@ -69,7 +69,7 @@ def qlog(x: ArrayLike, q: ArrayLike) -> Values:
     >>> qfit.qlog(4.0, [0.5, 1, 2]).round(4)
     array([2.    , 1.3863, 0.75  ])
     """
-    return _unary(deformed.fill_qlog, x, q)
+    return _unary(math_kernels.fill_qlog, x, q)
 
 
 def qexp(x: ArrayLike, q: ArrayLike) -> Values:
@@ -101,7 +101,7 @@ def qexp(x: ArrayLike, q: ArrayLike) -> Values:
     >>> qfit.qexp([-3.0, 0.0, 2.0], 0.5)
     array([0., 1., 4.])
     """
-    return _unary(deformed.fill_qexp, x, q)
+    return _unary(math_kernels.fill_qexp, x, q)
 
 
 def qsum(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Values:
@@ -133,7 +133,7 @@ def qsum(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Values:
     >>> qfit.qsum(2.0, 3.0, [0.5, 1])
     array([8., 5.])
     """
-    return _binary(deformed.fill_qsum, _ARITHMETIC_TASK, x, y, q)
+    return _binary(math_kernels.fill_qsum, _ARITHMETIC_TASK, x, y, q)
 
 
 def qdiff(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Values:
@@ -165,7 +165,7 @@ def qdiff(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Values:
     >>> qfit.qdiff(8.0, 3.0, [0.5, 1])
     array([2., 5.])
     """
-    return _binary(deformed.fill_qdiff, _ARITHMETIC_TASK, x, y, q)
+    return _binary(math_kernels.fill_qdiff, _ARITHMETIC_TASK, x, y, q)
 
 
 def qprod(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Values:
@@ -197,7 +197,7 @@ def qprod(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Values:
     >>> qfit.qprod(4.0, 9.0, [0.5, 1]).round(10)
     array([16., 36.])
     """
-    return _binary(deformed.fill_qprod, CHUNK, x, y, q, 1.0)
+    return _binary(math_kernels.fill_qprod, CHUNK, x, y, q, 1.0)
 
 
 def qdiv(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Values:
@@ -229,4 +229,4 @@ def qdiv(x: ArrayLike, y: ArrayLike, q: ArrayLike) -> Values:
     >>> qfit.qdiv(16.0, 9.0, 0.5).round(10)
     np.float64(4.0)
     """
-    return _binary(deformed.fill_qprod, CHUNK, x, y, q, -1.0)
+    return _binary(math_kernels.fill_qprod, CHUNK, x, y, q, -1.0)

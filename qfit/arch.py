@@ -14,11 +14,12 @@ except ModuleNotFoundError as error:
         name="arch",
     ) from error
 
-from ._arrays import FloatArray, Values, as_float, elementwise
-from ._checks import number, whole_number
-from ._kernels.distributions.innovations import fill_innovations
-from .distributions import qgaussian
-from .distributions.draws import RandomSource, Size
+from ._core import FloatArray
+from ._core.arrays import Values, as_float, elementwise
+from ._core.checks import number, whole_number
+from .distributions.scipy_interface import RandomSource, Size
+from .distributions.univariate import qgaussian
+from .distributions.univariate_kernels import fill_innovations
 
 __all__ = ["QGaussian"]
 

@@ -7,8 +7,9 @@ through. q = -inf is the uniform limit.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import FloatArray, Values, as_float
-from ._checks import one_of, whole_number
+from ._core import FloatArray
+from ._core.arrays import Values, as_float
+from ._core.checks import one_of, whole_number
 
 __all__ = [
     "beta_from_scale",

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_equal
 
 import qfit
-from qfit import _checks, conventions, learning, montecarlo
+from qfit import conventions, learning, montecarlo
+from qfit._core.checks import number, whole_number
 
 X = qfit.qgaussian.rvs(1.4, size=300, rng=0)
 SCORES = np.array([[0.3, -1.4, 1.1], [0.0, 0.2, 0.1]])
@@ -115,6 +116,6 @@ def test_an_unknown_word_is_refused_with_the_known_ones(case):
 
 
 def test_a_large_integer_keeps_its_digits_and_a_huge_one_is_refused():
-    assert _checks.whole_number(2**60 + 1, "n") == 2**60 + 1
+    assert whole_number(2**60 + 1, "n") == 2**60 + 1
     with pytest.raises(ValueError, match="x must be one number"):
-        _checks.number(10**400, "x")
+        number(10**400, "x")

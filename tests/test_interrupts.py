@@ -11,9 +11,9 @@ import pytest
 from numba.core import event
 
 import qfit
-from qfit._kernels import jit
-from qfit._kernels.runtime import allow_interrupt, holding_interrupts
-from qfit._threads import map_tasks
+from qfit._core import jit
+from qfit._core.threads import map_tasks
+from qfit._runtime import allow_interrupt, holding_interrupts
 from tests.test_package import run
 
 

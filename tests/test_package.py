@@ -45,25 +45,26 @@ def test_every_public_name_resolves_and_is_documented():
 
 def test_the_cache_is_used_until_any_kernel_source_changes(copy):
     code = (
-        "import qfit; from qfit._kernels.deformed import fill_qlog as kernel;"
+        "import qfit; from qfit._core.math_kernels import fill_qlog as kernel;"
         "print(qfit.qlog(2.0, 1.0).round(2), len(kernel.stats.cache_hits))"
     )
     assert [run(code, copy.parent), run(code, copy.parent)] == ["0.69 0", "0.69 1"]
-    with (copy / "_kernels" / "elementary.py").open("a") as callee:
+    with (copy / "_core" / "math_kernels.py").open("a") as callee:
         callee.write("_LN2_HIGH = 7.0\n")
     assert run(code, copy.parent) == "7.0 0"
 
 
-@pytest.mark.parametrize("first", ["qfit.qlog", "import qfit._kernels.elementary"])
+@pytest.mark.parametrize("first", ["qfit.qlog", "import qfit._core.math_kernels"])
 def test_old_code_is_not_cached_under_a_changed_source(copy, first):
-    change = "open('qfit/_kernels/elementary.py', 'a').write('_LN2_HIGH = 7.0')"
+    change = "open('qfit/_core/math_kernels.py', 'a').write('_LN2_HIGH = 7.0')"
     call = "print(qfit.qlog(2.0, 1.0).round(2))"
     assert run(f"import qfit; {first}; {change}; {call}", copy.parent) == "0.69"
     assert run(f"import qfit; {call}", copy.parent) == "7.0"
 
 
 def test_a_kernels_sources_are_found_through_every_form_of_import(tmp_path, monkeypatch):
-    from qfit._kernels import cache
+    from qfit._core import numba_private as cache
+    from qfit._core.numba_private import _version
 
     files = {
         "a/kernel": "from qfit.b.c import x\nfrom qfit.b import (\n d as e,\n)\nimport qfit.f as f",
@@ -74,12 +75,12 @@ def test_a_kernels_sources_are_found_through_every_form_of_import(tmp_path, monk
         (path := tmp_path / "qfit" / f"{name}.py").parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     monkeypatch.setattr(cache, "_ROOT", tmp_path)
-    _, sources = cache._version(tmp_path / "qfit/a/kernel.py")
+    _, sources = _version(tmp_path / "qfit/a/kernel.py")
     assert set(sources) == {tmp_path / "qfit" / f"{name}.py" for name in files}
 
 
 def test_runs_where_no_cache_can_be_written(copy):
-    blocked = copy / "_kernels" / "__pycache__"
+    blocked = copy / "_core" / "__pycache__"
     blocked.touch()  # a file in the folder's place stops even the superuser
     home = {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked)}
     assert run("import qfit; print(qfit.qlog(2.0, 0.0))", copy.parent, **home) == "1.0"
@@ -110,7 +111,7 @@ def test_the_kernels_compile_even_where_numba_is_told_not_to(tmp_path):
 
 def test_without_a_private_name_the_kernels_compile_the_ordinary_way(tmp_path):
     lose = "import sys, numba.core.codegen as codegen; del codegen.JITCodeLibrary; "
-    check = "; assert 'qfit._kernels.numba_private' not in sys.modules"
+    check = "; assert 'qfit._core.numba_private' not in sys.modules"
     code = "import qfit; print(qfit.qgaussian.cdf(1.0, 2.0).round(12))"
     assert run(lose + code + check, NUMBA_CACHE_DIR=str(tmp_path)) == "0.75"
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import qfit
-from qfit import _threads
-from qfit._threads import map_tasks
+from qfit._core import threads as _threads
+from qfit._core.threads import _usable_cores, map_tasks
 
 X = np.random.default_rng(0).standard_t(3, 600_000)
 
@@ -68,7 +68,7 @@ def test_the_cores_follow_a_containers_quota(files, cores, tmp_path, monkeypatch
         (tmp_path / name).write_text(f"{text}\n")
     monkeypatch.setattr(_threads, "_CGROUP", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    assert _threads._usable_cores.__wrapped__() == cores
+    assert _usable_cores.__wrapped__() == cores
 
 
 def test_a_helpers_error_reaches_the_caller():

@@ -25,7 +25,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from qfit.likelihood import elliptical
+from qfit.elliptical import likelihood as elliptical
 
 FLATNESS = (0.002, 0.05, 0.1, 0.15, 0.2, 0.27, 0.33, 0.4, 0.5, 0.62, 0.75, 0.88, 0.96, 0.995)
 BAND_LOADS = (0.001, 0.003, 0.01, 0.03, 0.06, 0.12, 0.25, 0.5, 0.8)

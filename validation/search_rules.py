@@ -10,11 +10,11 @@ import itertools
 
 import numpy as np
 
-from qfit._arrays import read_only
-from qfit._kernels.mle.rules import Rule
-from qfit._kernels.mle.search import estimate_all
-from qfit.likelihood import make_settings, observe
-from qfit.likelihood.maxima import run
+from qfit._core.arrays import read_only
+from qfit.data.observations import observe
+from qfit.data.settings import make_settings
+from qfit.sample.maxima import run
+from qfit.sample.search_kernels import Rule, estimate_all
 
 GAIN = 1e-3
 COPIES, NOISE = 200, 1e-13

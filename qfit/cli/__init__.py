@@ -18,8 +18,7 @@ import qfit
 
 from . import compile, demo, fit, spectrum, states, study, superstat, tail
 from .arguments import Parser, positive_integer
-from .output import BAD_INPUT, NO_ESTIMATE, check_outputs, say
-from .wording import in_flags
+from .output import BAD_INPUT, NO_ESTIMATE, check_outputs, in_flags, say
 
 if TYPE_CHECKING:
     from numba.core.event import Event

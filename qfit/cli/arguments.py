@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, TypeVar
 from .output import BAD_INPUT, OutputFile, say
 
 if TYPE_CHECKING:
-    from .reading import Options
+    from .layout import Options
 
 Value = TypeVar("Value")
 Group = argparse._ArgumentGroup  # argparse has no public name for it
@@ -64,7 +64,7 @@ def _mark(text: str) -> str:
 
 def _count(text: str, least: int) -> int:
     """Read 100, 100.0 or 1e2. NumPy is imported only once an option needs this."""
-    from .._checks import whole_number
+    from .._core.checks import whole_number
 
     return whole_number(int(text) if text.isdecimal() else float(text), "", least, _MOST_COUNT)
 
@@ -235,7 +235,7 @@ def sources(
     args: argparse.Namespace, *, several_columns: bool = False, exact: bool = False
 ) -> tuple[list[str], "Options"]:
     """Return the paths and the options that `add_input` asked for."""
-    from .reading import Options
+    from .layout import Options
 
     if not args.files and (sys.stdin is None or sys.stdin.isatty()):
         raise ValueError("name a file, or pipe the data to standard input")

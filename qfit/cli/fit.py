@@ -144,8 +144,7 @@ def _check_options(args: argparse.Namespace) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .fit_report import plot_series, tabulate
-    from .fitter import analyse
+    from .fitter import analyse, plot_series, tabulate
     from .inputs import analyse_each, choose_series, pooled
 
     _check_options(args)

@@ -5,6 +5,7 @@ import csv
 import json
 import math
 import os
+import re
 import stat
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -148,7 +149,7 @@ def check_plot(args: argparse.Namespace, panels: int = 1) -> None:
         return
     if panels > MOST_PANELS:
         raise ValueError(f"--plot draws at most {MOST_PANELS} series here; choose with --column")
-    from ..plots.canvas import pyplot
+    from ..results.plots import pyplot
 
     pyplot().switch_backend("agg")
     formats = pyplot().FigureCanvasBase.get_supported_filetypes()
@@ -162,7 +163,7 @@ def save_plot(
     """Call each drawing with `ax`, a panel under its title; or let the only one make its figure."""
     if not args.plot or not drawings:
         return
-    from ..plots.canvas import literal, pyplot
+    from ..results.plots import literal, pyplot
 
     kind = {"kind": args.plot_kind} if getattr(args, "plot_kind", None) else {}
     if own_figure and len(drawings) == 1:
@@ -179,3 +180,61 @@ def save_plot(
         pyplot().savefig(args.plot, dpi=200)
     finally:
         pyplot().close()
+
+
+# The library's messages, with the command line's options in place of Python's keywords.
+
+# Remedies that are more than a keyword.
+_PHRASES = {
+    "pass them as scipy.stats.CensoredData": "mark them as censored with --event or --upper",
+    "no data, leave it out": "no data, leave it out with --missing",
+    "make those values NaN and pass nan_policy='omit'": "leave it out with --missing",
+    "make them NaN and pass nan_policy='omit'": "pass --missing inf",
+    "pass their differences, or their log returns": "pass --diff or --log-returns",
+    "Fit their differences, or the log returns of prices": "Pass --diff or --log-returns",
+    "fit_asymmetric if the two tails differ": "Python's fit_asymmetric if the two tails differ",
+    "the differences if the values are levels": "--diff or --log-returns if the values are levels",
+    ", with cov_type='cluster' and cov_kwds={'groups': labels}": ", with --cluster",
+    "say so with weight_type": "say so with --weight-type",
+    "pass x.sort_index()": "leave out --order",
+    "look at plot()": "look at --plot",
+    "kind='block'": "--bootstrap block",
+    "kind='cluster'": "--bootstrap cluster",
+    "or pass Python integers or log_w": "or pass logarithms with --log-w",
+}
+_COMMANDS = {
+    "fit_spectrum": "`qfit spectrum`",
+    "fit_tail": "`qfit tail`",
+    "fit_superstatistics": "`qfit superstat`",
+    "fit_binned": "--bins",
+    "fit_thresholds": "--thresholds",
+    "fit_lags": "--lags",
+    "fit_groups": "--group",
+}
+_KEYWORDS = (
+    "dist|threshold|thresholds|resolution|rounding|weights|weight_type|cov_type|estimator|"
+    "truncation|maxlags|step|timescale|local|corrections|cumulative|replicates|per_year|run_length|"
+    "side"
+)
+_VALUE = r"""(?:["'](\w+)["']|(None|-?[\d.]+(?:e[-+]?\d+)?(?<!\.))|(?=[\s`,.;]|$))"""
+
+
+def _option(match: re.Match[str]) -> str:
+    value = match[2] or (match[3] or "").replace("None", "none")
+    return f"--{match[1].replace('_', '-')} {value}".rstrip()
+
+
+def in_flags(message: object) -> str:
+    """Reword a message. That of a `ReadError` quotes the user's text, and is left alone."""
+    text = str(message)
+    if type(message).__name__ == "ReadError":  # importing it would import NumPy
+        return text
+    for phrase, reworded in _PHRASES.items():  # a summary may have wrapped it
+        text = re.sub(r"\s+".join(map(re.escape, phrase.split(" "))), reworded, text)
+    names = "|".join(_COMMANDS)
+    text = re.sub(rf"`?(?:qfit\.)?\b({names})\b(?:\(\))?`?", lambda m: _COMMANDS[m[1]], text)
+    text = re.sub(r"""`?fixed=\{["'](\w+)["']: ([^},]+)\}`?""", r"--fix \1=\2", text)
+    text = re.sub(r"`?\btruncation=\(([^,]+), ([^)]+)\)`?", r"--truncation \1 \2", text)
+    text = re.sub(rf"`?(?<![-\w])({_KEYWORDS})={_VALUE}`?", _option, text)
+    text = re.sub(rf"`({_KEYWORDS})`()()", _option, text)
+    return text.replace("`fixed`", "--fix")

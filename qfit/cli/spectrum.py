@@ -17,7 +17,8 @@ from . import arguments
 from .output import NO_ESTIMATE, Drawing, Record, check_plot, printable, save_plot, say, show
 
 if TYPE_CHECKING:
-    from ..spectra import Model, SpectrumResult
+    from ..spectra.models import Model
+    from ..spectra.result import SpectrumResult
     from .spectrum_table import Part
 
 _MODELS = {

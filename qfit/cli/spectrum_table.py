@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import FloatArray
-from .reading import Column, Table
-from .reading.table import listing
+from .._core import FloatArray
+from .layout import Column, Table, listing
 
 _MASSES = {"pion": 0.13957, "kaon": 0.493677, "proton": 0.938272}  # in GeV
 _UNIT = r"(\W*[(\[][^()\[\]]*[)\]])?\W*$"

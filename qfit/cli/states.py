@@ -17,7 +17,7 @@ from . import arguments
 from .output import Drawing, Record, check_plot, printable, save_plot, say, show
 
 if TYPE_CHECKING:
-    from .reading import Column, Table
+    from .layout import Column, Table
 
 
 class _Fitted(NamedTuple):
@@ -138,8 +138,8 @@ def _choose_columns(table: "Table", args: argparse.Namespace) -> dict[str, "Colu
 
 
 def _fit_sequence(args: argparse.Namespace) -> _Fitted:
-    from .labels import NO_LABEL, read_labels
     from .reading import file_kind, read_table, read_whole_text
+    from .timeline import NO_LABEL, read_labels
 
     path, options = arguments.source(args)
     symbols: Iterable[Hashable]

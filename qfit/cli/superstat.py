@@ -6,12 +6,15 @@ examples:
   qfit superstat wind.csv --diff --local-beta beta.csv --plot wind.png
 """
 
+from __future__ import annotations
+
 import argparse
 from functools import partial
 from typing import TYPE_CHECKING
 
 import qfit
 
+from .._runtime import pd
 from . import arguments
 from .output import OutputFile, check_plot, csv_cell, printable, save_plot
 
@@ -57,8 +60,7 @@ def run(args: argparse.Namespace) -> int:
     return found.report(args)
 
 
-def _analyse(args: argparse.Namespace, series: "Series") -> "Analysis":
-    import pandas as pd
+def _analyse(args: argparse.Namespace, series: Series) -> Analysis:
 
     from .inputs import Analysis
 

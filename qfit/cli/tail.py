@@ -6,13 +6,15 @@ examples:
   qfit tail river.csv --run-length 7D --plot river.png
 """
 
+from __future__ import annotations
+
 import argparse
-from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
 import qfit
 
+from .._runtime import pd
 from . import arguments
 from .output import check_plot, printable, save_plot
 
@@ -72,18 +74,16 @@ def run(args: argparse.Namespace) -> int:
     return found.report(args)
 
 
-def _fit(args: argparse.Namespace, series: "Series") -> "qfit.TailResult":
+def _fit(args: argparse.Namespace, series: Series) -> qfit.TailResult:
     from .fitter import axis_name
 
     values, exog = series.values, None
     if series.dates is not None or args.exog:
-        import pandas as pd
-
         values = pd.Series(values, series.dates)
         if args.exog:
             columns = {printable(name): series.beside[f"exog {name}"] for name in args.exog}
             exog = pd.DataFrame(columns, values.index)
-    return qfit.fit_tail(
+    tail = qfit.fit_tail(
         values,
         args.threshold,
         args.side,
@@ -93,31 +93,15 @@ def _fit(args: argparse.Namespace, series: "Series") -> "qfit.TailResult":
         nan_policy="omit",
         cov_type=args.cov_type,
         **arguments.rounding_keywords(args),
-    )._named_as(axis_name(args, series))
+    )
+    tail.series_name = axis_name(args, series)
+    return tail
 
 
-def _fields(name: str, estimate: "qfit.Estimate") -> Iterator[tuple[str, float]]:
-    return zip((name, f"{name}_se", f"{name}_low", f"{name}_high"), estimate, strict=True)
-
-
-def _analyse(args: argparse.Namespace, series: "Series") -> "Analysis":
-    from ..models.tail.sentences import levels
+def _analyse(args: argparse.Namespace, series: Series) -> Analysis:
     from .inputs import Analysis
 
     tail = _fit(args, series)
     asked = {"p": args.quantile or (), "years": args.return_level or ()}
-    record = {"side": tail.side, "threshold": tail.threshold}
-    for index, name in enumerate(tail.param_names):
-        record.update(
-            _fields(name if index < 2 else f"slope_{name}", tail.estimate(name, args.alpha))
-        )
-    record.update(_fields("xi", tail.estimate("xi", args.alpha)))
-    for level in levels(tail, args.alpha, **asked):
-        record.update(_fields(level.field, level.estimate))
-    for name in (
-        "nobs", "rate", "extremal_index", "per_year", "llf", "aic", "resolution", "adequate",
-        "cov_type", "status", "spikes",
-    ):  # fmt: skip
-        record[name] = getattr(tail, name)
-    record |= {"alpha": args.alpha, "message": None, "notes": list(tail.notes)}
+    record = tail.to_dict(args.alpha, **asked) | {"message": None}
     return Analysis([record], tail.summary(args.alpha, **asked), tail.plot if args.plot else None)

@@ -9,7 +9,8 @@ import numpy as np
 
 import qfit
 
-from .reading import Options, read_table
+from .layout import Options
+from .reading import read_table
 
 _VALUES = np.random.default_rng(0).standard_t(3, 2000)
 _SIZES, _FEW = np.abs(_VALUES), _VALUES[:20]

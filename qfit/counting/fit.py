@@ -1,11 +1,499 @@
-"""The public fit of a growth law."""
+"""The result of `fit_state_count`."""
 
-from numpy.typing import ArrayLike
+from __future__ import annotations
 
-from .estimation import check_corrections, fit_table
-from .result import StateCountResult
-from .sequences import StateCounts
-from .table import read
+import math
+import sys
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._core import FloatArray
+from .._core.checks import check_alpha, number, one_of, whole_number
+from .._runtime import pd, special
+from ..results.report import Estimate, Report, Summary, estimates_table, write_summary
+from . import block_kernels
+from .curve import FEWEST_SIZES, CountTable, Curve, make_curve, read
+from .growth import Decision, Exponent, exact_decision, fixed_exponent, series_decision, undecided
+from .noisy import noisy_decision
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from statsmodels.regression.linear_model import RegressionResults
+
+_NAMES = ("q", "rho")
+
+
+def _index(rho: float) -> float:
+    return 1 - 1 / rho if rho > 0 else -math.inf
+
+
+def entropy_per_size(sizes: FloatArray, log_w: FloatArray, q: float) -> FloatArray:
+    """Return ln_q(W) / N from log W, since W may not fit in a float."""
+
+    with np.errstate(over="ignore"):
+        return log_w * special.exprel((1 - q) * log_w) / sizes
+
+
+def as_sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:]}."
+
+
+@dataclass(frozen=True, eq=False)
+class StateCountResult(Report):
+    """How the number of states grows, and the q at which S_q is extensive.
+
+    Attributes
+    ----------
+    q : float
+        1 - 1/rho for a power law, 1 for exponential growth, and otherwise NaN.
+    rho : float
+        The exponent of W ~ N^rho: inf for exponential growth, and NaN if there is none. If the
+        growth is undecided, it is that of the best power law, should one fit. With
+        ``corrections`` given, it is that regression's slope whatever the growth.
+    growth : str
+        "power", "exponential", "stretched", "superexponential", "bounded" or "undecided".
+    reason : str
+        The decision in words.
+    N, log_w : ndarray
+        The counts, in order of size, without those that the sample's length limits.
+    corrections : int
+        The number of finite-size terms in the chosen law.
+    n_min : float
+        The smallest size in the regression.
+    regression : statsmodels RegressionResults or None
+        The chosen regression, on whitened data; rho is its second parameter.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> res = qfit.fit_state_count([1, 4, 9, 16, 25], [3.0, 6.0, 9.0, 12.0, 15.0])
+    >>> res.conf_int().round(6)
+    array([[-1. , -1. ],
+           [ 0.5,  0.5]])
+    """
+
+    q: float
+    rho: float
+    growth: str
+    reason: str = field(repr=False)
+    N: FloatArray = field(repr=False)
+    log_w: FloatArray = field(repr=False)
+    corrections: int = field(repr=False)
+    n_min: float = field(repr=False)
+    regression: RegressionResults | None = field(repr=False)
+    _decision: Decision = field(repr=False)
+    _noise: str = field(repr=False)
+    _limited: CountTable = field(repr=False)
+
+    @classmethod
+    def build(
+        cls, data: CountTable, decision: Decision, noise: str, limited: CountTable | None
+    ) -> StateCountResult:
+        exponential = decision.growth == "exponential"
+        fit = decision.exponent or Exponent(math.inf if exponential else math.nan, ())
+        q = 1.0 if exponential else math.nan
+        if decision.growth == "power":
+            q = _index(fit.rho)
+        return cls(
+            q=q,
+            rho=fit.rho,
+            growth=decision.growth,
+            reason=decision.reason,
+            N=data.sizes,
+            log_w=data.log_w,
+            corrections=fit.corrections,
+            n_min=float(fit.smallest),
+            regression=fit.regression,
+            _decision=decision,
+            _noise=noise,
+            _limited=limited or data[:0],
+        )
+
+    @property
+    def nobs(self) -> int:
+        """The number of counts."""
+        return self.N.size
+
+    @property
+    def local_slopes(self) -> FloatArray:
+        """d log W / d log N at each of `N`, from its neighbours. It tends to rho."""
+        x, rows, repeats = np.unique(np.log(self.N), return_inverse=True, return_counts=True)
+        if x.size < 2:
+            return np.full(self.nobs, np.nan)
+        return np.gradient(np.bincount(rows, self.log_w) / repeats, x)[rows]
+
+    def entropy_per_size(self, q: float | None = None) -> FloatArray:
+        """Return S_q(N) / N at each of `N`. It levels off at the estimate, the default for `q`."""
+        return entropy_per_size(self.N, self.log_w, self.q if q is None else number(q, "q"))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The decision, and what was left out, in sentences."""
+        notes = [as_sentence(self.reason)]
+        if count := self._limited.sizes.size:
+            notes.append(f"Counts left out, as the sample's length limits them: {count:,}.")
+        return tuple(notes)
+
+    def estimate(self, name: str, alpha: float = 0.05) -> Estimate:
+        """Return "q" or "rho", with its standard error and its interval of level 1 - `alpha`.
+
+        The error is that of the chosen regression, or NaN if there is none. The interval
+        spans every law that the counts cannot rule out, so it can be much wider than the error
+        suggests. If the growth is undecided, it reaches 0 or infinity for the other classes.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> rho = qfit.fit_state_count(range(1, 9), [n * n for n in range(1, 9)]).estimate("rho")
+        >>> rho.value, rho.se
+        (2.0, 0.0)
+        """
+        one_of(name, "name", _NAMES)
+        alpha = check_alpha(alpha)
+        rho = Estimate(self.rho, math.nan, self.rho, self.rho)
+        if exponent := self._decision.exponent:
+            rho = Estimate(
+                self.rho, exponent.error, *self._decision.span(*exponent.interval(alpha))
+            )
+        if name == "rho":
+            return rho
+        if self.growth != "power":
+            spanned = exponent and self._decision.candidates
+            limits = (_index(rho.low), _index(rho.high)) if spanned else (self.q, self.q)
+            return Estimate(self.q, math.nan, *limits)
+        error = rho.se / rho.value**2 if rho.value > 0 else math.nan
+        return Estimate(self.q, error, _index(rho.low), _index(rho.high))
+
+    def conf_int(self, alpha: float = 0.05) -> FloatArray:
+        """Return the limits of q (first row) and of rho (second row), at level 1 - `alpha`."""
+        estimates = (self.estimate(name, alpha) for name in _NAMES)
+        return np.array([[each.low, each.high] for each in estimates])
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Return the estimates, their intervals and the reason for the decision, as text."""
+        title = f"State counting: {self.nobs:,} counts"
+        if self.nobs:
+            title += f", N from {self.N[0]:g} to {self.N[-1]:g}"
+        remarks = [f"Growth: {self.growth}."]
+        if exponent := self._decision.exponent:
+            remarks.append(f"Model: {exponent.model}, from N = {self.n_min:.6g}.")
+        if exponent and self._decision.candidates:
+            low, high = exponent.interval(alpha)
+            remarks.append(f"If it is a power law, rho lies between {low:.4g} and {high:.4g}.")
+        if self.regression is not None:
+            remarks.append(f"Corrections: {self.corrections}. Errors: {self._noise}.")
+        table = estimates_table({name: self.estimate(name, alpha) for name in _NAMES}, alpha)
+        return write_summary(title, self.notes, [table], remarks)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each count: N, log_w, local_slope, entropy_per_size and fitted."""
+
+        return pd.DataFrame(
+            {
+                "N": self.N,
+                "log_w": self.log_w,
+                "local_slope": self.local_slopes,
+                "entropy_per_size": self.entropy_per_size(),
+                "fitted": ~(self.n_min * (1 - 1e-12) > self.N),
+            }
+        )
+
+    def plot(self, ax: Axes | None = None, kind: str = "counts") -> Axes:
+        """Draw the "counts" with the asymptote, or the "entropy" S_q(N)/N; return the axes."""
+        from . import plots
+
+        if one_of(kind, "kind", ("counts", "entropy")) == "counts":
+            limited = self._limited.sizes, self._limited.log_w
+            return plots.plot_counts(self.N, self.log_w, limited, self.growth, self.rho, self.q, ax)
+        curves = {q: self.entropy_per_size(q) for q in plots.indices_around(self.q)}
+        return plots.plot_entropy_per_size(self.N, curves, self.q, ax)
+
+
+# From a table of counts to a result: the growth class first, then the exponent.
+
+_MOST_CORRECTIONS = 10  # further powers of 1/N are lost in rounding
+_SMOOTH = 5e-5  # a smaller scatter of log W is the rest of a series, or rounding
+_DIED_OUT = 1e-6  # stricter, as a noise that falls with N is only extrapolated to the last size
+_IRREGULAR = 0.005  # whole counts, such as of lattice points, may scatter this much and be exact
+_FADING = 0.5  # and then their scatter falls at least as this power of N
+
+
+def _is_exact(data: CountTable, curve: Curve) -> bool:
+    """Say whether the counts are precise enough for long series of corrections."""
+    if curve.cumulative:
+        return False
+    if data.integers is not None and data.integers.dtype == object:
+        digits = (len(bin(count).rstrip("0")) - 2 for count in data.integers)
+        if max(digits) > sys.float_info.mant_dig:  # no measurement has more digits than a float
+            return True
+    scatter, weights = curve.scatter(), curve.whitener.diagonal()
+    last = scatter
+    if data.log_se is None:  # a scatter that dies out quickly is judged at the largest size
+        last = np.sqrt(curve.smooth(weights.size).variance[-1]) / weights[0]
+    if scatter < _SMOOTH or last < _DIED_OUT:
+        return True
+    fades = np.log(weights[1] / weights[-1]) >= _FADING * (curve.x[1] - curve.x[-1])
+    return data.integers is not None and min(scatter, last) < _IRREGULAR and fades
+
+
+def check_corrections(corrections: object) -> int | None:
+    if corrections is None:
+        return None
+    return whole_number(corrections, "corrections", 0, _MOST_CORRECTIONS)
+
+
+def fit_table(
+    data: CountTable,
+    corrections: int | None,
+    *,
+    cumulative: bool | None,
+    limited: CountTable | None = None,
+) -> StateCountResult:
+    if cumulative is None:
+        cumulative = data.looks_cumulative()
+    elif cumulative and (np.any(np.diff(data.log_w) < 0) or not np.diff(data.sizes).all()):
+        raise ValueError("cumulative counts need one W for each N, and W must never fall")
+    decision, curve = exact_decision(data), None
+    if decision is None:
+        curve = make_curve(data, cumulative)
+        decision = series_decision(curve) if _is_exact(data, curve) else noisy_decision(curve)
+    noise = curve.noise if curve else "none"
+    if corrections is not None:
+        sizes = np.unique(data.sizes).size
+        if sizes < corrections + FEWEST_SIZES:
+            raise ValueError(
+                f"too few sizes: {corrections} corrections need {corrections + FEWEST_SIZES} "
+                f"different values of N; got {sizes}"
+            )
+        exponent = fixed_exponent(data, corrections, curve)
+        if decision.growth == "undecided" and exponent.rho > 0:
+            decision = Decision("power", f"a power law is assumed, though {decision.reason}")
+        decision = Decision(decision.growth, decision.reason, exponent)
+        if data.log_se is None and not cumulative:
+            noise = "taken as independent, of equal relative size"
+    return StateCountResult.build(data, decision, noise, limited)
+
+
+# W(N) from a sequence of symbols.
+
+Result = TypeVar("Result")
+_MOST_SYMBOLS = 2**31 - 2  # positions are 32-bit integers
+_MOST_WORK = 10**11  # symbols times block lengths: a few minutes
+_DEFAULT_LENGTH = 50
+_THREAD_WORK = 10**7  # a larger count runs beside the caller, so that Ctrl-C can end it
+_POLL_SECONDS = 0.1
+_ENOUGH_LENGTHS = 6  # with fewer complete counts, nearly complete ones are used too
+_COMPLETE = 0.3  # a count is exact if fewer blocks than this are expected to be missing
+_NEARLY_COMPLETE = 0.02  # the share of its blocks that a count may lack and still be corrected
+_LEAST_ERROR = 1e-3  # in log W, so that complete counts do not outweigh the others without limit
+_FEWEST_BLOCKS = 9  # a few short blocks look like a power law whenever rare ones are missing
+_MOST_EXCESS = 0.25  # in log W: how far longer blocks may outnumber a law before they refute it
+_MOSTLY_NEW = 0.95  # while this share of symbols is new, a count only measures the sample
+
+
+@dataclass(frozen=True, eq=False)
+class StateCounts:
+    """The number of states at each size, from `count_states`.
+
+    Attributes
+    ----------
+    kind : str
+        "blocks" or "vocabulary".
+    nobs : int
+        The length of the sequence.
+    N, W : ndarray of int
+        The sizes, and the distinct states found at each.
+    limited : ndarray of bool
+        Which counts the sample's length limits. They are not fitted.
+    unseen : ndarray
+        For blocks, an estimate of how many more the source can make, which errs on the low side.
+        It is 0 where the sample shows that the count is complete, and for a vocabulary.
+    """
+
+    kind: str
+    nobs: int
+    N: NDArray[np.int64] = field(repr=False)
+    W: NDArray[np.int64] = field(repr=False)
+    limited: NDArray[np.bool_] = field(repr=False)
+    unseen: FloatArray = field(repr=False)
+
+    def fit(self, *, corrections: int | None = None) -> StateCountResult:
+        """Return `fit_state_count` of these counts, with the unseen states added."""
+        corrections = check_corrections(corrections)
+        data = CountTable(self.N.astype(float), np.log(self.W), integers=self.W)
+        used, limited = data[~self.limited], data[self.limited]
+        if (unseen := self.unseen[~self.limited]).any():
+            totals = self.W[~self.limited] + unseen
+            used = CountTable(used.sizes, np.log(totals), np.sqrt(unseen) / totals + _LEAST_ERROR)
+        count = used.sizes.size
+        why = f"the sample's length limits all but {count} of the counts"
+        if count >= FEWEST_SIZES:
+            cumulative = self.kind == "vocabulary"
+            result = fit_table(used, corrections, cumulative=cumulative, limited=limited)
+            if result.growth == "exponential" or not self.limited.any():
+                return result
+            if _outgrown(result, limited):
+                why = "the longer blocks outnumber the law of the shorter ones"
+            elif count >= _FEWEST_BLOCKS:
+                return result
+        return StateCountResult.build(
+            used, undecided(f"{why}; use a longer sample"), "none", limited
+        )
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the counts, those that the sample limits, and the estimated totals; return the axes.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> qfit.count_states("abracadabra" * 20).plot().get_xlabel()
+        'block length N'
+        """
+        from .plots import plot_seen_states
+
+        return plot_seen_states(self.N, self.W, self.unseen, self.limited, self.kind, ax)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the columns N, W, limited and unseen."""
+
+        return pd.DataFrame({name: getattr(self, name) for name in ("N", "W", "limited", "unseen")})
+
+
+def _outgrown(result: StateCountResult, limited: CountTable) -> bool:
+    """Say whether limited counts, which are lower bounds, already exceed a slow law."""
+    if result.growth not in ("power", "bounded"):
+        return False
+    rho = max(result.rho, result.local_slopes[-1]) if result.growth == "power" else 0.0
+    expected = result.log_w[-1] + rho * np.log(limited.sizes / result.N[-1])
+    return bool(np.any(limited.log_w > expected + _MOST_EXCESS))
+
+
+def _encode(sequence: Iterable[Hashable]) -> tuple[NDArray[np.int32], int]:
+    """Number the symbols in order of appearance; return the codes and how many there are."""
+
+    if isinstance(sequence, str):
+        symbols = np.frombuffer(sequence.encode("utf-32-le", "surrogatepass"), "<u4")
+    elif isinstance(sequence, bytes | bytearray):
+        symbols = np.frombuffer(sequence, np.uint8)
+    elif isinstance(sequence, list | tuple | Iterator):
+        symbols = np.fromiter(sequence, object)  # keeps 1 and "1" apart, and tuples whole
+    else:
+        symbols = np.asarray(sequence)
+    if symbols.ndim != 1 or not 0 < symbols.size <= _MOST_SYMBOLS:
+        raise ValueError(
+            f"sequence must be one-dimensional, with 1 to {_MOST_SYMBOLS:,} symbols; "
+            f"got shape {symbols.shape}"
+        )
+    native = symbols.astype(symbols.dtype.newbyteorder("="), copy=False)
+    try:
+        codes, alphabet = _interruptibly(partial(pd.factorize, native), symbols.size)
+    except TypeError as error:
+        raise ValueError(f"symbols must be hashable, such as numbers or strings: {error}") from None
+    if codes.min() < 0 or np.ma.is_masked(sequence):
+        raise ValueError("sequence has missing values; drop them or give them a symbol")
+    return codes.astype(np.int32), len(alphabet)
+
+
+def _count_blocks(codes: NDArray[np.int32], alphabet: int, longest: int) -> StateCounts:
+    if longest * codes.size > _MOST_WORK:
+        raise ValueError(
+            f"max_length can be at most {_MOST_WORK // codes.size:,} for {codes.size:,} symbols"
+        )
+    lengths, total, unseen = (
+        np.arange(1, longest + 1),
+        np.empty(longest, np.int64),
+        np.empty(longest),
+    )
+    stop = np.zeros(1, np.bool_)
+    count = partial(
+        block_kernels.count_blocks, codes, alphabet, _NEARLY_COMPLETE, total, unseen, stop
+    )
+    try:
+        _interruptibly(count, longest * codes.size)
+    finally:
+        stop[0] = True
+    everything = total == float(alphabet) ** np.minimum(lengths, 1023 // alphabet.bit_length())
+    unseen[(unseen < _COMPLETE) | (everything & (unseen[0] < _COMPLETE))] = 0
+    for tolerance in (0.0, _NEARLY_COMPLETE):
+        lacking = (unseen > tolerance * total) | (2 * lengths > codes.size)
+        limited = np.logical_or.accumulate(lacking)
+        if np.count_nonzero(~limited) >= _ENOUGH_LENGTHS:
+            break
+    return StateCounts("blocks", codes.size, lengths, total, limited, unseen)
+
+
+def _interruptibly(job: Callable[[], Result], work: int) -> Result:
+    """Run a long compiled job in a thread, since Python sees Ctrl-C only between calls."""
+    if work < _THREAD_WORK:
+        return job()
+    pool = ThreadPoolExecutor(1)
+    try:
+        future = pool.submit(job)
+        while not future.done():  # an endless wait cannot be interrupted on every platform
+            wait([future], _POLL_SECONDS)
+        return future.result()
+    finally:
+        pool.shutdown(wait=False)
+
+
+def count_states(
+    sequence: Iterable[Hashable], kind: str = "blocks", max_length: int | None = None
+) -> StateCounts:
+    """Count the states W(N) that a sequence of symbols shows.
+
+    Parameters
+    ----------
+    sequence : str, bytes or array_like
+        Hashable symbols. A string is read as characters; split it to count words.
+    kind : {"blocks", "vocabulary"}
+        Count the distinct blocks of N consecutive symbols, or the distinct symbols among the
+        first N.
+    max_length : int, optional
+        The largest N, at most the length of the sequence. By default 50 for blocks, and the
+        whole sequence for a vocabulary.
+
+    Returns
+    -------
+    StateCounts
+        With ``N``, ``W``, ``limited``, ``unseen``, ``fit()`` and ``plot()``.
+
+    Notes
+    -----
+    For blocks, W(N) is the number of distinct ``sequence[i : i + N]``: the factor complexity, or
+    block growth, of symbolic dynamics [1]_. For a vocabulary it is ``len(set(sequence[:N]))``,
+    whose growth as a power of N is Heaps' law.
+
+    References
+    ----------
+    .. [1] zbMATH, Zbl 1216.68204, a summary of factor complexity and its history.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.count_states("abracadabra", max_length=4).W
+    array([5, 7, 7, 7])
+    >>> qfit.count_states("to be or not to be".split(), "vocabulary").W
+    array([1, 2, 3, 4, 4, 4])
+    """
+    one_of(kind, "kind", ("blocks", "vocabulary"))
+    if max_length is not None:
+        max_length = whole_number(max_length, "max_length")
+    codes, alphabet = _encode(sequence)
+    if kind == "blocks":
+        return _count_blocks(codes, alphabet, min(max_length or _DEFAULT_LENGTH, codes.size))
+    counts = np.maximum.accumulate(codes[:max_length], dtype=np.int64) + 1
+    sizes = np.arange(1, counts.size + 1)
+    limited = np.full(counts.size, counts[-1] > _MOSTLY_NEW * counts.size)
+    return StateCounts(kind, codes.size, sizes, counts, limited, np.zeros(counts.size))
+
+
+# The public fit of a growth law.
 
 
 def fit_state_count(

@@ -6,17 +6,25 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import FloatArray, Seed, Values, elementwise, is_censored
-from .._checks import number, one_of, whole_number
-from .._kernels.aliases import Operand
-from .._kernels.distributions import asymmetric_summaries as summaries
-from .._kernels.distributions.asymmetric import fill_density, fill_draws, fill_quantile, fill_tail
-from .._threads import CHUNK
-from .draws import RandomSource, RandomStateLike, Seeded, Size, choose_generator
-from .estimation import as_sample
-from .evaluation import as_parameter, draw_in_chunks, equal_tail
-from .moments import choose, standard_support
-from .scipy_private import TwoSidedHooks, rv_continuous_frozen
+from .._core import FloatArray, Operand
+from .._core.arrays import Seed, Values, elementwise, is_censored
+from .._core.checks import number, one_of, whole_number
+from .._core.threads import CHUNK
+from . import asymmetric_kernels
+from .asymmetric_kernels import fill_density, fill_draws, fill_quantile, fill_tail
+from .scipy_interface import (
+    RandomSource,
+    RandomStateLike,
+    Seeded,
+    Size,
+    TwoSidedHooks,
+    as_sample,
+    choose,
+    choose_generator,
+    rv_continuous_frozen,
+    standard_support,
+)
+from .univariate import as_parameter, draw_in_chunks, equal_tail
 
 _NAMES = ("q_left", "q_right", "ratio", "loc", "scale")
 _HIGHEST_ORDER = 1000  # the binomial coefficients overflow soon after
@@ -183,29 +191,31 @@ class AsymmetricQGaussian(TwoSidedHooks):
         given, found = _operands(q_left, q_right, ratio, loc, scale), []
         for order, letter in enumerate("mvsk", 1):
             if letter in moments:
-                value = _summary(summaries.fill_statistic, (order,), given)
+                value = _summary(asymmetric_kernels.fill_statistic, (order,), given)
                 found.append(value * value if letter == "v" else value)
         return found[0] if len(found) == 1 else tuple(found)
 
     def std(self, *args: ArrayLike, **kwds: ArrayLike) -> Values:
         """Return the standard deviation."""
-        return _summary(summaries.fill_statistic, (2,), _operands(*args, **kwds))
+        return _summary(asymmetric_kernels.fill_statistic, (2,), _operands(*args, **kwds))
 
     def moment(self, order: int, *args: ArrayLike, **kwds: ArrayLike) -> Values:
         """Return the raw moment E[X^order]: infinite if it diverges, and NaN if it is undefined."""
         order = whole_number(order, "order", least=0, most=_HIGHEST_ORDER)
-        return _summary(summaries.fill_moment, (order,), _operands(*args, **kwds))
+        return _summary(asymmetric_kernels.fill_moment, (order,), _operands(*args, **kwds))
 
     def entropy(self, *args: ArrayLike, **kwds: ArrayLike) -> Values:
         """Return the differential (Shannon) entropy."""
-        return _summary(summaries.fill_entropy, (), _operands(*args, **kwds))
+        return _summary(asymmetric_kernels.fill_entropy, (), _operands(*args, **kwds))
 
     def expected_shortfall(
         self, alpha: ArrayLike, *args: ArrayLike, tail: str = "upper", **kwds: ArrayLike
     ) -> Values:
         """Return the mean over the "upper" or "lower" tail of probability `alpha`."""
         upper = one_of(tail, "tail", ("upper", "lower")) == "upper"
-        return _evaluate(summaries.fill_shortfall, (upper,), alpha, _operands(*args, **kwds))
+        return _evaluate(
+            asymmetric_kernels.fill_shortfall, (upper,), alpha, _operands(*args, **kwds)
+        )
 
     def freeze(self, *args: ArrayLike, **kwds: ArrayLike) -> "FrozenAsymmetric":
         """Return the distribution with ``q_left, q_right, ratio=1, loc=0, scale=1`` fixed."""
@@ -219,9 +229,9 @@ class AsymmetricQGaussian(TwoSidedHooks):
         Starting values, or any keyword but ``floc``, hand the search to SciPy's own method.
         `qfit.fit_asymmetric` gives errors, intervals and tests as well.
         """
-        from ..engine import Sample, maximise
-        from ..engine.outcomes import failure
-        from ..likelihood.asymmetric import TwoSidedLikelihood, check_distinct
+        from ..engine.likelihood import Sample
+        from ..engine.maximum import failure, maximise
+        from ..sample.asymmetric_likelihood import TwoSidedLikelihood, check_distinct
 
         if args or kwds.keys() - {"floc"} or is_censored(data):
             return super().fit(data, *args, **kwds)

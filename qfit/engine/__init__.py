@@ -10,10 +10,8 @@ What to use when:
 a bootstrap and a summary.
 """
 
-from .data import Counts, CurveLikelihood, Points, Sample
-from .likelihood import Likelihood
+from .likelihood import Counts, CurveLikelihood, Likelihood, Parameter, Points, Sample, Space
 from .maximum import Maximum, maximise
-from .parameters import Parameter, Space
 
 __all__ = [
     "Counts",

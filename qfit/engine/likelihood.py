@@ -1,17 +1,190 @@
-"""What the engine needs to know of a model and its data."""
+"""Named parameters, and the coordinates in which the engine moves them.
+
+Every real coordinate is an allowed value, and a step of 1 is a long one. So no search depends on
+the data's unit, and none leaves the parameter's range.
+"""
 
 import copy
+import itertools
 import math
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Callable, Iterable, Sequence
+from enum import IntEnum
+from functools import cache
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import FloatArray
-from .._kernels.aliases import BoolArray
-from .differences import State, differentiate
-from .parameters import Space
+from .._core import BoolArray, FloatArray
+from .._runtime import linalg, special
+
+Range = tuple[float, float]
+_ANYWHERE = (-math.inf, math.inf)
+
+
+class Transform(IntEnum):
+    """How a value follows its coordinate t. The value always rises with t."""
+
+    LINEAR = 0  # origin + unit t
+    ABOVE = 1  # origin + unit exp(t)
+    BELOW = -1  # origin - unit exp(-t)
+
+
+class Parameter(NamedTuple):
+    """One parameter of a model. Make it with `real`, `positive` or `below`.
+
+    The search stays `within` a range. A fit that ends on its edge has the status "NAME_limit", and
+    an interval that reaches the edge runs on to the end of the parameter's own range.
+    """
+
+    name: str
+    transform: Transform
+    origin: float
+    unit: float
+    within: Range
+
+    @classmethod
+    def real(
+        cls, name: str, origin: float = 0.0, unit: float = 1.0, within: Range = _ANYWHERE
+    ) -> "Parameter":
+        """Return a parameter of any sign, such as a location, for which `unit` is a long step."""
+        return cls(name, Transform.LINEAR, origin, unit, within)
+
+    @classmethod
+    def positive(cls, name: str, unit: float = 1.0, within: Range = _ANYWHERE) -> "Parameter":
+        """Return a parameter above 0, such as a scale."""
+        return cls(name, Transform.ABOVE, 0.0, unit, within)
+
+    @classmethod
+    def below(cls, name: str, limit: float, within: Range = _ANYWHERE) -> "Parameter":
+        """Return a parameter below `limit`, such as q."""
+        return cls(name, Transform.BELOW, limit, 1.0, within)
+
+    def check(self, value: float) -> float:
+        """Return a value at which users hold the parameter, if it is in range."""
+        if not math.isfinite(value):
+            raise ValueError(f"a fixed {self.name} must be finite; got {value}")
+        if self.transform and not self.transform * (value - self.origin) > 0:
+            side = self.transform.name.lower()
+            raise ValueError(f"a fixed {self.name} must be {side} {self.origin:g}; got {value}")
+        return value
+
+
+class Space:
+    """The parameters of one model. Arrays have a parameter in each place of their last axis."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self.parameters = tuple(parameters)
+        self.names, transforms, origins, units, ranges = zip(*parameters, strict=True)
+        self._sign, self._origin = np.array(transforms, float), np.array(origins, float)
+        self._curved = self._sign != 0
+        self._unit = np.where(self._sign < 0, -1.0, 1.0) * units
+        self.limited = any(within != _ANYWHERE for within in ranges)
+        self.lower, self.upper = np.full(len(ranges), -math.inf), np.full(len(ranges), math.inf)
+        if self.limited:
+            with np.errstate(all="ignore"):
+                lower, upper = self.coordinates(np.array(ranges).T)
+            self.lower, self.upper = np.fmax(lower, self.lower), np.fmin(upper, self.upper)
+
+    def values(self, points: FloatArray) -> FloatArray:
+        return self._origin + self._unit * np.where(
+            self._curved, np.exp(self._sign * points), points
+        )
+
+    def coordinates(self, values: FloatArray) -> FloatArray:
+        relative = (values - self._origin) / self._unit
+        return np.where(
+            self._curved, self._sign * np.log(np.where(self._curved, relative, 1.0)), relative
+        )
+
+    def value(self, index: int, coordinate: float) -> float:
+        """Return one parameter's value; at an infinite coordinate, the end of its range."""
+        _, transform, origin, unit, _ = self.parameters[index]
+        if transform == Transform.LINEAR:
+            return origin + unit * coordinate
+        with np.errstate(over="ignore"):
+            return float(origin + transform * unit * np.exp(transform * coordinate))
+
+    def slopes(self, point: FloatArray) -> FloatArray:
+        """Return the derivative of each value with respect to its coordinate."""
+        return np.abs(self._unit) * np.exp(self._sign * point)
+
+    def clip(self, point: FloatArray) -> FloatArray:
+        return point.clip(self.lower, self.upper) if self.limited else point
+
+
+# Derivatives by central differences, with all the points of a stencil evaluated in one call.
+
+_DELTA_STEP = 1e-3  # in standard errors, over which the delta method takes a function as linear
+
+
+class State(NamedTuple):
+    """A function's value at a point, and its derivatives along the free coordinates."""
+
+    llf: float
+    gradient: FloatArray
+    hessian: FloatArray
+
+
+@cache
+def stencil(size: int) -> tuple[FloatArray, FloatArray]:
+    """Return points about 0, and the matrix from values there to the gradient and the Hessian.
+
+    The points are 0, each axis and each sum of two axes, and then their opposites.
+    """
+    axes, pairs = np.eye(size), list(itertools.combinations(range(size), 2))
+    steps = np.vstack([axes, *(axes[i] + axes[j] for i, j in pairs)])
+    points = np.vstack([np.zeros(size), steps, -steps])
+    forward, backward = np.split(np.eye(len(points))[1:], 2)
+    # Along a step s, f(s) + f(-s) - 2 f(0) is s' H s.
+    bends = forward + backward - 2 * np.eye(len(points))[0]
+    hessian = np.zeros((size, size, len(points)))
+    hessian[range(size), range(size)] = bends[:size]
+    for bend, (i, j) in zip(bends[size:], pairs, strict=True):
+        hessian[i, j] = hessian[j, i] = 0.5 * (bend - bends[i] - bends[j])
+    gradient = 0.5 * (forward - backward)[:size]
+    return points, np.vstack([gradient, hessian.reshape(size * size, len(points))])
+
+
+def differentiate(
+    function: Callable[[FloatArray], FloatArray], point: FloatArray, axes: FloatArray, step: float
+) -> State:
+    """Return the value and derivatives of `function`, which takes a point in each row.
+
+    The rows of `axes` are the directions. Next to an edge, beyond which the function is not
+    finite, the step shrinks until the stencil fits; if it never does, the derivatives are NaN.
+    """
+    size = len(axes)
+    points, weights = stencil(size)
+    offsets = points @ axes
+    for _ in range(6):
+        values = function(point + step * offsets)
+        if np.isfinite(values).all():
+            slopes = weights @ (values - values[0])
+            return State(
+                values[0], slopes[:size] / step, slopes[size:].reshape(size, size) / step**2
+            )
+        if not np.isfinite(values[0]):
+            break
+        step /= 8
+    return State(values[0], np.full(size, np.nan), np.full((size, size), np.nan))
+
+
+def delta_gradient(
+    function: Callable[..., FloatArray], params: FloatArray, errors: FloatArray
+) -> FloatArray:
+    """Return the gradient of a function of the columns of `params`; 0 where an error is 0."""
+    steps = _DELTA_STEP * errors
+    gradient = np.zeros(params.shape)
+    for column, axis in enumerate(np.eye(params.shape[1], dtype=bool)):
+        up, down = (np.where(axis, params + side * steps, params) for side in (1, -1))
+        run = up[:, column] - down[:, column]
+        rise = function(*up.T) - function(*down.T)
+        gradient[:, column] = np.where(run == 0, 0.0, rise / run)
+    return gradient
+
+
+# What the engine needs to know of a model and its data.
 
 _TERMS_AT_ONCE = 1 << 18  # a stencil over more terms than this is evaluated a point at a time
 
@@ -42,6 +215,8 @@ class Likelihood:
         Whether the observations are in their order in time, as HAC errors and blocks need.
     sampling : bool
         Whether `frequencies` are sampling weights, which do not count observations.
+    statistics : tuple of str
+        Those of "ad", "ks", "cvm" and "deviance" that `distance` gives, the default first.
     """
 
     space: Space
@@ -53,6 +228,7 @@ class Likelihood:
     exhaustive = True
     ordered = True
     sampling = False
+    statistics: tuple[str, ...] = ()
 
     def terms(self, values: FloatArray) -> FloatArray:
         """Return each observation's log-likelihood, a row for each row of parameter values."""
@@ -65,6 +241,10 @@ class Likelihood:
     def simulate(self, values: FloatArray, generator: np.random.Generator) -> Self:
         """Return the likelihood of new data from the model, for the parametric bootstrap."""
         raise ValueError("this model cannot simulate data: use kind='resampling'")
+
+    def distance(self, statistic: str, values: FloatArray, generator: np.random.Generator) -> float:
+        """Return how far the data lies from the model, for the test of fit."""
+        raise NotImplementedError
 
     def feasible(self, point: FloatArray, free: BoolArray) -> FloatArray:
         """Move the free coordinates of a point at which the data is impossible, if that helps."""
@@ -118,3 +298,138 @@ class Likelihood:
             up, down = self.terms(self.space.values(np.array([point + step, point - step])))
             row[:] = (up - down) / (2 * self.step)
         return scores
+
+
+# The kinds of data, each with the log-likelihood terms that a model gives it.
+#
+# =========  ==========================================  ====================================
+# kind       what was measured                           what the model supplies
+# =========  ==========================================  ====================================
+# `Sample`   exact values, and intervals that hold one   a `Density`
+# `Points`   a curve's heights, with normal errors       the expected heights
+# `Counts`   Poisson counts                              the expected counts
+# =========  ==========================================  ====================================
+
+_CANCELLED = 1e-7  # a difference of tails below this share of the larger has lost half its digits
+_UNDERFLOWED = 1e-290
+
+
+class Density(Protocol):
+    """A continuous family. Parameters come as columns, which broadcast against `x`."""
+
+    def logpdf(self, x: FloatArray, *params: FloatArray) -> FloatArray: ...
+
+    def tails(self, x: FloatArray, *params: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the probabilities below and above `x`."""
+        ...
+
+
+def log_probability(
+    density: Density, params: Sequence[FloatArray], low: FloatArray, high: FloatArray
+) -> FloatArray:
+    """Return the log-probability of each interval, from the nearer tail."""
+    below, above = density.tails(np.stack([low, high])[:, None, :], *params)
+    left = below[0] < above[1]
+    tail = np.where(left, below[1], above[0])
+    mass = tail - np.where(left, below[0], above[1])
+    lost = (mass < _CANCELLED * tail) | (tail < _UNDERFLOWED)
+    if not lost.any():
+        return np.log(mass)
+    # Over a very narrow or very distant interval, the log density is as good as linear.
+    near, width = np.where(left, high, low), high - low
+    step = np.minimum(width, 1e-4 * np.abs(near) + 1e-8)
+    peak = density.logpdf(near, *params)
+    slope = (peak - density.logpdf(near + np.where(left, -step, step), *params)) / step
+    extent = np.where(np.abs(slope * width) > 1e-9, -np.expm1(-slope * width) / slope, width)
+    linear = np.where(np.isfinite(peak), peak + np.log(extent), -math.inf)
+    return np.where(lost, linear, np.log(mass))
+
+
+class Sample(NamedTuple):
+    """Exact values, then intervals, with a weight for each.
+
+    A censored value, a bin and a rounded value are intervals. Under `truncation`, every term is
+    conditional on the value's lying within that range.
+    """
+
+    values: FloatArray
+    ends: FloatArray
+    weights: FloatArray
+    truncation: tuple[float, float] | None
+
+    def terms(self, density: Density, values: FloatArray) -> FloatArray:
+        """Return each observation's log-likelihood, a row for each row of parameter values."""
+        params = list(values.T[:, :, None])
+        out = density.logpdf(self.values, *params) if self.values.size else values[:, :0]
+        ends = np.vstack([self.ends, self.truncation]) if self.truncation else self.ends
+        if ends.size:
+            out = np.hstack([out, log_probability(density, params, *ends.T)])
+        return out[:, :-1] - out[:, -1:] if self.truncation else out
+
+
+class Points(NamedTuple):
+    """Heights with normal errors: one for each, or the Cholesky factor of their covariance."""
+
+    y: FloatArray
+    errors: FloatArray
+
+    def residuals(self, expected: FloatArray) -> FloatArray:
+        """Return residuals that are independent and standard normal under the model."""
+        if self.errors.ndim == 1:
+            return (self.y - expected) / self.errors
+
+        difference = (self.y - expected).T
+        return linalg.solve_triangular(self.errors, difference, lower=True, check_finite=False).T
+
+    def terms(self, expected: FloatArray) -> FloatArray:
+        sizes = self.errors if self.errors.ndim == 1 else self.errors.diagonal()
+        return -0.5 * self.residuals(expected) ** 2 - np.log(sizes * math.sqrt(math.tau))
+
+    def simulate(self, expected: FloatArray, generator: np.random.Generator) -> "Points":
+        noise = generator.standard_normal(self.y.size)
+        noise = self.errors * noise if self.errors.ndim == 1 else self.errors @ noise
+        return Points(expected + noise, self.errors)
+
+
+class Counts(NamedTuple):
+    """Independent Poisson counts."""
+
+    y: FloatArray
+
+    def terms(self, expected: FloatArray) -> FloatArray:
+
+        return special.xlogy(self.y, expected) - expected - special.gammaln(self.y + 1)
+
+    def simulate(self, expected: FloatArray, generator: np.random.Generator) -> "Counts":
+        return Counts(generator.poisson(expected).astype(float))
+
+
+class CurveLikelihood(Likelihood):
+    """The likelihood of `Points` or `Counts` whose expectation is ``curve(*params)``."""
+
+    statistics = ("deviance",)
+
+    def __init__(
+        self,
+        data: Points | Counts,
+        curve: Callable[..., FloatArray],
+        parameters: Sequence[Parameter],
+        starts: Sequence[ArrayLike],
+    ) -> None:
+        self.data, self.curve, self._starts = data, curve, starts
+        self.space, self.weights = Space(parameters), np.ones(data.y.size)
+
+    def terms(self, values: FloatArray) -> FloatArray:
+        return self.data.terms(self.curve(*values.T[:, :, None]))
+
+    def starts(self) -> Iterable[ArrayLike]:
+        return self._starts
+
+    def simulate(self, values: FloatArray, generator: np.random.Generator) -> Self:
+        other = self.reweighted(self.weights)
+        other.data = self.data.simulate(self.curve(*values), generator)
+        return other
+
+    def distance(self, statistic: str, values: FloatArray, generator: np.random.Generator) -> float:
+        saturated = self.data.terms(self.data.y[None])
+        return float(2 * (saturated - self.terms(values[None])).sum())

@@ -1,7 +1,7 @@
-"""The maximum of a `Likelihood`, from several starts and with any parameters held."""
+"""Each way in which a fit can end: its status, and the error that a single fit raises."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,14 +9,70 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import FloatArray
-from .._kernels.aliases import BoolArray
-from .._kernels.engine.newton import make_newton
-from .._kernels.engine.outcome import Outcome
-from .covariance import invert_information
-from .differences import State
-from .likelihood import Likelihood
-from .outcomes import STATUS
+from .._core import BoolArray, FloatArray
+from .._core.checks import FitError
+from .._runtime import optimize
+from .likelihood import Likelihood, State, differentiate
+from .newton_kernels import Outcome, advance_crossing, make_newton, start_crossing
+from .sandwich import Sandwich, invert_information
+
+STATUS: dict[int, str] = {
+    Outcome.CONVERGED: "ok",
+    Outcome.UNIFORM: "uniform_limit",
+    Outcome.ADJUSTED: "adjusted",
+    Outcome.COLLAPSED: "no_interior_maximum",
+    Outcome.FLAT: "not_identified",
+    Outcome.STALLED: "not_converged",
+    Outcome.EMPTY: "empty",
+    Outcome.NOT_FINITE: "infinite",
+    Outcome.CONSTANT: "constant",
+    Outcome.TOO_FEW: "too_few_values",
+    Outcome.OUTSIDE: "outside_support",
+    Outcome.MISSING: "nan",
+    Outcome.AMBIGUOUS: "cap_or_spike",
+}
+
+_MESSAGES: dict[int, str] = {
+    Outcome.COLLAPSED: (
+        "the likelihood has no interior maximum: it grows without bound as the scale shrinks"
+        " onto tied values, or onto one value of a very small sample. If the values are rounded,"
+        " pass their step as `resolution`; otherwise fit without the ties, or fix q"
+    ),
+    Outcome.FLAT: (
+        "the data does not determine the parameters: the likelihood levels off without a"
+        " maximum. Fix a parameter, or use finer or less truncated data"
+    ),
+    Outcome.STALLED: (
+        "the fit did not converge. Check that the data suits this family, or fix a parameter"
+    ),
+    Outcome.EMPTY: "the data is empty: there are no values to fit",
+    Outcome.NOT_FINITE: (
+        "the data holds infinite values, or spans more than the largest float. Remove or censor"
+        " such values"
+    ),
+    Outcome.CONSTANT: (
+        "the data is constant, so it has no scale and no q. A fit needs distinct values"
+    ),
+    Outcome.TOO_FEW: (
+        "there are too few distinct values for the free parameters. Supply more data, or hold a"
+        " parameter with `fixed`"
+    ),
+    Outcome.OUTSIDE: (
+        "some values lie outside the support that the fixed parameters allow. Free or enlarge"
+        " the scale, or raise q"
+    ),
+    Outcome.MISSING: "the data holds NaN. Pass nan_policy='omit' to leave such values out",
+}
+
+
+def failure(outcome: int, message: str | None = None) -> FitError:
+    """Return the error for `outcome`, which it carries so that a batch can record it."""
+    error = FitError(message or _MESSAGES[outcome])
+    error.outcome = outcome
+    return error
+
+
+# The maximum of a `Likelihood`, from several starts and with any parameters held.
 
 _ON_EDGE = 1e-3  # in coordinates
 _CRAWL_STEPS = 3  # a search that gains less than its slack in so many is stuck on a cusp
@@ -140,7 +196,6 @@ _newton = make_newton(_evaluate, _linearise, _move, _stop_reason)
 
 def _simplex(problem: _Problem, start: FloatArray) -> Search:
     """Search without derivatives, as cusps and the edges of a support demand."""
-    from scipy.optimize import minimize
 
     likelihood, size = problem.likelihood, int(problem.free.sum())
     corners = np.vstack([np.zeros(size), _SIMPLEX_SIZE * np.eye(size)])
@@ -154,7 +209,7 @@ def _simplex(problem: _Problem, start: FloatArray) -> Search:
 
     options = {"initial_simplex": corners, "maxfev": _SIMPLEX_CALLS * size}
     options |= {"fatol": 1e-4, "xatol": 1.0} if likelihood.slack else {"fatol": 1e-6, "xatol": 1e-5}
-    found = minimize(cost, corners[0], method="Nelder-Mead", options=options)
+    found = optimize.minimize(cost, corners[0], method="Nelder-Mead", options=options)
     outcome = Outcome.CONVERGED if found.success else Outcome.STALLED
     return Search(outcome, _move(problem, start, found.x, 1.0), -float(found.fun))
 
@@ -242,3 +297,243 @@ def maximise(
             if stationary and not likelihood.exhaustive:
                 break
     return best
+
+
+# The maximum of a likelihood with some parameters made equal, for a likelihood ratio test.
+
+
+class _Tied(Likelihood):
+    """A likelihood in which each coordinate takes the value of its leader."""
+
+    def __init__(self, inner: Likelihood, leaders: Sequence[int]) -> None:
+        self._inner, self._copy = inner, np.eye(len(leaders))[list(leaders)]
+        self.space, self.weights = inner.space, inner.weights
+
+    def total(self, points: FloatArray) -> FloatArray:
+        return self._inner.total(points @ self._copy.T)
+
+    def derivatives(self, point: FloatArray, free: BoolArray) -> State:
+        moved = self._copy @ free > 0
+        llf, gradient, hessian = self._inner.derivatives(self._copy @ point, moved)
+        chain = self._copy[moved][:, free]
+        return State(llf, gradient @ chain, chain.T @ hessian @ chain)
+
+
+def tied_llf(
+    best: Maximum, pairs: Iterable[tuple[int, int]], starts: Iterable[FloatArray]
+) -> float:
+    """Return the highest log-likelihood at which the two coordinates of each pair are equal.
+
+    At least one of each pair must be free. The `starts` are in coordinates.
+    """
+    leaders, free = list(range(best.free.size)), best.free.copy()
+    for pair in pairs:
+        leader, follower = pair if free[pair[1]] else pair[::-1]
+        leaders[follower], free[follower] = leader, False
+    tied = _Tied(best.likelihood, leaders)
+    with np.errstate(all="ignore"):
+        found = [local_maximum(tied, np.where(free, each, best.point), free) for each in starts]
+    return max(found, key=lambda search: (search.outcome == best.outcome, search.llf)).llf
+
+
+# Profile-likelihood intervals, for a parameter or for any function of the parameters.
+#
+# The profile at t is the highest log-likelihood among the points where the quantity equals t. The
+# interval ends where twice its fall from the maximum is z squared.
+
+_TOLERANCE = 1e-4  # of the root of the statistic, relative to z
+_SLACK = 1e-3  # only the height of a profile matters, so the last Newton step may go unverified
+_FARTHEST = 50.0  # in coordinates; an interval that reaches this far has no end
+_STIFFNESS = 4.0  # of the penalty that holds a function, over the likelihood's own curvature
+_LINEAR_ERRORS = 2.0  # a function is followed linearly for this many errors, and by its log beyond
+_FARTHEST_FUNCTION = 100.0  # in those units, about 1e22 standard errors
+
+
+def crossing(
+    miss: Callable[[float], float],
+    step: float,
+    room: float = math.inf,
+    farthest: float = math.inf,
+    tolerance: float = _TOLERANCE,
+) -> float:
+    """Return the distance at which `miss`, which is -1 at 0, reaches 0; inf if past `farthest`.
+
+    The search begins at `step` and stays short of `room`. It is `_kernels.engine.crossing`, run as
+    Python.
+    """
+    search = start_crossing.py_func(step, room, farthest, tolerance)  # type: ignore[attr-defined]
+    while not search.done:
+        found = float(miss(search.distance))
+        search = advance_crossing.py_func(search, found)  # type: ignore[attr-defined]
+    return search.distance
+
+
+def _miss(best: Maximum, llf: float, z: float) -> float:
+    return math.sqrt(2 * max(best.llf - llf, 0.0)) / z - 1
+
+
+class _Path:
+    """The points of a profile found so far, from which the next search starts."""
+
+    def __init__(self, best: Maximum, tangent: FloatArray) -> None:
+        self._space, self._free = best.likelihood.space, best.free
+        self._known = [(0.0, best.point)]
+        self._tangent = tangent
+
+    def starts(self, distance: float) -> FloatArray:
+        """Return the nearest known point, and a guess along the line through the nearest two."""
+        (at, nearest), *others = sorted(self._known, key=lambda known: abs(known[0] - distance))
+        slope = (nearest - others[0][1]) / (at - others[0][0]) if others else self._tangent
+        guess = self._space.clip(nearest + (distance - at) * slope)
+        return np.array([nearest, np.where(self._free, guess, nearest)])
+
+    def add(self, distance: float, point: FloatArray) -> None:
+        self._known = [known for known in self._known if known[0] != distance]
+        self._known.append((distance, point))
+
+
+def _search(
+    likelihood: Likelihood, starts: FloatArray, free: BoolArray
+) -> tuple[FloatArray, float]:
+    heights = likelihood.total(starts)
+    start = starts[0] if heights[0] > heights[1] else starts[1]
+    outcome, point, llf, _ = local_maximum(likelihood, start, free, _SLACK)
+    return (start if outcome == Outcome.FLAT else point), llf
+
+
+def _parameter_bound(best: Maximum, index: int, side: int, z: float) -> float:
+    likelihood, origin = best.likelihood, best.point[index]
+    space, free = likelihood.space, best.free & (np.arange(best.free.size) != index)
+    column = best.covariance[index]
+    if column[index] > 0:
+        error, tangent = math.sqrt(column[index]), side * column / column[index]
+    else:
+        error, tangent = 1 / math.sqrt(likelihood.count), np.zeros(free.size)
+    path = _Path(best, tangent)
+    room = origin - space.lower[index] if side < 0 else space.upper[index] - origin
+
+    def miss(distance: float) -> float:
+        starts = path.starts(min(distance, room))
+        starts[:, index] = origin + side * min(distance, room)
+        point, llf = _search(likelihood, starts, free)
+        if llf > -math.inf:
+            path.add(min(distance, room), point)
+        return _miss(best, llf, z)
+
+    farthest = min(room, max(_FARTHEST, 1e3 * error))
+    distance = crossing(miss, min(z * error, 2.0), farthest=farthest)
+    return space.value(index, origin + side * distance)
+
+
+def parameter_interval(best: Maximum, index: int, z: float) -> tuple[float, float]:
+    """Return the values of a free parameter at which the root of the statistic reaches `z`."""
+    with np.errstate(all="ignore"):
+        return _parameter_bound(best, index, -1, z), _parameter_bound(best, index, 1, z)
+
+
+class _Penalised(Likelihood):
+    """A likelihood less a quadratic penalty that draws a function of the point to a target.
+
+    Its maximum is the highest point at which the function has the value that it has there. So it
+    lies on the profile exactly, and the function need not be solved for any parameter.
+    """
+
+    def __init__(
+        self, inner: Likelihood, function: Callable[[FloatArray], FloatArray], target: float
+    ) -> None:
+        self._inner, self._function, self._target = inner, function, target
+        self.space, self.weights = inner.space, inner.weights
+        self.smooth, self.slack = inner.smooth, inner.slack
+
+    @property
+    def count(self) -> float:
+        return self._inner.count
+
+    def feasible(self, point: FloatArray, free: BoolArray) -> FloatArray:
+        return self._inner.feasible(point, free)
+
+    def _penalty(self, points: FloatArray) -> FloatArray:
+        penalty = 0.5 * _STIFFNESS * (self._function(points) - self._target) ** 2
+        return np.where(np.isnan(penalty), math.inf, penalty)
+
+    def total(self, points: FloatArray) -> FloatArray:
+        return self._inner.total(points) - self._penalty(points)
+
+    def derivatives(self, point: FloatArray, free: BoolArray) -> State:
+        own = self._inner.derivatives(point, free)
+        penalty = differentiate(self._penalty, point, np.eye(free.size)[free], self.step)
+        return State(
+            own.llf - penalty.llf, own.gradient - penalty.gradient, own.hessian - penalty.hessian
+        )
+
+
+def function_interval(
+    best: Maximum,
+    function: Callable[..., FloatArray],
+    z: float,
+    robust: Sandwich | None = None,
+    open_above: bool = False,
+) -> tuple[float, float]:
+    """Return the values of ``function(*params)`` at which the root of the statistic reaches `z`.
+
+    With a sandwich, `z` is first widened by the ratio of the function's two standard errors. Pass
+    `open_above` if the function has a pole within the interval, which no search can pass.
+    """
+    likelihood, free = best.likelihood, best.free
+
+    def value(points: FloatArray) -> FloatArray:
+        return function(*likelihood.space.values(points).T)
+
+    with np.errstate(all="ignore"):
+        centre, slopes, _ = differentiate(value, best.point, np.eye(free.size), Likelihood.step)
+        slopes = np.where(free, slopes, 0.0)
+        size = np.abs(slopes).max()
+        if not 0 < size < math.inf:
+            return (centre, centre) if size == 0 else (math.nan, math.nan)
+        covariance = best.covariance
+        if np.isnan(covariance).any():
+            covariance = np.diag(free / likelihood.count)
+        slopes /= size
+        direction = covariance @ slopes
+        relative_error = math.sqrt(direction @ slopes)
+        if robust:
+            z *= robust.error_ratio_along(slopes)[0]
+        unit, tangent = _LINEAR_ERRORS * size * relative_error, direction / relative_error
+
+        def tamed(points: FloatArray) -> FloatArray:
+            return _LINEAR_ERRORS * np.arcsinh((value(points) - centre) / unit)
+
+        low = _function_bound(best, tamed, -tangent, -1, z)
+        high = math.inf if open_above else _function_bound(best, tamed, tangent, 1, z)
+        return tuple(centre + unit * np.sinh(np.array([low, high]) / _LINEAR_ERRORS))
+
+
+def _function_bound(
+    best: Maximum,
+    function: Callable[[FloatArray], FloatArray],
+    tangent: FloatArray,
+    side: int,
+    z: float,
+) -> float:
+    """Return one bound of a function that is 0 at the maximum and has a standard error of 1."""
+    overshoot = 1 + 1 / _STIFFNESS  # the likelihood holds the function short of the target
+    path, reached = _Path(best, tangent), [(0.0, -1.0)]
+
+    def miss(distance: float) -> float:
+        penalised = _Penalised(best.likelihood, function, side * overshoot * distance)
+        point, llf = _search(penalised, path.starts(distance), best.free)
+        if llf == -math.inf:
+            return math.inf
+        path.add(distance, point)
+        found = _miss(best, best.likelihood.total(point[None])[0], z)
+        reached.append((function(point[None])[0], found))
+        return found
+
+    if crossing(miss, z, farthest=_FARTHEST_FUNCTION) == math.inf:
+        # A function with a limit of its own, such as 0, has stopped following the target.
+        value = reached[-1][0]
+        return side * math.inf if abs(value) > 0.5 * _FARTHEST_FUNCTION else value
+    (value, found), (other, other_found) = sorted(reached, key=lambda pair: abs(pair[1]))[:2]
+    if abs(found) > _TOLERANCE or found == other_found:
+        return value
+    return value - found * (value - other) / (found - other_found)

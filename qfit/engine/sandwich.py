@@ -1,22 +1,288 @@
-"""From influences to a sandwich, a piece of the series at a time, so that none is kept whole.
+"""The covariance of estimates: the inverse of the observed information, or a sandwich.
 
-The formulas are in `covariance`. `influences` has a row for each coordinate, and a column for each
-observation, in order.
+With J the information and s_i the score of observation i, its influence is u_i = J^-1 s_i, and
+
+    HC0        sum of u_i u_i'
+    HAC        sum of (1 - |i - j| / (L + 1)) u_i u_j' over |i - j| <= L
+    cluster    G / (G - 1) times the sum of U_g U_g', where U_g adds the u_i of cluster g.
+
+These are the estimators of statsmodels.stats.sandwich_covariance, which cites White (1980) for the
+first and calls the second Newey and West's. A weight multiplies u_i; only in HC0 does a frequency
+w stand for w separate observations.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._arrays import FloatArray
-from .._kernels.aliases import IntArray
-from .._kernels.dependence import bartlett
-from .._kernels.dependence.octaves import OCTAVES, fill_octaves
-from .covariance import CovType, Sandwich
-from .dependence import block_starts
-from .memory import allow_for_long_memory
+from .._core import BoolArray, FloatArray, IntArray
+from .._core.checks import one_of, whole_number
+from .._core.threads import map_chunks
+from .._runtime import special
+from . import dependence_kernels
+from .dependence_kernels import OCTAVES, block_starts, fill_octaves
+
+COV_TYPES = {kind.lower(): kind for kind in ("auto", "nonrobust", "HC0", "HAC", "cluster")}
+_OPTIONS = {"HAC": {"maxlags"}, "cluster": {"groups"}}
+
+CovKeywords = Mapping[str, ArrayLike | None]
+
+
+class CovType(NamedTuple):
+    """Checked `cov_type` and `cov_kwds`. `groups` are the user's labels."""
+
+    kind: str = "auto"
+    maxlags: int | None = None
+    groups: ArrayLike | None = None
+
+    def keywords(self) -> dict[str, object]:
+        """Return the keywords that ask for this covariance, less any labels."""
+        lags = None if self.maxlags is None else {"maxlags": self.maxlags}
+        return {"cov_type": self.kind, "cov_kwds": lags}
+
+    def decided(self, *, dependent: bool, sampling: bool = False) -> "CovType":
+        """Return what "auto" stands for, given what the data is."""
+        if self.kind != "auto":
+            return self
+        return CovType("HAC" if dependent else "HC0" if sampling else "nonrobust")
+
+
+def check_cov_type(cov_type: str, cov_kwds: CovKeywords | None) -> CovType:
+    """Return the covariance that the keywords ask for, in its usual spelling."""
+    kind = one_of(COV_TYPES.get(str(cov_type).lower(), cov_type), "cov_type", COV_TYPES.values())
+    options = cov_kwds or {}
+    if unknown := set(options) - _OPTIONS.get(kind, set()):
+        raise ValueError(
+            f"cov_kwds takes 'maxlags' with cov_type='HAC' and 'groups' with cov_type='cluster';"
+            f" got {sorted(unknown)} with {kind!r}"
+        )
+    if kind == "cluster" and options.get("groups") is None:
+        raise ValueError("cov_type='cluster' needs cov_kwds={'groups': a label for each value}")
+    lags = options.get("maxlags")
+    return CovType(
+        kind, None if lags is None else whole_number(lags, "maxlags", 0), options.get("groups")
+    )
+
+
+def _root_ratio(robust: FloatArray, plain: FloatArray) -> FloatArray:
+    """Return the ratio of two standard errors; 1 for a held parameter."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ratio = np.sqrt(robust / plain)
+    return np.where((ratio > 0) & (ratio < math.inf), ratio, 1.0)
+
+
+class Sandwich(NamedTuple):
+    """Robust covariances and the plain ones, with a row for each fit, in the fit's coordinates.
+
+    In a row of the kind "nonrobust" the two are the same.
+    """
+
+    kinds: np.ndarray
+    matrix: FloatArray
+    plain: FloatArray
+    df: FloatArray  # of the Student t that gives critical values
+    maxlags: IntArray  # 0 unless the kind is "HAC"
+    critical_factors: (
+        FloatArray  # each coordinate's further factor on the critical value; q's is one-sided
+    )
+    clusters: IntArray | None = None  # each observation's, kept for the bootstrap of a single fit
+
+    @classmethod
+    def nonrobust(cls, plain: FloatArray) -> "Sandwich":
+        """Return rows to be filled in."""
+        size = len(plain)
+        kinds, df = np.full(size, "nonrobust"), np.full(size, math.inf)
+        return cls(
+            kinds,
+            plain.copy(),
+            plain.copy(),
+            df,
+            np.zeros(size, np.int64),
+            np.ones(plain.shape[:2]),
+        )
+
+    @property
+    def kind(self) -> str:
+        """The kind of a single fit's."""
+        return str(self.kinds[0])
+
+    @property
+    def used(self) -> BoolArray:
+        """Which rows are robust."""
+        return self.kinds != "nonrobust"
+
+    @property
+    def too_few_clusters(self) -> BoolArray:
+        return np.isnan(self.df)
+
+    def row(self, row: int) -> "Sandwich":
+        at = slice(row, row + 1)
+        return Sandwich(
+            self.kinds[at],
+            self.matrix[at],
+            self.plain[at],
+            self.df[at],
+            self.maxlags[at],
+            self.critical_factors[at],
+        )
+
+    def put(self, rows: IntArray | list[int], other: "Sandwich") -> None:
+        self.kinds[rows], self.df[rows], self.maxlags[rows] = other.kinds, other.df, other.maxlags
+        self.matrix[rows], self.plain[rows] = other.matrix, other.plain
+        self.critical_factors[rows] = other.critical_factors
+
+    def error_ratios(self) -> FloatArray:
+        """Return the ratio of each coordinate's robust standard error to its plain one."""
+        return _root_ratio(*(np.diagonal(each, 0, 1, 2) for each in (self.matrix, self.plain)))
+
+    def error_ratio(self, index: int) -> FloatArray:
+        return _root_ratio(self.matrix[:, index, index], self.plain[:, index, index])
+
+    def critical_factor(self, index: int, above: BoolArray) -> FloatArray:
+        """Return the factor on the critical value for a q that is `above` the estimate, or not."""
+        factor = self.error_ratio(index) * np.where(above, self.critical_factors[:, index], 1.0)
+        return np.where(self.too_few_clusters, math.nan, factor)
+
+    def error_ratio_along(self, slopes: FloatArray) -> FloatArray:
+        """Return that ratio for a function with these slopes, which may have a row for each fit."""
+        outer = slopes[..., :, None] * slopes[..., None, :]
+        return _root_ratio(*((each * outer).sum(axis=(1, 2)) for each in (self.matrix, self.plain)))
+
+    def applied_to(self, plain: FloatArray) -> "Sandwich":
+        """Carry the widenings of stand-in scores over to the fits' own `plain` covariances.
+
+        Where those are not finite, the stand-ins' matrices remain, and only their ratio has a
+        meaning.
+        """
+        ratios = self.error_ratios()
+        widened = plain * ratios[:, :, None] * ratios[:, None, :]
+        widened[self.too_few_clusters] = math.nan
+        known = np.isfinite(plain).all(axis=(1, 2), keepdims=True)
+        return self._replace(
+            matrix=np.where(known, widened, self.matrix), plain=np.where(known, plain, self.plain)
+        )
+
+
+def ratio_pvalue(statistic: float, df: float, error_df: float = math.inf) -> float:
+    """Return chi-squared's p-value, or F's if the statistic was scaled by an estimated variance."""
+
+    if error_df == math.inf:
+        return float(special.chdtrc(df, statistic))
+    return float(special.fdtrc(df, error_df, statistic / df))
+
+
+def invert_information(information: FloatArray) -> FloatArray:
+    """Invert one matrix or a stack of them."""
+    # Next to an edge the information is too ill-conditioned to invert without equal diagonals.
+    root = np.sqrt(np.abs(np.diagonal(information, axis1=-2, axis2=-1)))
+    size = root[..., :, None] * root[..., None, :]
+    return np.linalg.inv(information / size + 1e-15 * np.eye(root.shape[-1])) / size
+
+
+def correlation(covariance: FloatArray) -> FloatArray:
+    """Return the correlations of a stack of covariances; 0 for a held parameter."""
+    errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+    errors = np.where(errors == 0, 1.0, errors)
+    return covariance / errors[:, :, None] / errors[:, None, :]
+
+
+# What a HAC covariance misses: memory that outlasts its bandwidth.
+#
+# Let V(b) be the variance of the sum over a share b of the series, divided by b. The variance of the
+# estimate is V(1), which no single series shows. But the difference of two neighbouring such sums has
+# the variance 2 b (2 V(b) - V(2 b)), which it does show for b = 1/2, 1/4, ... Those differences are
+# taken as independent and normal, and V(1) is averaged over the posterior of a set of models:
+#
+#     white noise                    V(b) = 1
+#     correlations exp(-lag / t)     V(b) = 1 - (t / b) (1 - exp(-b / t))
+#     long memory of order d         V(b) = b^(2 d),
+#
+# the last two with white noise added in various shares. The unknown size is integrated out.
+
+_TIMES = 2.0 ** -np.arange(3, 11)  # a longer one cannot be told from long memory
+_ORDERS = np.array([0.1, 0.2, 0.28, 0.35, 0.41, 0.46])
+_SHARES = np.array([1, 0.6, 0.3, 0.12, 0.04, 0.012])  # of the variance of the shortest sums
+_PRIOR_WHITE, _PRIOR_SHORT, _PRIOR_LONG = 0.55, 0.25, 0.2
+_MOST_MARGIN = 3.0
+_MOST_MARGIN_OF_Q = 2.0  # enough for GARCH series that are nearly integrated
+_FITS_AT_ONCE = 512
+
+
+class _Models(NamedTuple):
+    """A row for each model."""
+
+    differences: FloatArray  # 2 V(b) - V(2 b), for b = 1/2, 1/4, ...
+    whole: FloatArray  # V(1)
+    log_prior: FloatArray
+
+
+@cache
+def _models() -> _Models:
+    b = 2.0 ** -np.arange(OCTAVES + 1)
+    short = 1 + _TIMES[:, None] / b * np.expm1(-b / _TIMES[:, None])
+    curves, priors = [np.ones_like(b)], [_PRIOR_WHITE]
+    for pure, prior in (short, _PRIOR_SHORT), (b ** (2 * _ORDERS[:, None]), _PRIOR_LONG):
+        mixed = [1 - share + share * curve / curve[-1] for curve in pure for share in _SHARES]
+        curves += mixed
+        priors += [prior / len(mixed)] * len(mixed)
+    table = np.array(curves)
+    return _Models(2 * table[:, 1:] - table[:, :-1], table[:, 0], np.log(priors))
+
+
+def whole_variance(octaves: FloatArray) -> FloatArray:
+    """Return a low and a mean value of the variance of a series' total, in the last axis.
+
+    The last axis of `octaves` is as `fill_octaves` writes it.
+    """
+    models = _models()
+    counts = np.where(octaves > 0, 2.0 ** np.arange(OCTAVES), 0.0)
+    total = counts.sum(axis=-1, keepdims=True)
+    with np.errstate(all="ignore"):  # a held parameter has no influence
+        log_sizes = np.log(octaves @ (1 / models.differences.T) / total)
+        log_posterior = models.log_prior - 0.5 * (
+            counts @ np.log(models.differences.T) + total * log_sizes
+        )
+        posterior = np.exp(log_posterior - log_posterior.max(axis=-1, keepdims=True))
+        posterior /= posterior.sum(axis=-1, keepdims=True)
+        logs = log_sizes + np.log(models.whole)
+        mean = (posterior * logs).sum(axis=-1)
+        spread = (posterior * (logs - mean[..., None]) ** 2).sum(axis=-1)
+        # Both are the matching lognormal law's, which one wild model cannot dominate.
+        both = np.stack([mean - np.sqrt(spread), mean + spread / 2], axis=-1)
+        return np.nan_to_num(np.exp(both), nan=0.0)
+
+
+def allow_for_long_memory(
+    found: Sandwich, octaves: FloatArray, skews: FloatArray, shape: int | None
+) -> None:
+    """Raise HAC variances to what is plain from `whole_variance`, and margins to what is likely.
+
+    The coordinate `shape` is q's. A series that happens to lack a burst gives both a low q and a
+    low error, so there all the shortfall, and the influence's skewness, go to the upper margin.
+    """
+    whole = np.concatenate(
+        map_chunks(lambda part: whole_variance(octaves[part]), len(octaves), _FITS_AT_ONCE)
+    )
+    own = np.diagonal(found.matrix, axis1=1, axis2=2)[..., None]
+    ratios = np.divide(whole, own, out=np.ones_like(whole), where=own > 0)
+    raised, likely = np.moveaxis(np.sqrt(np.maximum(ratios, 1)), -1, 0)
+    if shape is not None:
+        # A few extreme values make up its variance, so one below the plain variance is just luck.
+        raised[:, shape] = 1 / np.minimum(found.error_ratio(shape), 1)
+        margin = np.maximum(likely[:, shape] / raised[:, shape], 1) * (1 + np.maximum(skews, 0))
+        likely[:, shape] = raised[:, shape] * np.minimum(margin, _MOST_MARGIN_OF_Q)
+    found.critical_factors[:] = np.minimum(likely / raised, _MOST_MARGIN)
+    found.matrix[:] *= raised[:, :, None] * raised[:, None, :]
+
+
+# From influences to a sandwich, a piece of the series at a time, so that none is kept whole.
+#
+# The formulas are in `covariance`. `influences` has a row for each coordinate, and a column for each
+# observation, in order.
 
 LEAST_CLUSTERS = 5
 """With fewer, no interval holds its level, and none is given."""
@@ -37,7 +303,7 @@ class Sums(NamedTuple):
 
 def _bartlett(influences: FloatArray, lags: int) -> FloatArray:
     out = np.empty((len(influences), len(influences)))
-    bartlett.fill_bartlett(out, np.ascontiguousarray(influences), lags)
+    dependence_kernels.fill_bartlett(out, np.ascontiguousarray(influences), lags)
     return out
 
 
@@ -55,7 +321,7 @@ def choose_lags(influences: FloatArray, lead: int = 0, least: int = 0) -> int:
     """Return the bandwidth, or the block length, for the influence function in row `lead`."""
     width = _block_width(influences.shape[1])
     sums = _block_sums(influences - influences.mean(axis=1, keepdims=True), width)
-    return width * bartlett.choose_lags(sums, lead, least)
+    return width * dependence_kernels.choose_lags(sums, lead, least)
 
 
 def check_clusters(codes: IntArray | None) -> None:
@@ -113,15 +379,17 @@ def _fill_clustered(out: Sandwich, totals: FloatArray, size: int, shape: int | N
         skew = (own**3).sum() / (own @ own) ** 1.5
         margin = float(unseen_tail_margin(count)) * (1 + max(skew, 0))
         # At the worst, each cluster is worth one value.
-        out.margins[0, shape] = max(
-            min(margin, math.sqrt(size / count) / out.widening(shape)[0]), 1
+        out.critical_factors[0, shape] = max(
+            min(margin, math.sqrt(size / count) / out.error_ratio(shape)[0]), 1
         )
 
 
 def _fill_chosen(out: Sandwich, sums: FloatArray, shape: int | None, least: int) -> None:
     """Fill in a HAC covariance with a bandwidth of its own choice, in columns of `sums`."""
     lead = int(sums.any(axis=1).argmax()) if shape is None else shape
-    found = bartlett.fill_hac(out.matrix[0], sums, bartlett.CHOSEN, lead, int(least))
+    found = dependence_kernels.fill_hac(
+        out.matrix[0], sums, dependence_kernels.CHOSEN, lead, int(least)
+    )
     out.maxlags[0], out.df[0] = found
     octaves = np.empty((1, len(sums), OCTAVES))
     skew = fill_octaves(octaves[0], sums, lead)

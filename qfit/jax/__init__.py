@@ -4,7 +4,7 @@ Results keep the device and the dtype of their input. The ``jax`` extra installs
 """
 
 try:
-    from ._functions import (
+    from ._interface import (
         entmax,
         entmax_loss,
         q_cross_entropy,

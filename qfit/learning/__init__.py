@@ -1,9 +1,7 @@
 """Losses, fits, policies and search steps with an entropic index; each is standard at 1."""
 
-from .choices import EntmaxResult, fit_entmax
-from .hopping import QGaussianStep
-from .losses import Loss, entmax_loss, q_cross_entropy
-from .planning import PolicyResult, value_iteration
+from .decisions import EntmaxResult, PolicyResult, QGaussianStep, fit_entmax, value_iteration
+from .weights import Loss, entmax_loss, q_cross_entropy
 
 __all__ = [
     "EntmaxResult",

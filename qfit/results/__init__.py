@@ -1,7 +1,6 @@
-"""What results share: one base class, `Estimate`, and the writer of summaries."""
+"""What results share: the `Fit` that a model supplies, and the intervals, checks and summaries of any."""
 
-from .base import LikelihoodResult
-from .estimate import Derived, Estimate, QTest, critical_value
-from .model import ModelResult
+from .report import Derived, Estimate, QTest, critical_value
+from .result import LikelihoodResult, ModelResult
 
 __all__ = ["Derived", "Estimate", "LikelihoodResult", "ModelResult", "QTest", "critical_value"]

@@ -1,19 +1,175 @@
-"""The test that several fits share one q, from the sum of their likelihood ratios."""
+"""The test that several fits share one q, from the sum of their likelihood ratios.
+
+If the series were observed together, the errors of their estimates are correlated. To first order
+each error is the sum of its observations' influences. So two errors are correlated as the two
+series of influences are, when laid side by side by position: at the same position for independent
+values, within the bandwidth for dependent ones, and within a cluster for clusters.
+"""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import FloatArray
-from .._checks import check_alpha, one_of
-from .._report import Report, Summary
-from ..engine.covariance import ratio_pvalue
-from ..engine.profile import crossing
-from .estimate import Estimate, critical_value
-from .members import Fits
-from .summary import estimates_table, format_pvalue, write_summary
+from .._core import FloatArray, IntArray
+from .._core.checks import check_alpha, one_of
+from .._runtime import optimize, special
+from ..engine.maximum import crossing
+from ..engine.sandwich import ratio_pvalue
+from .fit import Fit
+from .report import (
+    Estimate,
+    Record,
+    Report,
+    Summary,
+    critical_value,
+    estimate_fields,
+    estimates_table,
+    format_pvalue,
+    write_summary,
+)
+from .result import LikelihoodResult
+
+_MOST_PAIRED = 5000  # the correlations of this many fits take 200 MB
+_MOST_CELLS = 1 << 24  # beyond this many influences in all, neighbours are summed
+_STEPS_PER_BAND = 4
+_ORDERED = 0.5  # influences this like their neighbours', in values not held dependent, are sorted
+_SMOOTH = 0.06  # in dependent values, so are those whose steps are under this share of their size
+# Deviates from which series count as paired. Two dependent series can share a burst by chance, and
+# their correlation is then far from 0, so they need the stronger evidence.
+_EVIDENT, _EVIDENT_IF_DEPENDENT = 2.0, 4.0
+
+
+class Track(NamedTuple):
+    """One fit's influences on q, where they lie, and over how many places they are dependent."""
+
+    places: IntArray
+    on_q: FloatArray
+    lags: int
+
+    @property
+    def bounded(self) -> FloatArray:
+        """The influences, centred and with the large ones reined in."""
+        own = np.tanh(self.on_q / (np.abs(self.on_q).mean() or 1.0))
+        return own - own.mean()
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether the values lie in order of size, so that their places say nothing of time."""
+        own = self.bounded
+        if self.lags:
+            return np.abs(np.diff(own)).mean() < _SMOOTH * np.abs(own).mean()
+        return bool(own[1:] @ own[:-1] > _ORDERED * (own @ own))
+
+
+def _span(tracks: Sequence[Track]) -> int:
+    return 1 + max(track.places.max() for track in tracks)
+
+
+def move_together(tracks: Sequence[Track]) -> bool:
+    """Tell whether the influences at the same place are more alike than chance allows."""
+    if len(tracks) < 2:
+        return False
+    dependent = any(track.lags for track in tracks)
+    total, squares = np.zeros((2, _span(tracks)))
+    for track in tracks:
+        own = np.bincount(track.places, track.bounded, total.size)
+        own = np.diff(own, prepend=0.0) if dependent else own  # slow changes can agree by chance
+        total += own
+        squares += own * own
+    products = total * total - squares
+    least = _EVIDENT_IF_DEPENDENT if dependent else _EVIDENT
+    return products.sum() > least * math.sqrt(products @ products) + 1e-9
+
+
+def check_count(count: int) -> None:
+    if count > _MOST_PAIRED:
+        raise ValueError(
+            f"at most {_MOST_PAIRED:,} fits that were observed together can be compared; got"
+            f" {count:,}. Compare fewer, or pass paired=False if they are independent"
+        )
+
+
+def correlations(tracks: Sequence[Track]) -> FloatArray:
+    """Return the correlation matrix of the sums of the tracks, with Bartlett's weights."""
+    span, band = _span(tracks), 1 + int(np.median([track.lags for track in tracks]))
+    width = max(band // _STEPS_PER_BAND, -(-span * len(tracks) // _MOST_CELLS))
+    blocks, window = -(-span // width), np.ones(max(round(band / width), 1))
+    sums = np.empty((len(tracks), blocks + window.size - 1))
+    for row, track in zip(sums, tracks, strict=True):
+        own = np.bincount(track.places // width, track.on_q - track.on_q.mean(), blocks)
+        row[:] = np.convolve(own, window)
+        row /= np.linalg.norm(row) or 1.0
+    matrix = sums @ sums.T
+    np.fill_diagonal(matrix, 1.0)
+    return matrix
+
+
+_WORSE = 0.8  # the quantile that speaks for all: the worst of a few fits, but no stray among many
+_IMPOSSIBLE = 1e12  # the statistic against a q that cannot hold a fit's data
+
+
+class _Compared:
+    """The fits in some results. Arrays have a row for each that has an estimate and an error."""
+
+    def __init__(self, results: Sequence[LikelihoodResult]) -> None:
+        self.results, self.fits = results, [result.fit for result in results]
+        llf = self._each(lambda fit, _: fit.estimates.llf)
+        df = self._each(lambda fit, _: fit.sandwich.df if fit.sandwich else math.inf)
+        self.used = ~np.isnan(llf + df)
+        rows = [(fit, row) for fit in self.fits for row in range(fit.size)]
+        self.rows = [row for row, used in zip(rows, self.used, strict=True) if used]
+        self.df = df[self.used]
+        self._worse = math.ceil(_WORSE * (self.df.size - 1))
+        self.q = self._gather(lambda fit, at: fit.estimates.params[:, at])
+        self.se = self._gather(lambda fit, at: fit.errors[:, at])
+        self.kinds = self._gather(lambda fit, _: fit.cov_types)
+        self._inflation = self._gather(lambda fit, at: fit.error_ratio(at)) ** 2
+        # A robust error spans many plain ones, and that far out the likelihood's shape is no guide.
+        self._by_wald = bool((self.kinds != "nonrobust").all() and np.isfinite(self.se).all())
+
+    @property
+    def typical_df(self) -> float:
+        """The degrees of freedom of the less certain errors."""
+        return float(np.sort(self.df)[::-1][self._worse])
+
+    @property
+    def typical_margin(self) -> float:
+        """The factor by which the more doubtful upper limits of q are raised."""
+        each = self._gather(
+            lambda fit, at: fit.sandwich.critical_factors[:, at] if fit.sandwich else 1.0
+        )
+        return float(np.sort(each)[self._worse])
+
+    def intervals(self, alpha: float) -> FloatArray:
+        """Return each fit's own interval for q."""
+        each = [np.reshape(result.estimate("q", alpha)[2:], (2, -1)) for result in self.results]
+        return np.hstack(each).T[self.used]
+
+    def _each(self, ask: Callable[[Fit, int], np.ndarray | float]) -> np.ndarray:
+        """Join what each fit answers, given the index of its q."""
+        parts = [(ask(fit, fit.names.index("q")), fit.size) for fit in self.fits]
+        rows = [part if np.ndim(part) else np.full(size, part) for part, size in parts]
+        return np.concatenate(rows) if rows else np.empty(0)
+
+    def _gather(self, ask: Callable[[Fit, int], np.ndarray | float]) -> np.ndarray:
+        return self._each(ask)[self.used]
+
+    def deviance(self, q: float, *, calibrated: bool) -> float:
+        """Return the sum of the statistics against q, each scaled to its fit's covariance."""
+        if self._by_wald:
+            return float((((q - self.q) / self.se) ** 2).sum())
+        each = self._gather(lambda fit, _: fit.ratio(q)[calibrated])
+        return float(np.fmin(each / self._inflation, _IMPOSSIBLE).sum())
+
+    def bounds(self, z: float, *, calibrated: bool) -> FloatArray:
+        """Return where each of those statistics reaches z squared."""
+        if self._by_wald:
+            return self.q[:, None] + np.outer(self.se, [-z, z])
+        return self._gather(lambda fit, at: fit.profile(at, z * fit.error_ratio(at), calibrated))
+
 
 _ROWS_SHOWN = 20
 _LEVEL = 0.05  # at which the allowance for unsure errors is set
@@ -30,9 +186,8 @@ def _wald(q: FloatArray, errors: FloatArray) -> float:
 def _minimum(
     function: Callable[[float], float], low: float, high: float, tolerance: float
 ) -> tuple[float, float]:
-    from scipy.optimize import minimize_scalar
 
-    found = minimize_scalar(function, bounds=(low, high), options={"xatol": tolerance})
+    found = optimize.minimize_scalar(function, bounds=(low, high), options={"xatol": tolerance})
     return float(found.x), float(found.fun)
 
 
@@ -58,8 +213,10 @@ class QComparison(Report):
     (3.0, 1.5)
     """
 
+    _RECORDED = ("labels", "q", "statistic", "df", "pvalue", "paired", "notes")
+
     def __init__(
-        self, fits: Fits, labels: Sequence[Hashable], correlation: FloatArray | None
+        self, fits: _Compared, labels: Sequence[Hashable], correlation: FloatArray | None
     ) -> None:
         self._fits, self._correlation = fits, correlation
         self.labels = [label for label, used in zip(labels, fits.used, strict=True) if used]
@@ -114,15 +271,14 @@ class QComparison(Report):
         error_df = fits.typical_df * (size + 1) / 3
         if error_df == math.inf:
             return 1.0
-        from scipy.special import chdtri, fdtri
 
         unshared = min(self._scale, 1.0) ** 2  # paired series have the same bursts
         q, margin = np.fmax(self.q, -_FARTHEST), 1 + (fits.typical_margin - 1) * unshared
         raised = self._errors * np.where(q < q.max(), margin, 1.0)
         inflation = _wald(q, self._errors) / _wald(q, raised) if np.ptp(q) else 1.0
-        wanted = inflation * self.df * fdtri(self.df, error_df, 1 - _LEVEL)
+        wanted = inflation * self.df * special.fdtri(self.df, error_df, 1 - _LEVEL)
         bulk = math.sqrt(self.df)
-        return (math.sqrt(wanted) - bulk) / (math.sqrt(chdtri(self.df, _LEVEL)) - bulk)
+        return (math.sqrt(wanted) - bulk) / (math.sqrt(special.chdtri(self.df, _LEVEL)) - bulk)
 
     def _stretched(self, root: float, factor: float) -> float:
         return root + (factor - 1) * max(root - math.sqrt(self.df), 0.0)
@@ -180,9 +336,12 @@ class QComparison(Report):
         return -_minimum(shortfall, 0.0, math.pi / 2, 0.02)[1]
 
     def _estimate_common(self, alpha: float) -> Estimate:
-        widening = math.sqrt(self._common_scale)
+        error_ratio = math.sqrt(self._common_scale)
         df = self._fits.typical_df * (1 if self.paired else len(self.q))
-        z, step = float(critical_value(alpha, df)) * widening, 1 / np.linalg.norm(1 / self._errors)
+        z, step = (
+            float(critical_value(alpha, df)) * error_ratio,
+            1 / np.linalg.norm(1 / self._errors),
+        )
 
         def end(side: int, z: float, room: float) -> float:
             def miss(distance: float) -> float:
@@ -192,7 +351,7 @@ class QComparison(Report):
             distance = crossing(miss, min(z * step, room / 2), room, _FARTHEST)
             return self._common + side * float(distance)
 
-        error = widening / np.linalg.norm(1 / self._fits.se)
+        error = error_ratio / np.linalg.norm(1 / self._fits.se)
         # The sum is at least each of its terms, so it ends below every fit's own bound.
         upper_z = z * self._fits.typical_margin
         reach = math.sqrt(upper_z**2 + self._least)
@@ -222,6 +381,15 @@ class QComparison(Report):
         test = f"statistic={self.statistic:.6g}, pvalue={self.pvalue:.6g}"
         return f"QComparison({len(self.q):,} fits, {test})"
 
+    def _options(self) -> Record:
+        return {"paired": self.paired}
+
+    def _record(self, alpha: float) -> Record:
+        record = super()._record(alpha)
+        for name in ("common", "difference") if len(self.q) == 2 else ("common",):
+            record |= estimate_fields(f"q_{name}", self.estimate(name, alpha))
+        return record
+
     def _remarks(self, alpha: float) -> Iterator[str]:
         verdict = "differs" if self.pvalue < alpha else "shows no difference"
         yield (
@@ -248,3 +416,136 @@ class QComparison(Report):
         title = f"Comparison of q in {len(self.q):,} fits"
         table = estimates_table(rows, alpha)
         return write_summary(title, self.notes, [table], self._remarks(alpha))
+
+
+_MOST_SCREENED = 100  # fits that show whether the series were observed together
+
+
+def _labelled(given: tuple[object, ...]) -> dict[Hashable, LikelihoodResult]:
+    first = given[0] if len(given) == 1 else None
+    if isinstance(first, Mapping):
+        named = dict(first)
+    else:
+        named = dict(enumerate(first if isinstance(first, list | tuple | Iterator) else given))
+    for label, result in named.items():
+        named[label] = result = getattr(result, "_results", result)  # statsmodels wraps its own
+        if not isinstance(result, LikelihoodResult):
+            kind = type(result).__name__
+            raise TypeError(f"compare_q takes the results of fits, such as qfit.fit(x); got {kind}")
+    return named
+
+
+def _check_comparable(results: Iterable[LikelihoodResult]) -> None:
+    meanings = set()
+    for result in results:
+        if "q" not in result.param_names:
+            raise ValueError(
+                "compare_q needs fits with one q each. To compare the two sides of an asymmetric"
+                " fit, use its test_symmetry('q')"
+            )
+        if not result.fit.estimates_q:
+            raise ValueError("q was fixed in a fit, so there is nothing to compare: use test_q")
+        if not result.fit.shape and math.isnan(result.llf):
+            raise ValueError(f"a fit has no estimate: its status is {result.status!r}")
+        meanings.add(result.fit.law)
+    if len(meanings) > 1:
+        raise ValueError(
+            f"q does not mean the same in these fits: {' and '.join(sorted(meanings))}. The same"
+            " tail has a different q in each, so fit one model to all the data"
+        )
+
+
+def _row_labels(label: Hashable, result: LikelihoodResult, *, alone: bool) -> list[Hashable]:
+    if not result.fit.shape:
+        return [label]
+    own = list(getattr(result, "labels", range(result.fit.size)))
+    return own if alone else [(label, each) for each in own]
+
+
+def _track(fit: Fit, row: int) -> Track | None:
+    """Return a fit's influences, unless it has none or its values have lost their order."""
+    try:
+        places, on_q, clusters = fit.influence(row)
+    except ValueError:  # The values are censored or binned, or a spectrum.
+        return None
+    if on_q.size < 2 or not np.isfinite(on_q).all():
+        return None
+    if clusters is not None:
+        return Track(clusters, on_q, 0)
+    track = Track(places, on_q, int(fit.sandwich.maxlags[row]) if fit.sandwich else 0)
+    return None if track.is_sorted else track
+
+
+def _correlation(fits: _Compared, paired: bool | None) -> FloatArray | None:
+    if paired is False:
+        return None
+    overlap = any(fit.overlapping for fit in fits.fits)
+    each = [_track(fit, row) for fit, row in fits.rows[:_MOST_SCREENED]]
+    if not (paired or overlap or move_together([track for track in each if track is not None])):
+        return None
+    check_count(len(fits.rows))
+    each += [_track(fit, row) for fit, row in fits.rows[_MOST_SCREENED:]]
+    known = [index for index, track in enumerate(each) if track is not None]
+    tracks = [track for track in each if track is not None]
+    if paired and len(tracks) < 2:
+        raise ValueError(
+            "paired=True needs fits with q > 0 of values in their order in time, not sorted, binned"
+            " or censored"
+        )
+    if len(tracks) < 2:
+        return None
+    own, matrix = correlations(tracks), np.eye(len(each))
+    matrix[np.ix_(known, known)] = own
+    return matrix
+
+
+def compare_q(
+    *results: LikelihoodResult | Iterable[LikelihoodResult] | Mapping[Hashable, LikelihoodResult],
+    paired: bool | None = None,
+) -> QComparison:
+    """Test whether fits share one q, and estimate their difference and their common q.
+
+    Parameters
+    ----------
+    *results
+        Two or more results of fits; or one batch, list of results, or mapping from names to
+        results. Their q's must belong to the same law. Each keeps its own `cov_type`.
+    paired : bool, optional
+        Whether the series were observed together, so that values at the same position of the
+        inputs, or of the groups, belong to the same time. By default the data decides.
+
+    Returns
+    -------
+    QComparison
+        With `pvalue`, `common` and, for two fits, `difference`.
+
+    Notes
+    -----
+    With D_i(q) the statistic of fit i against q, divided by the ratio of its robust variance to
+    its plain one, the test's statistic is the least sum of D_i(q) over q. For k independent fits
+    that is chi-squared with k - 1 degrees of freedom. It needs no standard errors, so it holds for
+    q <= 0 too. If every fit has a robust error, D_i is Wald's, ((q - q_i) / se_i)². For paired
+    series the sum is scaled, and the degrees of freedom are lowered, to match the mean and variance
+    that the correlations of the estimates give it.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> calm = qfit.fit(qfit.qgaussian(1.2).rvs(20_000, rng=0))
+    >>> wild = qfit.fit(qfit.qgaussian(1.5).rvs(20_000, rng=1))
+    >>> test = qfit.compare_q(wild, calm)
+    >>> test.pvalue < 1e-6, round(test.difference.value, 1)
+    (True, 0.3)
+    """
+    if paired is not None and not isinstance(paired, bool | np.bool_):
+        raise ValueError(f"paired must be True, False or None; got {paired!r}")
+    named = _labelled(results)
+    _check_comparable(named.values())
+    alone = len(named) == 1
+    labels = [each for pair in named.items() for each in _row_labels(*pair, alone=alone)]
+    fits = _Compared(list(named.values()))
+    if len(fits.rows) < 2:
+        raise ValueError(
+            f"compare_q needs at least two fits with an estimate; got {len(fits.rows)}"
+        )
+    return QComparison(fits, labels, _correlation(fits, None if paired is None else bool(paired)))

@@ -3,10 +3,8 @@
 Pass one of these models, or a sum of them, to `qfit.fit_spectrum`.
 """
 
-from .base import Model
-from .fit import fit_spectrum
-from .models import BiKappa, CleymansWorku, KappaFlux, LevyTsallis, QExponential, QGaussian
-from .result import SpectrumResult
+from .models import BiKappa, CleymansWorku, KappaFlux, LevyTsallis, Model, QExponential, QGaussian
+from .result import SpectrumResult, fit_spectrum
 
 __all__ = [
     "BiKappa",

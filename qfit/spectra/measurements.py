@@ -1,17 +1,169 @@
-"""Spectra as they are published, checked and laid out for the kernels."""
+"""Where a spectrum was measured: at points, or over bins."""
 
+import itertools
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import FloatArray, as_float
-from .._kernels.aliases import BoolArray, IntArray
-from .._kernels.engine.outcome import Outcome
-from .._kernels.spectra.objective import ABOVE, BELOW, EXPOSURE, Y
-from .._kernels.spectra.search import is_clean
-from .grid import Grid
+from .._core import BoolArray, FloatArray, IntArray
+from .._core.arrays import as_float
+from .._core.checks import number
+from .._runtime import linalg, special
+from ..engine.newton_kernels import Outcome
+from .curve_kernels import ABOVE, BELOW, EXPOSURE, Y
+from .search_kernels import is_clean
+
+_TOUCHING = 1e-6  # of a bin's width: edges that were computed or stored as float32 differ by this
+
+
+class Rule(NamedTuple):
+    """Nodes, by dimension if there are several, node and bin; and weights that average them."""
+
+    x: FloatArray
+    weights: FloatArray | None = None
+
+
+def _all(flags: BoolArray) -> bool:
+    return bool(np.count_nonzero(flags) == flags.size)  # on short arrays, far faster than `all`
+
+
+def positions(x: ArrayLike, name: str, velocities: bool) -> tuple[FloatArray, tuple[int, ...]]:
+    """Return flat positions, with a row for each dimension of a velocity, and their shape."""
+    array = as_float(x, name)
+    if not velocities:
+        return array.ravel(), array.shape
+    by_row = array.ndim > 1 and len(array) in (2, 3)
+    if array.ndim > 1 and array.shape[-1] in (2, 3) and not (by_row and isinstance(x, tuple)):
+        array = np.moveaxis(array, -1, 0)
+    elif not by_row:
+        raise ValueError(
+            f"{name} must be (v_parallel, v_perp) or (v_parallel, v_perp_1, v_perp_2), or an array"
+            f" with those columns; got shape {array.shape}"
+        )
+    return array.reshape(len(array), -1), array.shape[1:]
+
+
+@cache
+def _gauss(order: int, dimensions: int) -> tuple[FloatArray, FloatArray]:
+    """Return the nodes and weights of Gauss and Legendre's rule for the unit cube."""
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    indices = np.array(list(itertools.product(range(order), repeat=dimensions))).T
+    return (nodes[indices, None] + 1) / 2, (weights[indices, None] / 2).prod(axis=0)
+
+
+class Grid(NamedTuple):
+    """The edges of bins. For points, `high` is `low` itself."""
+
+    low: FloatArray
+    high: FloatArray
+
+    @property
+    def binned(self) -> bool:
+        return self.high is not self.low
+
+    @property
+    def centres(self) -> FloatArray:
+        return (self.low + self.high) / 2 if self.binned else self.low
+
+    @property
+    def sizes(self) -> FloatArray:
+        """Each bin's width, or its volume: a cell of (v_parallel, v_perp) is a ring."""
+        sizes = np.atleast_2d(self.high - self.low).prod(axis=0)
+        return sizes * math.tau * np.abs(self.centres[1]) if self._rings else sizes
+
+    @property
+    def _rings(self) -> bool:
+        return self.low.ndim == 2 and len(self.low) == 2
+
+    def rule(self, order: int) -> Rule:
+        """Return the rule with `order` nodes along each side of a bin."""
+        if not self.binned:
+            return Rule(self.low[..., None, :])
+        nodes, weights = _gauss(order, 1 if self.low.ndim == 1 else len(self.low))
+        x = self.low[..., None, :] + (self.high - self.low)[..., None, :] * nodes
+        if self._rings:
+            weights = weights * np.abs(x[1])
+            weights /= weights.sum(axis=0)
+        return Rule(x[0] if self.low.ndim == 1 else x, weights)
+
+    def select(self, chosen: BoolArray) -> "Grid":
+        low = self.low[..., chosen]
+        return Grid(low, self.high[..., chosen] if self.binned else low)
+
+    def within(self, limits: tuple[float | None, float | None]) -> BoolArray:
+        """Tell which points, or whole bins, lie in a range of x; for velocities, of speed."""
+        if np.array(limits, object).shape != (2,):
+            raise ValueError(f"fit_range must be (low, high), with None for no end; got {limits!r}")
+        start = -math.inf if limits[0] is None else number(limits[0], "fit_range's start")
+        end = math.inf if limits[1] is None else number(limits[1], "fit_range's end")
+        if not start < end:
+            raise ValueError(f"fit_range must be (low, high) with low < high; got {limits!r}")
+        low, high = self
+        if low.ndim == 2:
+            low = high = np.linalg.norm(self.centres, axis=0)
+        slack = _TOUCHING * (high - low) + 1e-12 * np.abs(high)
+        return (low + slack >= start) & (high - slack <= end)
+
+
+def _edges(bins: ArrayLike, velocities: bool) -> tuple[Grid, tuple[int, ...]]:
+    if not (isinstance(bins, tuple | list) and len(bins) == 2 and np.ndim(bins[0])):
+        array = as_float(bins, "bins")
+        if array.ndim == 1 and not velocities:
+            bins = array[:-1], array[1:]
+        elif array.ndim == 2 and 2 in array.shape and not velocities:
+            bins = tuple(array if len(array) == 2 else array.T)
+        else:
+            raise ValueError("bins must be (low, high), with the two edges of each bin")
+    (low, shape), (high, other) = (positions(each, "bins", velocities) for each in bins)
+    if shape != other or low.shape != high.shape:
+        raise ValueError(f"bins needs as many low edges as high ones; got {shape} and {other}")
+    return Grid(low, high.view()), shape
+
+
+def _check_bins(grid: Grid) -> None:
+    low, high = grid
+    if not _all(high > low):
+        at = np.nonzero(high <= low)[-1][0]
+        raise ValueError(
+            f"bin {at} runs from {low[..., at]} to {high[..., at]}: each high edge must lie above"
+            " its low one. Pass bins=(low, high), or points as x"
+        )
+    if low.ndim == 2 or _all(high[:-1] <= low[1:]):
+        return
+    order = np.argsort(low)
+    low, high = low[order], high[order]
+    overlaps = high[:-1] - low[1:] > _TOUCHING * (np.abs(high) + high - low)[:-1]
+    if overlaps.any():
+        at = overlaps.argmax()
+        raise ValueError(
+            f"the bins [{low[at]:g}, {high[at]:g}] and [{low[at + 1]:g}, {high[at + 1]:g}] overlap."
+            " Fit one spectrum at a time, or pass independent measurements at their centres as x"
+        )
+
+
+def read_grid(
+    x: ArrayLike | None, bins: ArrayLike | None, velocities: bool
+) -> tuple[Grid, tuple[int, ...]]:
+    """Return the checked grid, and the shape in which it was given."""
+    if x is not None and bins is None:
+        at, shape = positions(x, "x", velocities)
+        grid = Grid(at, at)
+    elif bins is not None and x is None:
+        grid, shape = _edges(bins, velocities)
+    else:
+        raise ValueError("pass either x, where the curve was measured, or bins=(low, high)")
+    if not (_all(np.isfinite(grid.low)) and (not grid.binned or _all(np.isfinite(grid.high)))):
+        name = "bins" if grid.binned else "x"
+        raise ValueError(f"{name} holds NaN or infinite values: remove those points")
+    if grid.binned:
+        _check_bins(grid)
+    return grid, shape
+
+
+# Spectra as they are published, checked and laid out for the kernels.
 
 INVALID = -3
 """In place of an outcome, for a row of a batch whose errors, counts or exposure are impossible."""
@@ -49,15 +201,29 @@ class Measurements(NamedTuple):
     def saturated(self) -> FloatArray:
         """Return each row's log-likelihood for a curve through all its points."""
         if self.poisson:
-            from scipy.special import gammaln, xlogy
-
             y = self.spectra[Y]
-            return (xlogy(y, y) - y - gammaln(y + 1)).sum(axis=1)
+            return (special.xlogy(y, y) - y - special.gammaln(y + 1)).sum(axis=1)
         constant = -0.5 * math.log(math.tau) * self.nobs
         if self.whitener.size:
             return constant + np.log(self.whitener.diagonal()).sum()
         errors = self.spectra[BELOW] + self.spectra[ABOVE]
         return constant - np.log(errors / 2).sum(axis=1, where=errors < math.inf)
+
+    def simulate(self, curves: FloatArray, generator: np.random.Generator) -> "Measurements":
+        """Return a spectrum about each row of `curves`, measured as this single one was."""
+        spectra, count = self.spectra.repeat(len(curves), axis=1), len(curves)
+        if self.poisson:
+            spectra[Y] = generator.poisson(curves * spectra[EXPOSURE])
+        elif self.whitener.size:
+            noise = generator.standard_normal(curves.shape)
+            spectra[Y] = curves + np.linalg.solve(self.whitener, noise.T).T
+        else:
+            # A point above the curve is judged by the error below it.
+            noise = generator.standard_normal(curves.shape)
+            errors = np.where(noise > 0, spectra[BELOW], spectra[ABOVE])
+            spectra[Y] = np.where(self.used, curves + noise * errors, spectra[Y])
+        outcomes = np.full(count, Outcome.RUNNING.value)
+        return self._replace(spectra=spectra, nobs=self.nobs.repeat(count), outcomes=outcomes)
 
 
 def _spread(values: FloatArray, name: str, shape: tuple[int, ...], size: int) -> FloatArray:
@@ -80,7 +246,6 @@ def _sides(errors: ArrayLike, name: str, shape: tuple[int, ...], size: int) -> l
 
 
 def _whiten(cov: FloatArray) -> FloatArray:
-    from scipy.linalg import lapack
 
     errors = np.sqrt(np.maximum(cov.diagonal(), 0))
     if not np.isfinite(cov).all():
@@ -89,9 +254,9 @@ def _whiten(cov: FloatArray) -> FloatArray:
         correlation = cov / errors / errors[:, None]
         if np.abs(correlation - correlation.T).max() > 1e-6:
             raise ValueError("cov is not symmetric: pass the whole covariance matrix of y")
-        factor, failed = lapack.dpotrf(correlation, lower=True)
+        factor, failed = linalg.lapack.dpotrf(correlation, lower=True)
         if not failed and factor.diagonal().min() ** 2 > _SINGULAR:
-            return np.ascontiguousarray(lapack.dtrtri(factor, lower=True)[0] / errors)
+            return np.ascontiguousarray(linalg.lapack.dtrtri(factor, lower=True)[0] / errors)
     raise ValueError(
         "cov is not positive definite: some combination of the points would have no error. Add"
         " the statistical variances to its diagonal, or leave out a point that the others fix"

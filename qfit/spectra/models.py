@@ -1,14 +1,351 @@
-"""The models of spectra. Each gives the constants of the one compiled curve, and its own names."""
+"""The names under which a spectrum's index is published.
+
+All follow from the power n in (1 + ...)^-n, by way of k = 1/n, which passes smoothly through 0.
+"""
 
 import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._arrays import FloatArray
-from .._checks import finite, positive
-from .._kernels.spectra.form import ACROSS, AMPLITUDE, LOC, SCALE, Amplitude, Form, Q
-from .base import Component, Params, Terms
-from .moments import mean_momentum, qgaussian_area
+from .._core import FloatArray
+from .._core.checks import finite, held_parameters, positive
+from .._runtime import special
+from ..engine.likelihood import Parameter
+from ..results.report import Derived
+from .curve_kernels import (
+    ACROSS,
+    ALONG,
+    AMPLITUDE,
+    FORM,
+    LEAST_GAP,
+    LOC,
+    SCALE,
+    SLOTS,
+    SQUARED_ACROSS,
+    WEIGHT,
+    Amplitude,
+    Form,
+    Q,
+    curves,
+)
+from .measurements import Rule, positions
+
+
+class Convention(NamedTuple):
+    from_k: Callable[[FloatArray], FloatArray]
+    to_k: Callable[[FloatArray], FloatArray]
+
+
+def _power(k: FloatArray) -> FloatArray:
+    """Return n, which is infinite where the tail is no power law."""
+    return 1 / np.maximum(k, 0.0)
+
+
+CONVENTIONS = {
+    "n": Convention(_power, lambda n: 1 / n),
+    "kappa": Convention(lambda k: _power(k) - 1, lambda kappa: 1 / (kappa + 1)),
+    "q_density": Convention(lambda k: 1 + k, lambda q: q - 1),
+    "q_escort": Convention(lambda k: _power(1 - k), lambda q: 1 - 1 / q),
+}
+
+
+def q_as(name: str, form: Form, q: FloatArray) -> FloatArray:
+    """Return a model's own q in another convention."""
+    return CONVENTIONS[name].from_k(1 - _power(q) if form.escort else q - 1)
+
+
+def q_from(name: str, value: float, form: Form) -> float:
+    """Return the model's own q for a value that is held under `name`, if it is in range."""
+    with np.errstate(all="ignore"):
+        q, ends = np.array(value), np.array([form.lowest, form.ceiling])
+        if name != "q":
+            k = CONVENTIONS[name].to_k(q)
+            q, ends = 1 / (1 - k) if form.escort else 1 + k, np.sort(q_as(name, form, ends))
+    if not form.lowest <= q < form.ceiling or value < ends[0]:
+        allowed = f"above {ends[0]:.4g}"
+        if ends[1] < math.inf:
+            allowed = f"from {ends[0]:.4g} to below {ends[1]:.4g}"
+        raise ValueError(f"{name} must be {allowed} in this model; got {value:g}")
+    return float(q)
+
+
+# The integrals of spectra that have no elementary form.
+
+# A double-exponential rule for (0, inf), good to 1e-9 for a power times exp(-v).
+_STEP = 0.125
+_AT = np.arange(-3.5, 4.5, _STEP)
+_NODES = np.exp(_AT - np.exp(-_AT))
+_WEIGHTS = _STEP * _NODES * (1 + np.exp(-_AT)) * np.exp(-_NODES)
+
+
+def qgaussian_area(q: FloatArray) -> FloatArray:
+    """Return the integral of exp_q(-x²)."""
+
+    gap = np.maximum(np.abs(q - 1), 1e-12)
+    ratio = np.where(q > 1, special.poch(1 / gap, -0.5), special.poch(1 / gap + 1.5, -0.5))
+    return np.where(q >= 3, math.inf, np.sqrt(math.pi / gap) * ratio)
+
+
+def mean_momentum(form: Form, mass: float, q: FloatArray, temperature: FloatArray) -> FloatArray:
+    """Return the mean pT of a spectrum pT mT^j (1 + k e / width)^(-1/k), where e = mT - m.
+
+    The variable of integration is D = log(1 + k e / width) / k, in which a power-law tail and a
+    cut-off alike decay exponentially.
+    """
+
+    tilt = 1 + form.escort * (q - 1)
+    k = ((q - 1) / tilt)[..., None]
+    width = (temperature / tilt)[..., None] + k * form.rest
+    growth, degree = np.maximum(k, 0.0), 2 if form.square else 1
+
+    def moment(order: int) -> FloatArray:
+        decline = 1 - k - growth * (degree + order)
+        decay = _NODES / decline
+        # Energies are over exp(growth D), which the weights make up, so that none overflows.
+        energy = decay * special.exprel(-np.abs(k) * decay)
+        rest = mass / width * np.exp(-growth * decay)
+        terms = (energy + rest) ** degree * np.sqrt(energy * (energy + 2 * rest)) ** order
+        return np.where(decline[..., 0] <= 0, math.inf, terms @ _WEIGHTS / decline[..., 0])
+
+    first = moment(1)
+    return np.where(first == math.inf, math.inf, width[..., 0] * first / moment(0))
+
+
+# What the models of spectra share: sums, the names of parameters, and the curve itself.
+
+MOST_COMPONENTS = 4
+"""The search for the best fit takes ever more starts, and beyond this it cannot be trusted."""
+Params = Sequence[FloatArray]
+"""A model's parameters in order, each with an entry for every fit."""
+
+
+class Terms(NamedTuple):
+    """The parts of a curve that depend on x alone; see `qfit._kernels.spectra.form`."""
+
+    weight: FloatArray | float
+    along: FloatArray
+    across: FloatArray | float = 0.0
+
+
+class Frame(NamedTuple):
+    """The origin and the unit of the coordinate of a peak's position."""
+
+    origin: float = 0.0
+    unit: float = 1.0
+
+
+class Model:
+    """A curve to fit to a spectrum. Models add, and calling one evaluates it.
+
+    In a sum, the names of the parameters end in the number of their component.
+
+    Examples
+    --------
+    >>> from qfit.spectra import KappaFlux
+    >>> (KappaFlux() + KappaFlux()).param_names
+    ('q_1', 'T_1', 'flux_1', 'q_2', 'T_2', 'flux_2')
+    """
+
+    def __init__(self, *parts: "Component") -> None:
+        if len(parts) > MOST_COMPONENTS:
+            raise ValueError(f"a sum may have at most {MOST_COMPONENTS} models; got {len(parts)}")
+        if len({part.velocities for part in parts}) > 1:
+            raise ValueError("BiKappa takes velocities, so it adds only to another BiKappa")
+        self._parts = parts
+
+    @property
+    def parts(self) -> tuple["Component", ...]:
+        """The models that this is the sum of."""
+        return self._parts
+
+    def __add__(self, other: "Model") -> "Model":
+        return Model(*self.parts, *other.parts) if isinstance(other, Model) else NotImplemented
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+    def _identity(self) -> tuple[object, ...]:
+        return tuple((type(part), part.mass) for part in self.parts)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __call__(self, x: ArrayLike, **params: float) -> FloatArray:
+        """Return the curve at `x`. The parameters go by name, with n or kappa for q if you like."""
+        held = self.held(params)
+        if missing := [name for name in self.param_names if name not in held]:
+            raise ValueError(f"the curve needs a value for {', '.join(missing)} as well")
+        at, shape = positions(x, "x", self.parts[0].velocities)
+        heights = self.heights(Rule(at[..., None, :]), Frame(), self.point(held, Frame())[None])
+        return heights[0].sum(axis=0).reshape(shape)
+
+    @cached_property
+    def suffixes(self) -> tuple[str, ...]:
+        count = len(self.parts)
+        return ("",) if count == 1 else tuple(f"_{number + 1}" for number in range(count))
+
+    @cached_property
+    def slot_of(self) -> dict[str, int]:
+        """The place of each parameter among the kernels' coordinates."""
+        return {
+            name + suffix: SLOTS * index + slot
+            for index, (part, suffix) in enumerate(zip(self.parts, self.suffixes, strict=True))
+            for name, slot in part.slots.items()
+        }
+
+    @cached_property
+    def param_names(self) -> tuple[str, ...]:
+        return tuple(self.slot_of)
+
+    @cached_property
+    def columns(self) -> tuple[slice, ...]:
+        """Where each component's parameters lie among all."""
+        ends = np.cumsum([0] + [len(part.slots) for part in self.parts])
+        return tuple(map(slice, ends, ends[1:]))
+
+    @cached_property
+    def forms(self) -> np.ndarray:
+        return np.array([tuple(part.form) for part in self.parts], FORM)
+
+    def parameters(self, frame: Frame) -> list[Parameter]:
+        """Return the parameters, whose coordinates are the kernels' own."""
+        made = []
+        for name, slot in self.slot_of.items():
+            form = self.parts[slot // SLOTS].form
+            if slot % SLOTS == Q:
+                within = form.lowest, form.ceiling - LEAST_GAP
+                made.append(Parameter.below(name, form.ceiling, within))
+            elif slot % SLOTS == LOC:
+                made.append(Parameter.real(name, *frame))
+            else:
+                made.append(Parameter.positive(name))
+        return made
+
+    def held(self, fixed: Mapping[str, float] | None) -> dict[str, float]:
+        """Return `fixed` by the parameters' own names. A name without a number holds them all."""
+        if fixed is None:
+            return {}
+        targets: dict[str, list[tuple[Component, str, str]]] = {}
+        for part, suffix in zip(self.parts, self.suffixes, strict=True):
+            for name in [*part.slots, *part.conventions]:
+                for spelling in dict.fromkeys([name + suffix, name]):
+                    targets.setdefault(spelling, []).append((part, name, suffix))
+        held: dict[str, float] = {}
+        for spelling, value in held_parameters(fixed, targets).items():
+            for part, name, suffix in targets[spelling]:
+                own = (name if name in part.slots else "q") + suffix
+                if own in held:
+                    raise ValueError(f"{own} is fixed twice, once as {spelling}: give only one")
+                held[own] = q_from(name, value, part.form) if own == "q" + suffix else value
+        return held
+
+    def point(self, held: Mapping[str, float], frame: Frame) -> FloatArray:
+        """Return the coordinates of these values: NaN for the other parameters, and 0 elsewhere."""
+        point = np.zeros(SLOTS * len(self.parts) + 1)
+        for slot in self.slot_of.values():
+            point[slot] = math.nan
+        for parameter in self.parameters(frame) if held else ():
+            name, transform, origin, unit, _ = parameter
+            if name in held:
+                relative = (parameter.check(held[name]) - origin) / unit
+                coordinate = transform * math.log(abs(relative)) if transform else relative
+                point[self.slot_of[name]] = coordinate
+        return point
+
+    def nodes(self, rule: Rule, frame: Frame) -> FloatArray:
+        """Return what the kernels need of the places at which the curve is evaluated."""
+        nodes = np.empty((len(self.parts), 3, *rule.x.shape[-2:]))
+        for own, part in zip(nodes, self.parts, strict=False):
+            weight, along, own[SQUARED_ACROSS] = part.terms(rule.x)
+            own[WEIGHT] = weight if rule.weights is None else weight * rule.weights
+            own[ALONG] = along - frame.origin if part.form.power == 2 else along
+        return nodes
+
+    def heights(self, rule: Rule, frame: Frame, points: FloatArray) -> FloatArray:
+        """Return the curve by row of `points`, component and place."""
+        return curves(self.forms, self.nodes(rule, frame), frame.unit, np.array(points))
+
+    def _integrals(self, params: Params) -> FloatArray:
+        pairs = zip(self.parts, self.columns, strict=True)
+        return np.array([part.integral(params[columns]) for part, columns in pairs])
+
+    def integral(self, params: Params) -> FloatArray:
+        """Return the integral over all x."""
+        return self._integrals(params).sum(axis=0)
+
+    def mean(self, params: Params) -> FloatArray:
+        """Return the mean of x."""
+        pairs, integrals = zip(self.parts, self.columns, strict=True), self._integrals(params)
+        means = np.array([part.mean(params[columns]) for part, columns in pairs])
+        mean = (integrals * means).sum(axis=0) / integrals.sum(axis=0)
+        return np.where((means == math.inf).any(axis=0), math.inf, mean)
+
+    def derived(self) -> dict[str, Derived]:
+        """Return the functions of the parameters that a result knows by name."""
+        known = {}
+        for part, suffix, columns in zip(self.parts, self.suffixes, self.columns, strict=True):
+            for name in part.conventions:
+                known[name + suffix] = Derived(partial(q_as, name, part.form), "q" + suffix)
+            for name, function in part.functions.items():
+                known[name + suffix] = Derived(partial(_of_columns, function, columns))
+        return known
+
+
+def _of_columns(
+    function: Callable[..., FloatArray], columns: slice, *params: FloatArray
+) -> FloatArray:
+    return function(*params[columns])
+
+
+class Component(Model):
+    """One model. A subclass sets `title`, `slots` and `form`, and writes `terms` and `mean`."""
+
+    title: str
+    slots: Mapping[str, int]  # the parameters, in the order of their slots
+    form: Form
+    functions: Mapping[str, Callable[..., FloatArray]] = {}
+    convention = "1 + 1/n"
+    law_at_one = "Boltzmann"
+    labels = ("x", "y")
+    least_x = 0.0
+    mass: float | None = None
+    index = "n"  # the name under which its field publishes the power of the tail
+    velocities = False  # whether x has several dimensions
+    invariant = False  # whether it has an invariant yield
+
+    def __init__(self) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({'' if self.mass is None else f'mass={self.mass:g}'})"
+
+    @property
+    def parts(self) -> tuple["Component", ...]:
+        return (self,)
+
+    @property
+    def conventions(self) -> list[str]:
+        """The other names by which q may be fixed or estimated."""
+        return [name for name in CONVENTIONS if name != "kappa" or name == self.index]
+
+    def terms(self, x: FloatArray) -> Terms:
+        raise NotImplementedError
+
+    def integral(self, params: Params) -> FloatArray:
+        return params[-1]
+
+    def mean(self, params: Params) -> FloatArray:
+        raise NotImplementedError
+
+
+# The models of spectra. Each gives the constants of the one compiled curve, and its own names.
 
 _ANY_Q = 10.0  # the ceiling of a curve that need not have an integral
 _KINETIC = 2.5  # (kappa - 3/2) / (kappa + 1) is 1 - 5 (q - 1) / 2

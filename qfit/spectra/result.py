@@ -1,34 +1,163 @@
-"""The result of `fit_spectrum`."""
+"""What the summary of a spectrum's fit says."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import FloatArray
-from .._checks import one_of, whole_number
-from .._kernels.spectra.form import Amplitude
-from .._kernels.spectra.objective import EXPOSURE
-from .._report import Summary
-from .._threads import map_chunks
-from ..engine import Parameter
-from ..results import Estimate, critical_value
-from ..results.summary import estimates_table, format_level
-from . import sentences
-from .base import Params
-from .estimates import SpectrumEstimates
-from .goodness import deviance_pvalue
-from .grid import positions
-from .problem import has_estimate
+from .._core import FloatArray
+from .._core.arrays import as_float
+from .._core.checks import FitError, finite, one_of, whole_number
+from .._core.threads import map_chunks
+from .._runtime import pd, special
+from ..engine.likelihood import Parameter
+from ..engine.maximum import failure
+from ..engine.newton_kernels import Outcome
+from ..results.checks import Replicator
+from ..results.fit import function_estimate
+from ..results.report import (
+    Derived,
+    Estimate,
+    Number,
+    Record,
+    Summary,
+    Table,
+    critical_value,
+    format_level,
+    format_pvalue,
+    write_summary,
+)
+from ..results.result import BootstrapOptions, IntervalMethod, LikelihoodResult
+from .curve_kernels import EXPOSURE, Amplitude
+from .measurements import Errors, Grid, Measurements, positions, read_grid, read_measurements
+from .models import Model, Params, q_as
+from .problem import Problem, SpectrumFit, SpectrumReplicator, deviance_pvalue, has_estimate
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
 
-    from ..plots.canvas import AxesArray
+    from ..results.plots import AxesArray
+
+_UNEQUAL = 1.01  # the ratio of two bins' widths at which they plainly differ
+_TOO_GOOD = 0.999
+
+
+def title(problem: Problem, batch: bool) -> str:
+    name, data = " + ".join(part.title for part in problem.model.parts), problem.data
+    method = "Poisson likelihood" if data.poisson else "chi-squared"
+    count = data.spectra.shape[2] if batch else int(data.nobs[0])
+    places = f"{count:,} {'bins' if data.grid.binned else 'points'}"
+    subject = f"{len(data.nobs):,} spectra of {places}" if batch else places
+    name = name if name.startswith("q-") else name[0].upper() + name[1:]
+    return f"{name} fit by {method} to {subject}"
+
+
+def data_notes(problem: Problem) -> Iterator[str]:
+    data = problem.data
+    if data.missing:
+        yield f"Points left out, as they hold NaN: {data.missing:,}."
+    if data.one_exposure and data.grid.binned:
+        sizes = data.grid.sizes
+        if sizes.max() > _UNEQUAL * sizes.min():
+            yield (
+                "The bins differ in width but have one exposure, so their counts are taken to"
+                " follow the curve's height. For a histogram, multiply exposure by the widths."
+            )
+
+
+class Verdict(NamedTuple):
+    """How one fit ended."""
+
+    status: str
+    superfluous: bool
+    adequate: bool
+    open_ended: list[str]  # the parameters whose interval runs to an end of their range
+
+
+def fit_notes(verdict: Verdict) -> Iterator[str]:
+    if verdict.superfluous:
+        yield (
+            "The data cannot separate the components: the sum fits about as well without one of"
+            " them. So no parameter has an error or a bound. Fit fewer components."
+        )
+    elif verdict.status == "q_limit":
+        yield (
+            "q is at an end of the range that the model allows, where standard errors do not hold."
+            " Use the intervals, hold q with `fixed`, or try another model."
+        )
+    elif verdict.status == "not_identified":
+        names = ", ".join(verdict.open_ended) or "all the parameters"
+        yield (
+            f"The data cannot determine {names}: the likelihood levels off, so the estimates are"
+            " one of many that fit as well, and have no standard errors. Use the intervals, hold"
+            " a parameter with `fixed`, or fit a wider range."
+        )
+    elif verdict.open_ended:
+        names = ", ".join(verdict.open_ended)
+        yield (
+            f"The data leaves {names} open: the 95% interval runs to an end of the parameter's"
+            " range, so the standard errors mislead. Use the intervals."
+        )
+    if not verdict.adequate:
+        yield (
+            "The model does not describe the spectrum within its errors, so the intervals are too"
+            " narrow. Include all the errors, narrow the range, or add a component."
+        )
+
+
+def goodness(poisson: bool, statistic: float, ndf: int, pvalue: float) -> Iterator[str]:
+    name = "Deviance" if poisson else "Chi-squared"
+    chance = "" if math.isnan(pvalue) else f", {format_pvalue(pvalue)}"
+    yield f"{name} {statistic:.2f} on {ndf:,} degrees of freedom{chance}."
+    if pvalue > _TOO_GOOD and not poisson:
+        yield "The points scatter less than their errors, which may be correlated."
+
+
+def conventions(model: Model, params: FloatArray) -> Iterator[str]:
+    """Name each component's convention, and give its q in the other."""
+    for part, suffix, columns in zip(model.parts, model.suffixes, model.columns, strict=True):
+        other, formula = ("q_density", "1 + 1/n") if part.form.escort else ("q_escort", "n/(n - 1)")
+        power = ", for a bracket to the power -n"
+        if part.index == "kappa":
+            power, formula = "", "1 + 1/kappa"
+        with np.errstate(divide="ignore"):
+            value = q_as(other, part.form, params[columns.start])
+        yield f"q{suffix} is {part.convention}{power}. As {formula} it is {value:.4f}."
+
+
+def legends(model: Model, params: FloatArray, errors: FloatArray) -> list[str]:
+    """Return a plot's label for each component."""
+    labels = []
+    for part, columns in zip(model.parts, model.columns, strict=True):
+        q, error = params[columns.start], errors[columns.start]
+        shown = f"{q:.4g}"
+        if 0 < error < 1:
+            digits = 1 - math.floor(math.log10(error))
+            shown = f"{q:.{digits}f} ± {error:.{digits}f}"
+        labels.append(f"{part.title}, q = {shown}")
+    return labels
+
+
+def batch_summary(
+    heading: str, notes: tuple[str, ...], values: Mapping[str, FloatArray], status: np.ndarray
+) -> Summary:
+    rows, width = [["", "5%", "median", "95%"]], max(map(len, values))
+    for name, column in values.items():
+        if (known := column[~np.isnan(column)]).size:
+            rows.append([name, *(f"{cell:.5g}" for cell in np.percentile(known, [5, 50, 95]))])
+    lines = ("  ".join([name.ljust(width), *(c.rjust(10) for c in cells)]) for name, *cells in rows)
+    counts = ", ".join(f"{count:,} {word}" for word, count in Counter(status).most_common())
+    remarks = [f"Status: {counts}.", "`to_frame()` has a row for each spectrum."]
+    return write_summary(heading, notes, [Table("\n".join(lines), rows)], remarks)
+
+
+# The result of `fit_spectrum`.
 
 _PLAINLY_WRONG = 1e-3  # the p-value below which a model is not adequate
 _POINTS_AT_ONCE = 1 << 16
@@ -38,7 +167,7 @@ def _open_ended(parameter: Parameter, ends: FloatArray) -> bool:
     return bool(np.isinf(ends).any() or (parameter.transform and parameter.origin in ends))
 
 
-class SpectrumResult(SpectrumEstimates):
+class SpectrumResult(LikelihoodResult[Number]):
     """The fit of a spectrum, or of a batch, whose values have an entry for each spectrum.
 
     Each parameter is an attribute too, as in ``result.T``. `estimate` also knows "n", "kappa",
@@ -59,30 +188,94 @@ class SpectrumResult(SpectrumEstimates):
     (4, 29, True)
     """
 
+    fit: SpectrumFit
+    _RECORDED = (*LikelihoodResult._RECORDED, "extrapolated", "statistic", "ndf", "pvalue")
+
+    def __init__(self, fit: SpectrumFit, asked: Record) -> None:
+        self.fit, self.model, self._asked = fit, fit.model, asked
+
+    @cached_property
+    def param_names(self) -> tuple[str, ...]:
+        """The names of `params`, in order."""
+        return self.fit.names
+
+    @property
+    def params(self) -> FloatArray:
+        """The estimates, in the order of `param_names` along the last axis."""
+        return self.fit.shaped(self.fit.values)  # Unlike `estimates`, these need no covariance.
+
+    def conf_int(
+        self,
+        alpha: float = 0.05,
+        method: IntervalMethod | None = None,
+        **options: Unpack[BootstrapOptions],
+    ) -> FloatArray:
+        """Return confidence intervals: a row for each parameter, and the columns low and high.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the coverage; 0.3173 gives one standard deviation.
+        method : {None, "profile", "wald", "bootstrap"}, optional
+            By default, profile-likelihood intervals, which are widened a little where single counts
+            sway the estimate. "profile" gives the plain ones, as MINOS does.
+        """
+        if method is not None or options:
+            return super().conf_int(alpha, method, **options)
+        return self.fit.shaped(self.fit.bounds(slice(None), float(critical_value(alpha)), True))
+
+    @property
+    def _functions(self) -> Mapping[str, Derived]:
+        return self.model.derived()
+
+    def _replicator(self) -> Replicator:
+        return SpectrumReplicator(self.fit)
+
+    def _options(self) -> Record:
+        return {"model": repr(self.model), **self._asked}
+
+    def _keyed_estimates(self, alpha: float) -> dict[str, Estimate]:
+        model = self.model
+        indices: list[str] = [
+            part.index + end for part, end in zip(model.parts, model.suffixes, strict=True)
+        ]
+        estimates = {name: self.estimate(name, alpha) for name in (*self.param_names, *indices)}
+        return estimates | {"integral": self.integral(alpha), "mean": self.mean(alpha)}
+
+    def __getattr__(self, name: str) -> Any:
+        if "fit" not in vars(self) or name not in self.fit.names:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return self.fit.shaped(self.fit.values[:, self.fit.names.index(name)])
+
+    @property
+    def q(self) -> Any:
+        """The model's own q; for a sum, each component's along the last axis."""
+        each = self.fit.values[:, [columns.start for columns in self.model.columns]]
+        return self.fit.shaped(each if len(self.model.parts) > 1 else each[:, 0])
+
     def __repr__(self) -> str:
-        if self._shape:
-            return f"SpectrumResult({self.model!r}, {self._shape[0]:,} spectra)"
+        if self.fit.shape:
+            return f"SpectrumResult({self.model!r}, {self.fit.shape[0]:,} spectra)"
         listed = ", ".join(f"{name}={getattr(self, name):.6g}" for name in self.param_names)
         return f"SpectrumResult({listed}, ndf={self.ndf}, status={self.status!r})"
 
     @property
     def statistic(self) -> Any:
         """Chi-squared, or for counts the deviance."""
-        return self._shaped(np.maximum(-2 * self._found.llf, 0.0))
+        return self.fit.shaped(np.maximum(-2 * self.fit.found.llf, 0.0))
 
     @property
     def ndf(self) -> Any:
         """The degrees of freedom: points less free parameters, the normalisation apart."""
-        fitted = len(self.model.param_names) - len(self._problem.held)
-        return self._shaped(np.maximum(self._problem.data.nobs.astype(np.int64) - fitted, 0))
+        fitted = len(self.model.param_names) - len(self.fit.problem.held)
+        return self.fit.shaped(np.maximum(self.fit.problem.data.nobs.astype(np.int64) - fitted, 0))
 
     @cached_property
     def _pvalue(self) -> FloatArray:
-        from scipy.special import chdtrc
 
-        problem, points = self._problem, self._found.points
+        problem, points = self.fit.problem, self.fit.found.points
         statistic, ndf = np.atleast_1d(self.statistic, self.ndf)
-        pvalue = chdtrc(ndf, statistic)
+        pvalue = special.chdtrc(ndf, statistic)
 
         def calibrate(rows: slice) -> None:
             pvalue[rows] = deviance_pvalue(problem, points[rows], rows, statistic[rows])
@@ -94,29 +287,29 @@ class SpectrumResult(SpectrumEstimates):
     @property
     def pvalue(self) -> Any:
         """The chance of a larger `statistic` under the model. It allows for sparse counts."""
-        return self._shaped(self._pvalue)
+        return self.fit.shaped(self._pvalue)
 
     @property
     def adequate(self) -> Any:
         """False where `pvalue` is below 0.001, or there is no estimate."""
-        return self._shaped(~(self._pvalue < _PLAINLY_WRONG) & has_estimate(self._found.outcomes))
+        return self.fit.shaped(
+            ~(self._pvalue < _PLAINLY_WRONG) & has_estimate(self.fit.found.outcomes)
+        )
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What was found in the data and what was done about it, as sentences."""
-        notes = list(sentences.data_notes(self._problem))
-        if not self._shape:
-            each = zip(self._problem.space.parameters, self.conf_int(), strict=True)
+    def _findings(self) -> Iterator[str]:
+        yield from data_notes(self.fit.problem)
+        if not self.fit.shape:
+            each = zip(self.fit.problem.space.parameters, self.conf_int(), strict=True)
             names = [parameter.name for parameter, ends in each if _open_ended(parameter, ends)]
-            verdict = sentences.Verdict(self.status, self._superfluous[0], self.adequate, names)
-            notes += sentences.fit_notes(verdict)
-        return tuple(notes)
+            yield from fit_notes(
+                Verdict(self.status, self.fit.superfluous[0], self.adequate, names)
+            )
 
     @property
     def fittedvalues(self) -> FloatArray:
         """The expected `y` at each point within `fit_range`."""
-        data, curve = self._problem.data, self._problem.curves(self._found.points)
-        return self._shaped(curve * data.spectra[EXPOSURE] if data.poisson else curve)
+        data, curve = self.fit.problem.data, self.fit.problem.curves(self.fit.found.points)
+        return self.fit.shaped(curve * data.spectra[EXPOSURE] if data.poisson else curve)
 
     def predict(self, x: ArrayLike) -> FloatArray:
         """Return the fitted curve at `x`: an invariant yield if `y` was, and for an exposure of 1.
@@ -127,7 +320,9 @@ class SpectrumResult(SpectrumEstimates):
         """
         at, shape = positions(x, "x", self.model.parts[0].velocities)
         return (
-            self._problem.heights(at, self._found.points).sum(axis=1).reshape(self._shape + shape)
+            self.fit.problem.heights(at, self.fit.found.points)
+            .sum(axis=1)
+            .reshape(self.fit.shape + shape)
         )
 
     @property
@@ -137,7 +332,7 @@ class SpectrumResult(SpectrumEstimates):
 
     def _moment(self, moment: Callable[[Params], FloatArray], alpha: float) -> Estimate:
         count = len(self.model.param_names)  # the normalisation has no part in it
-        return self._function_estimate(lambda *params: moment(params[:count]), alpha)
+        return function_estimate(self.fit, lambda *params: moment(params[:count]), alpha)
 
     def integral(self, alpha: float = 0.05) -> Estimate:
         """Return the curve's integral over all x: the yield dN/dy, the flux or the density.
@@ -170,13 +365,15 @@ class SpectrumResult(SpectrumEstimates):
         It is NaN for velocities.
         """
         if self.model.parts[0].velocities:
-            return self._shaped(np.full(len(self._values), math.nan))
-        params = list(self._values.T[: len(self.model.param_names)])
+            return self.fit.shaped(np.full(len(self.fit.values), math.nan))
+        params = list(self.fit.values.T[: len(self.model.param_names)])
         with np.errstate(all="ignore"):
-            share = 1 - self._problem.covered(self._found.points) / self.model.integral(params)
-        return self._shaped(np.maximum(share, 0.0))
+            share = 1 - self.fit.problem.covered(self.fit.found.points) / self.model.integral(
+                params
+            )
+        return self.fit.shaped(np.maximum(share, 0.0))
 
-    def to_frame(self, alpha: float = 0.05) -> "pd.DataFrame":
+    def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return a row for each parameter; for a batch, a row for each spectrum.
 
         Parameters
@@ -184,9 +381,8 @@ class SpectrumResult(SpectrumEstimates):
         alpha : float, default 0.05
             One minus the coverage.
         """
-        if not self._shape:
+        if not self.fit.shape:
             return super().to_frame(alpha)
-        import pandas as pd
 
         columns: dict[str, object] = {}
         for name in self.param_names:
@@ -204,35 +400,32 @@ class SpectrumResult(SpectrumEstimates):
         alpha : float, default 0.05
             One minus the coverage of the intervals.
         """
-        if not self._shape:
+        if not self.fit.shape:
             return super().summary(alpha)
-        values = dict(zip(self.param_names, self._values.T, strict=True))
-        return sentences.batch_summary(self._title(), self.notes, values, self.status)
+        values = dict(zip(self.param_names, self.fit.values.T, strict=True))
+        return batch_summary(self._title(), self.notes, values, self.fit.estimates.status)
 
     def _title(self) -> str:
-        return sentences.title(self._problem, bool(self._shape))
+        return title(self.fit.problem, bool(self.fit.shape))
 
-    @property
     def _law_at_one(self) -> str:
         return self.model.parts[0].law_at_one
 
-    def _tables(self, alpha: float) -> list[str]:
-        entries: dict[str, Estimate | float] = {}
-        for name, value, free in zip(self.param_names, self.params, self._free, strict=True):
-            entries[name] = self.estimate(name, alpha) if free else value
+    def _entries(self, alpha: float) -> dict[str, Estimate | float]:
+        entries = super()._entries(alpha)
         for part, suffix in zip(self.model.parts, self.model.suffixes, strict=True):
-            if "q" + suffix not in self._problem.held:
+            if "q" + suffix not in self.fit.problem.held:
                 entries[part.index + suffix] = self.estimate(part.index + suffix, alpha)
         if not self._integral_is_parameter:
             entries["integral"] = self.integral(alpha)
         if all(part.form.power == 1 for part in self.model.parts):
             entries["mean"] = self.mean(alpha)
-        return [estimates_table(entries, alpha)]
+        return entries
 
     def _meaning(self, alpha: float) -> Iterator[str]:
-        poisson = self._problem.data.poisson
-        yield from sentences.goodness(poisson, self.statistic, self.ndf, self.pvalue)
-        yield from sentences.conventions(self.model, self.params)
+        poisson = self.fit.problem.data.poisson
+        yield from goodness(poisson, self.statistic, self.ndf, self.pvalue)
+        yield from conventions(self.model, self.params)
         if not math.isnan(share := self.extrapolated):
             yield f"Of the integral, {share:.1%} is extrapolated."
 
@@ -241,12 +434,12 @@ class SpectrumResult(SpectrumEstimates):
 
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         alpha: float = 0.05,
         row: int | None = None,
         velocity: str = "parallel",
-    ) -> "AxesArray":
+    ) -> AxesArray:
         """Draw the points, the curve with its confidence band, and their ratio.
 
         Parameters
@@ -265,17 +458,188 @@ class SpectrumResult(SpectrumEstimates):
         ndarray of matplotlib.axes.Axes
             The spectrum's axes and the ratio's.
         """
-        from ..plots.spectrum import plot_spectrum
-        from .drawing import picture
+        from .plots import picture, plot_spectrum
 
-        problem, (points, _, outcomes) = self._problem, self._found
-        row = whole_number(0 if row is None and not self._shape else row, "row", 0, len(points) - 1)
+        problem, (points, _, outcomes) = self.fit.problem, self.fit.found
+        row = whole_number(
+            0 if row is None and not self.fit.shape else row, "row", 0, len(points) - 1
+        )
         if not has_estimate(outcomes)[row]:
             raise ValueError(f"row {row} has no fit to draw: its status is {self.status[row]}")
         across = one_of(velocity, "velocity", ("parallel", "perp")) == "perp"
         covariance = np.zeros((points.shape[1],) * 2)
-        covariance[np.ix_(problem.slots, problem.slots)] = self._unitless_covariance[row]
+        covariance[np.ix_(problem.slots, problem.slots)] = self.fit.covariance().unitless[row]
         drawn = picture(problem, row, points[row], covariance, float(critical_value(alpha)), across)
-        names = sentences.legends(self.model, self._values[row], self._errors[row])
+        names = legends(self.model, self.fit.values[row], self.fit.errors[row])
         legend = names[0] if len(names) == 1 else "sum"
         return plot_spectrum(drawn, legend, format_level(alpha), names, ax)
+
+
+# `fit_spectrum`.
+
+_FAILURES = {
+    Outcome.EMPTY: "the spectrum is empty: it has no positive value, so there is no curve to fit",
+    Outcome.MISSING: "the spectrum holds NaN. Pass nan_policy='omit' to leave such points out",
+    Outcome.OUTSIDE: (
+        "there is a signal where the model has none, as at x = 0 or beyond the cut-off that the"
+        " fixed parameters set. Pass bins in place of x, or free a parameter"
+    ),
+    Outcome.STALLED: (
+        "the fit did not converge. Check that the spectrum falls as the model does, narrow"
+        " fit_range, or hold a parameter with `fixed`"
+    ),
+}
+
+
+def _check_model(model: Model, invariant: bool) -> None:
+    if not isinstance(model, Model):
+        raise ValueError(
+            "the first argument must be a model, such as qfit.spectra.LevyTsallis(mass=0.14) or"
+            f" qfit.spectra.KappaFlux(); got {type(model).__name__}"
+        )
+    if invariant and not any(part.invariant for part in model.parts):
+        raise ValueError("invariant=True is for spectra of pT: use LevyTsallis or CleymansWorku")
+
+
+def _check_domain(model: Model, grid: Grid) -> None:
+    for part in model.parts:
+        if part.least_x > -np.inf and (least := grid.low.min()) < part.least_x:
+            raise ValueError(
+                f"{part!r} begins at x = {part.least_x:g}, but the spectrum at {least:g}. Shift x,"
+                " or set fit_range"
+            )
+
+
+def _check_size(size: int, needed: int) -> None:
+    if size < needed:
+        raise failure(
+            Outcome.TOO_FEW,
+            f"there are too few points: {size} at distinct places, for {needed} free parameters."
+            " Supply more, widen fit_range, or hold a parameter with `fixed`",
+        )
+
+
+def _refuse_rows(data: Measurements, needed: int, batch: bool) -> None:
+    """Mark the rows that have too few points, or raise if all do."""
+    _check_size(data.spectra.shape[2], needed)
+    if batch:
+        data.outcomes[(data.outcomes == Outcome.RUNNING) & (data.nobs < needed)] = Outcome.TOO_FEW
+    elif data.nobs[0] < needed and data.outcomes[0] == Outcome.RUNNING:
+        _check_size(int(data.nobs[0]), needed)
+
+
+def fit_spectrum(
+    model: Model,
+    y: ArrayLike,
+    x: ArrayLike | None = None,
+    *,
+    bins: ArrayLike | None = None,
+    errors: ArrayLike | None = None,
+    systematic: ArrayLike | None = None,
+    cov: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+    normalisation_error: float | None = None,
+    invariant: bool = False,
+    fit_range: tuple[float | None, float | None] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    nan_policy: str = "raise",
+) -> SpectrumResult:
+    """Fit a curve to a measured spectrum, or to each of many. It needs no starting values.
+
+    Parameters
+    ----------
+    model : Model
+        One from `qfit.spectra`, or a sum of them.
+    y : array_like
+        Heights with `errors` or `cov`; with neither, Poisson counts. A 2-D array is a batch, with
+        a spectrum in each row.
+    x : array_like, optional
+        Where the curve was measured.
+    bins : (low, high), optional
+        In place of `x`, the edges of the bins over which the curve is averaged. One array of
+        edges will do for bins that touch.
+    errors, systematic : array_like or (below, above), optional
+        Standard errors of `y`, independent between points; the two add in quadrature. Of
+        asymmetric errors, the one on the curve's side of the point counts.
+    cov : array_like, optional
+        In place of errors, the covariance matrix of `y`.
+    exposure : array_like, optional
+        For counts: the expected count is this times the curve, or times its average over the bin.
+        By default it is 1 with `x`, and each bin's width with `bins`.
+    normalisation_error : float, optional
+        The relative error of a factor common to all points, such as 0.03. The factor becomes the
+        last parameter, "normalisation".
+    invariant : bool, default False
+        Whether `y` is d²N/dy dpT over 2 pi pT. In a bin, that pT is the centre.
+    fit_range : (low, high), optional
+        Fit only the points, or whole bins, in this range of x; for velocities, of speed.
+    fixed : dict, optional
+        Values at which to hold parameters. "n" and "kappa" hold q.
+    nan_policy : {"raise", "omit"}, default "raise"
+        Whether to leave out points with NaN. In a batch, "raise" gives the row the status "nan".
+
+    Returns
+    -------
+    SpectrumResult
+
+    Raises
+    ------
+    FitError
+        If a single spectrum has no estimate. In a batch, `status` tells of each row.
+
+    Notes
+    -----
+    The fit minimises chi-squared, or for counts the deviance ``2 sum(m - y + y log(y / m))`` of
+    the expected counts m. A normalisation error s adds ``((factor - 1) / s)**2``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import qfit
+    >>> model, pt = qfit.spectra.LevyTsallis(mass=0.938), np.linspace(0.4, 3, 27)
+    >>> y = model(pt, n=5, T=0.22, dndy=0.17)
+    >>> sp = qfit.fit_spectrum(model, y, x=pt, errors=0.05 * y)
+    >>> round(sp.q, 3), round(sp.estimate("n").value, 2), round(sp.integral().value, 3)
+    (1.2, 5.0, 0.17)
+    """
+    _check_model(model, invariant)
+    omit = one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
+    relative = (
+        0.0 if normalisation_error is None else finite(normalisation_error, "normalisation_error")
+    )
+    if not 0 <= relative < 1:
+        raise ValueError(f"normalisation_error must be a share, as 0.03 for 3%; got {relative:g}")
+    held, y = model.held(fixed), as_float(y, "y")
+    grid, shape = read_grid(x, bins, model.parts[0].velocities)
+    batch = y.shape != shape
+    if len(shape) != 1 and not model.parts[0].velocities:
+        raise ValueError(f"x or bins must be one list of points, which a batch shares; got {shape}")
+    if batch and y.shape[1:] != shape:
+        raise ValueError(
+            f"y must have the shape {shape} of the points, or a row like that for each spectrum;"
+            f" got {y.shape}"
+        )
+    if not y.size:
+        raise FitError("there are too few points: y is empty")
+    chosen = None if fit_range is None else grid.within(fit_range)
+    data = read_measurements(
+        y, grid, Errors(errors, systematic, cov, exposure), chosen, omit, batch
+    )
+    _check_domain(model, data.grid)
+    needed = len(model.param_names) - len(held)
+    _refuse_rows(data, needed, batch)
+    problem, found = Problem(model, data, held, relative, bool(invariant)).refine()
+    asked: Record = {
+        "normalisation_error": normalisation_error,
+        "invariant": invariant,
+        "fixed": fixed,
+    }
+    asked |= {"fit_range": fit_range, "nan_policy": nan_policy}
+    result: SpectrumResult = SpectrumResult(SpectrumFit(problem, found, batch), asked)
+    outcome = int(found.outcomes[0])
+    if outcome != Outcome.CONVERGED:
+        # Repeated points count once. That takes a sort, so it waits for a sign of trouble.
+        _check_size(np.unique(data.grid.low, axis=-1).shape[-1], needed)
+        if not batch and outcome != Outcome.FLAT:
+            raise failure(outcome, _FAILURES.get(Outcome(outcome)))
+    return result

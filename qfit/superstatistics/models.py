@@ -1,23 +1,423 @@
-"""The three classes of superstatistics: gamma, lognormal and inverse-gamma beta."""
+"""The two local laws. Both have a density proportional to beta^(1/p) exp(-beta |x|^p / p)."""
 
 import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol, Self, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.polynomial import chebyshev
+from numpy.typing import ArrayLike, NDArray
+from scipy import special, stats
+from scipy.special import erfcx
 
-from .._arrays import Values, as_float
-from .._checks import number, positive
-from .._kernels.superstatistics.mixing import GAMMA, INVERSE_GAMMA, LOGNORMAL
+from .._core import FloatArray
+from .._core.arrays import Seed, Values, as_float, elementwise
+from .._core.checks import number, one_of, positive, whole_number
+from .._core.threads import CHUNK, map_chunks
 from ..algebra import qexp
-from .local import LOCAL_LAWS, local_law
-from .mixture import Superstatistics
+from ..distributions.scipy_interface import WithModel
+from .kernels import (
+    GAMMA,
+    INVERSE_GAMMA,
+    LOGNORMAL,
+    autoregress,
+    fill_beta,
+    fill_interpolated,
+    fill_local,
+    fill_log_average,
+    fill_log_gaussian_tail,
+)
 
 if TYPE_CHECKING:
     from scipy.stats.distributions import rv_frozen
 
-    from ..fitting import FitResult
+    from ..sample.result import FitResult
+
+
+class LocalLaw(NamedTuple):
+    name: str
+    p: int
+    family: str  # the marginal under gamma mixing
+    log_constant: float
+    kurtosis: float
+
+    def energy(self, x: FloatArray) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return 0.5 * x * x if self.p == 2 else x
+
+    def mean_energy_above(self, limit: FloatArray, beta: FloatArray) -> FloatArray:
+        """Return the mean energy of the values whose energy exceeds `limit`."""
+        if self.p == 1:
+            return limit + 1 / beta
+        root = np.sqrt(beta * limit)
+        return (0.5 + root / (math.sqrt(math.pi) * erfcx(root))) / beta
+
+    def q(self, variance: float) -> float:
+        """Return the marginal's q for a gamma law whose Var / mean^2 is `variance`."""
+        return 1 + variance / (1 + variance / self.p)
+
+
+LOCAL_LAWS = {
+    law.name: law
+    for law in (
+        LocalLaw(
+            "gaussian", 2, "qgaussian", log_constant=-0.5 * math.log(2 * math.pi), kurtosis=3.0
+        ),
+        LocalLaw("exponential", 1, "qexponential", log_constant=0.0, kurtosis=9.0),
+    )
+}
+
+
+def local_law(name: str) -> LocalLaw:
+    return LOCAL_LAWS[one_of(name, "local", LOCAL_LAWS)]
+
+
+# Averages over beta at many energies.
+
+_NODES = chebyshev.chebpts1(16)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _NODES.size - 1)).T
+_FEWEST_INTERPOLATED = 1000  # fewer energies cost less than the table would
+_LEAST_ENERGY, _MOST_ENERGY = 1e-30, 1e12  # rarer ones are computed directly, to keep it short
+
+
+def log_average(
+    kernel: Callable[..., None], law: int, s: float, energy: FloatArray, **operands: float
+) -> FloatArray:
+    """Run a quadrature kernel of `_kernels.superstatistics.mixing` at each energy.
+
+    Its result is analytic in the logarithm of the energy. So where energies are many, it is run at
+    16 points of each unit of that logarithm, from which interpolation is as accurate as it is.
+    """
+
+    def direct(energy: FloatArray) -> FloatArray:
+        return np.asarray(elementwise(kernel, law, s, chunk=CHUNK, energy=energy, **operands))
+
+    if energy.size < _FEWEST_INTERPOLATED:
+        return direct(energy)
+    usual = (energy > _LEAST_ENERGY) & (energy < _MOST_ENERGY)
+    position = np.log(np.where(usual, energy, 1.0))
+    start = np.floor(position.min())
+    panels = np.arange(start, position.max() + 1)
+    series = direct(np.exp(panels[:, None] + (_NODES + 1) / 2)) @ _TO_SERIES
+    out = np.asarray(elementwise(fill_interpolated, series, position=position - start))
+    out[~usual] = direct(energy[~usual])
+    return out
+
+
+# A local law averaged over a law of its inverse temperature beta, whichever that is.
+
+Size = int | Sequence[int] | None
+_MOST_SCORE = 8  # a normal score exceeds this once in 1e15 draws
+_KNOTS = 2049  # for interpolating log beta in the score
+
+
+def _draw(
+    size: int,
+    rng: np.random.Generator,
+    fill: Callable[[FloatArray, slice, NDArray[np.uint64]], None],
+) -> FloatArray:
+    """Call ``fill(chunk of the result, its slice, its own seed)`` on the pool."""
+    out = np.empty(size)
+    seeds = rng.integers(2**64, size=(size // CHUNK + 1, 4), dtype=np.uint64)
+    map_chunks(lambda part: fill(out[part], part, seeds[part.start // CHUNK]), size)
+    return out
+
+
+class Superstatistics:
+    """What the three classes share. `_law` and `_s` are those of the `mixing` kernels."""
+
+    _law: ClassVar[int]
+    _parameter: ClassVar[str] = "shape"
+
+    def _set(self, s: float, mode: float, local: str) -> Self:
+        self._s, self._mode, self._local = s, mode, local_law(local)
+        return self
+
+    @classmethod
+    def _from_mode(cls, s: float, mode: float, local: str) -> Self:
+        return cls.__new__(cls)._set(s, mode, local)
+
+    def __repr__(self) -> str:
+        parameter = f"{self._parameter}={getattr(self, self._parameter):.6g}"
+        others = f"mean_beta={self.mean_beta:.6g}, local={self.local!r}"
+        return f"{type(self).__name__}({parameter}, {others})"
+
+    def _moment(self, order: float) -> float:
+        """Return the mean of (beta / mode)^order."""
+
+        with np.errstate(over="ignore"):
+            if self._law == LOGNORMAL:
+                return float(np.exp(order**2 / (2 * self._s)))
+        order *= self._law
+        return (
+            float(special.poch(self._s, order)) / self._s**order
+            if self._s + order > 0
+            else math.inf
+        )
+
+    @property
+    def local(self) -> str:
+        """The local law, "gaussian" or "exponential"."""
+        return self._local.name
+
+    @property
+    def mean_beta(self) -> float:
+        """The mean of beta."""
+        return self._mode * self._moment(1)
+
+    @property
+    def q_boltzmann(self) -> float:
+        """1 + Var(beta) / mean(beta)^2: the q of the averaged Boltzmann factor at low energy."""
+        second = self._moment(2)
+        return second / self._moment(1) ** 2 if second < math.inf else math.inf
+
+    @property
+    def mixing(self) -> "rv_frozen":
+        """The law of beta, as a frozen SciPy distribution."""
+        from scipy import stats
+
+        if self._law == LOGNORMAL:
+            return stats.lognorm(self._s**-0.5, scale=self._mode)
+        family = stats.gamma if self._law == GAMMA else stats.invgamma
+        return family(self._s, scale=self._mode / self._s**self._law)
+
+    @cached_property
+    def marginal(self) -> "rv_frozen":
+        """The law of one value, averaged over beta, as a frozen SciPy distribution."""
+
+        return Marginal(self)(scale=self._mode ** (-1 / self._local.p))
+
+    def boltzmann_factor(self, energy: ArrayLike) -> Values:
+        """Return the mean of exp(-beta energy) over beta.
+
+        Parameters
+        ----------
+        energy : array_like
+            Not negative; the result is NaN elsewhere.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> qfit.LognormalSuperstatistics(0.5).boltzmann_factor([0, 1]).round(4)
+        array([1.   , 0.411])
+        """
+        scaled = as_float(energy, "energy") * self._mode
+        return np.exp(log_average(fill_log_average, self._law, self._s, scaled, power=0.0))
+
+    @overload
+    def rvs(
+        self, size: Size = ..., *, return_beta: Literal[False] = ..., rng: Seed = ...
+    ) -> FloatArray: ...
+    @overload
+    def rvs(
+        self, size: Size = ..., *, return_beta: Literal[True], rng: Seed = ...
+    ) -> tuple[FloatArray, FloatArray]: ...
+    def rvs(
+        self, size: Size = None, *, return_beta: bool = False, rng: Seed = None
+    ) -> FloatArray | tuple[FloatArray, FloatArray]:
+        """Draw independent values in two stages: a beta for each, then the value given its beta.
+
+        Parameters
+        ----------
+        size : int or tuple of int, optional
+            The shape of the result; one number by default.
+        return_beta : bool
+            Return the pair (values, beta).
+        rng : int or numpy.random.Generator, optional
+            Passed to `numpy.random.default_rng`.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> qfit.GammaSuperstatistics(4).rvs((2, 3), rng=0).shape
+        (2, 3)
+        """
+        lengths = np.asarray(() if size is None else size, object).ravel()
+        values, beta = self._draw_pairs(tuple(whole_number(n, "size", 0) for n in lengths), rng)
+        return (values, beta) if return_beta else values
+
+    def _draw_pairs(self, shape: tuple[int, ...], rng: Seed) -> tuple[FloatArray, FloatArray]:
+        values, beta = self.simulate(math.prod(shape), 1, return_beta=True, rng=rng)
+        return values.reshape(shape)[()], beta.reshape(shape)[()]
+
+    @overload
+    def simulate(
+        self,
+        n: int,
+        timescale: float = ...,
+        *,
+        holding: str = ...,
+        return_beta: Literal[False] = ...,
+        rng: Seed = ...,
+    ) -> FloatArray: ...
+    @overload
+    def simulate(
+        self,
+        n: int,
+        timescale: float = ...,
+        *,
+        holding: str = ...,
+        return_beta: Literal[True],
+        rng: Seed = ...,
+    ) -> tuple[FloatArray, FloatArray]: ...
+    def simulate(
+        self,
+        n: int,
+        timescale: float = 100,
+        *,
+        holding: str = "fixed",
+        return_beta: bool = False,
+        rng: Seed = None,
+    ) -> FloatArray | tuple[FloatArray, FloatArray]:
+        """Simulate a series in which beta changes slowly.
+
+        Parameters
+        ----------
+        n : int
+            The number of values.
+        timescale : float
+            The mean number of values for which beta holds; at least 1.
+        holding : {"fixed", "random", "smooth"}
+            beta is redrawn every `timescale` values from the first, or after geometric waiting
+            times of that mean, or drifts without jumps: its normal score is then an AR(1) series
+            whose correlation is exp(-lag / timescale).
+        return_beta : bool
+            Return the pair (series, beta).
+        rng : int or numpy.random.Generator, optional
+            Passed to `numpy.random.default_rng`.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> model = qfit.GammaSuperstatistics(4)
+        >>> x, beta = model.simulate(1000, timescale=100, return_beta=True, rng=0)
+        >>> x.shape, len(set(beta))
+        ((1000,), 10)
+        """
+        n = whole_number(n, "n", 0)
+        if (timescale := positive(timescale, "timescale")) < 1:
+            raise ValueError(f"timescale counts values, so it must be at least 1; got {timescale}")
+        one_of(holding, "holding", ("fixed", "random", "smooth"))
+        rng = np.random.default_rng(rng)
+        if holding == "smooth":
+            beta = self._drift(n, timescale, rng)
+        elif timescale == 1:
+            beta = self._draw_beta(n, rng)
+        else:
+            if holding == "fixed":
+                starts = np.ceil(np.arange(0, n, timescale)).astype(np.intp)
+            else:
+                starts = np.append(0, 1 + np.flatnonzero(rng.random(n) < 1 / timescale))
+            beta = np.repeat(self._draw_beta(starts.size, rng), np.diff(starts, append=n))
+        p = self._local.p
+        series = _draw(n, rng, lambda out, part, seed: fill_local(out, beta[part], p, seed))
+        return (series, beta) if return_beta else series
+
+    def _draw_beta(self, n: int, rng: np.random.Generator) -> FloatArray:
+        return _draw(
+            n, rng, lambda out, _, seed: fill_beta(out, self._law, self._s, self._mode, seed)
+        )
+
+    def _drift(self, n: int, timescale: float, rng: np.random.Generator) -> FloatArray:
+
+        score = rng.standard_normal(n)
+        autoregress(score, math.exp(-1 / timescale))
+        knots, mixing = np.linspace(-_MOST_SCORE, _MOST_SCORE, _KNOTS), self.mixing
+        tail = special.ndtr(-np.abs(knots))
+        quantiles = np.where(knots < 0, mixing.ppf(tail), mixing.isf(tail)).clip(1e-300, 1e300)
+        return np.exp(np.interp(score, knots, np.log(quantiles)))
+
+
+# The marginal distribution of a superstatistics that has no closed form.
+
+_LOG_RANGE = (-300.0, 300.0)  # of quantiles, whose squares must not overflow
+_LEAST_LOG_TAIL = -1e3  # below the logarithm of any float, and finite for the root finder
+
+
+class Mixture(Protocol):
+    """What the marginal needs of a model."""
+
+    _s: float
+    _mode: float
+    _local: LocalLaw
+
+    @property
+    def _law(self) -> int: ...
+
+    def _moment(self, order: float) -> float: ...
+
+    def _draw_pairs(self, shape: tuple[int, ...], rng: Seed) -> tuple[FloatArray, FloatArray]: ...
+
+
+class Marginal(WithModel):
+    """A SciPy distribution on the compiled quadrature, in units where the modal beta is 1."""
+
+    _model: Mixture
+
+    def __init__(self, model: Mixture, **options: object) -> None:
+        self._model, self._p = model, model._local.p
+        super().__init__(**{"a": -math.inf if self._p == 2 else 0.0, "name": "marginal"} | options)
+
+    def _average(self, kernel: Callable[..., None], x: FloatArray, **operands: float) -> FloatArray:
+        model = self._model
+        energy = model._local.energy(np.asarray(x, float))  # SciPy's integrals pass plain numbers
+        return log_average(kernel, model._law, model._s, energy, **operands)
+
+    def _logpdf(self, x: FloatArray) -> FloatArray:
+        average = self._average(fill_log_average, x, power=1 / self._p)
+        return average + self._model._local.log_constant
+
+    def _pdf(self, x: FloatArray) -> FloatArray:
+        return np.exp(self._logpdf(x))
+
+    def _logsf(self, x: FloatArray) -> FloatArray:
+        if self._p == 1:
+            return np.minimum(self._average(fill_log_average, x, power=0.0), 0.0)
+        tail = self._average(fill_log_gaussian_tail, x)
+        return np.where(x < 0, np.log1p(-np.exp(tail)), tail)
+
+    def _sf(self, x: FloatArray) -> FloatArray:
+        return np.exp(self._logsf(x))
+
+    def _logcdf(self, x: FloatArray) -> FloatArray:
+        with np.errstate(divide="ignore"):
+            return self._logsf(-x) if self._p == 2 else np.log(self._cdf(x))
+
+    def _cdf(self, x: FloatArray) -> FloatArray:
+        return self._sf(-x) if self._p == 2 else -np.expm1(self._logsf(x))
+
+    def _isf(self, tail: FloatArray) -> FloatArray:
+        from scipy.optimize.elementwise import find_root
+
+        mirrored = (tail > 0.5) & (self._p == 2)
+        target = np.log(np.where(mirrored, 1 - tail, tail))
+        found = find_root(
+            lambda log_x, target: np.maximum(self._logsf(np.exp(log_x)), _LEAST_LOG_TAIL) - target,
+            _LOG_RANGE,
+            args=(target,),
+        )
+        x = np.where(found.success, np.exp(found.x), np.where(target < -1, math.inf, 0.0))
+        return np.where(mirrored, -x, x)
+
+    def _ppf(self, probability: FloatArray) -> FloatArray:
+        return -self._isf(probability) if self._p == 2 else self._isf(1 - probability)
+
+    def _munp(self, n: int) -> float:
+        order = n / self._p
+        local = special.factorial(n) if self._p == 1 else stats.norm.moment(n)
+        # An odd moment is 0 even where beta's moment is infinite.
+        return local * self._model._moment(-order) if local else 0.0
+
+    def _rvs(
+        self, size: tuple[int, ...], random_state: np.random.Generator | np.random.RandomState
+    ) -> FloatArray:
+        seed = np.frombuffer(random_state.bytes(16), np.uint32)
+        values, _ = self._model._draw_pairs(size, seed)
+        return values * self._model._mode ** (1 / self._p)
+
+
+# The three classes of superstatistics: gamma, lognormal and inverse-gamma beta.
 
 _LEAST_SIGMA, _MOST_SIGMA = 1e-6, 20  # beyond these the quadrature loses beta, or overflows
 
@@ -120,7 +520,7 @@ class GammaSuperstatistics(Superstatistics):
     @cached_property
     def marginal(self) -> "rv_frozen":
         """The law of one value: a frozen `qfit.qgaussian` or `qfit.qexponential`."""
-        from .. import distributions
+        from ..distributions import univariate as distributions
 
         family = getattr(distributions, self._local.family)
         return family(self.q, scale=self._mode ** (-1 / self._local.p))

@@ -1,28 +1,261 @@
-"""The time scale of beta.
-
-At short lags beta's autocorrelation falls as 1 - (lag / T)^a, and T is the lag at which that fall
-would reach 0. If beta is redrawn after holding times of any law, a = 1 and T is their mean. If it
-drifts with the correlation exp(-(lag / T)^a), T is the 1/e time.
-
-The `shapes` are fitted to the mean squared differences between adjacent windows of every width,
-which unlike autocorrelations have nearly independent errors. Nearly regular jumps give much the
-same differences as a smooth drift with half their T, so other evidence chooses between the two.
-"""
+"""Sampling error of a sum whose terms are correlated in time."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.fft import dct, next_fast_len, rfft
+from scipy.optimize import minimize_scalar
+from scipy.special import betaincc, expit, gamma, gammainc, ndtri
 
-from .._arrays import FloatArray
-from .._kernels.superstatistics.local_beta import add_contrasts
-from .._threads import map_tasks
-from .fluctuation import Fluctuation
-from .sampling_error import STRETCHES, replicate_errors
-from .schedule import regular_edges
-from .shapes import DRIFT, JUMPS, PER_OCTAVE, shapes
+from .._core import FloatArray
+from .._core.threads import map_tasks
+from .kernels import add_contrasts
+from .series import subsample
+
+STRETCHES = 256
+"""Terms are first added within this many stretches of time."""
+_HOLDS_A_COSINE = 6  # over fewer, a cosine misses some of the correlation between neighbours
+_FEWEST_COSINES, _MOST_COSINES = 3, 100  # the fastest must still span a few stretches
+
+
+def replicate_errors(terms: FloatArray, holds: float) -> FloatArray:
+    """Return nearly independent draws of the error of ``terms.sum(axis=0)``, one a row.
+
+    They are the projections of the terms on the slowest cosines. A half-period spans six or more
+    of the series' `holds` holding times, so that correlation between neighbours counts in full.
+    Their mean square is a variance with one degree of freedom a row.
+    """
+    count = int(np.clip(holds / _HOLDS_A_COSINE, _FEWEST_COSINES, _MOST_COSINES))
+    return dct(terms, axis=0)[1 : count + 1] / np.sqrt(2)
+
+
+# Shapes of beta's autocorrelation, as windows see them. With u = lag / T they are
+#
+#     jumps    exp_(1 + bend)(-u)   a triangle for fixed holding times (bend = -1), an exponential
+#                                   for memoryless ones (0), a power law above
+#     drift    exp(-u^a)            rough for a = 1, differentiable for a = 2; or the power laws
+#
+# Every one starts to fall as 1 - u^a, which defines T.
+
+PER_OCTAVE = 8
+"""Times on the grid; a parabola interpolates between them."""
+_BENDS = -1 + 0.07 * np.arange(26)  # steps over the removable singularities at 0 and 1/2
+_POWERS = np.linspace(1, 2, 9)
+JUMPS = slice(0, _BENDS.size)
+DRIFT = slice(np.count_nonzero(_BENDS < 0), None)
+
+
+class Shapes(NamedTuple):
+    """Mean correlations, with the axes (time, shape, width)."""
+
+    widths: NDArray[np.int64]
+    times: FloatArray
+    within: FloatArray  # of the values of a window
+    between: FloatArray  # of those of adjacent windows
+
+
+@cache
+def shapes(octaves: int) -> Shapes:
+    """Return the table for a series of about 2^octaves values."""
+    widths = np.unique(np.rint(2 ** np.arange(0, octaves - 0.9, 0.5)).astype(np.int64))
+    times = 2 ** (np.arange((octaves + 1) * PER_OCTAVE) / PER_OCTAVE)
+    time = times[:, None, None]
+
+    def variance_of_sum(width: NDArray[np.int64]) -> FloatArray:
+        both = [_bent(width / time, time), _stretched(width / time, time)]
+        return np.where(width == 1, 1, np.concatenate(both, axis=1))
+
+    one, two = variance_of_sum(widths), variance_of_sum(2 * widths)
+    within = (one - widths) / np.maximum(widths * (widths - 1), 1)
+    return Shapes(widths, times, within, (two - 2 * one) / (2 * widths**2))
+
+
+def _bent(u: FloatArray, time: FloatArray) -> FloatArray:
+    """Return the variance of a sum of u `time` values whose correlation is a q-exponential."""
+    bend = _BENDS[:, None]
+    with np.errstate(divide="ignore"):
+        log_base = np.log1p(np.maximum(bend * u, -1))
+    integral = (u - np.expm1((2 - 1 / bend) * log_base) / (2 * bend - 1)) / (1 - bend)
+    # Euler and Maclaurin's term turns the integral over lags into their sum.
+    return 2 * time**2 * integral + (u - np.expm1(-log_base / bend)) / 6
+
+
+def _stretched(u: FloatArray, time: FloatArray) -> FloatArray:
+    """Return the same for the correlation exp(-u^a)."""
+    a = _POWERS[:, None]
+    zeroth, first = (gamma(k / a) * gammainc(k / a, u**a) / a for k in (1, 2))
+    # The sum exceeds the integral by the cusp at lag 0, which is -2 zeta(-a) u time^(1 - a).
+    cusp = (2 - a) * u * time ** (1 - a)
+    return 2 * time**2 * (u * zeroth - first) + (cusp - np.expm1(-(u**a))) / 6
+
+
+# Whether the size of the values fluctuates slowly, and whether it does so in jumps.
+
+_SATURATION = 0.95  # the quantile of the energy at which the bounded function reaches a half
+_FEWEST_WITHIN_DF = 8  # with fewer, the beta law no longer describes the shuffles
+_MOST_WINDOWS = 20_000  # enough to measure a kurtosis to 0.04
+_KURTOSIS_VARIANCE = 36  # over the number of steps: 24 if independent, but these overlap
+_FULL_WINDOW = 0.7  # of the usual count; emptier windows are noisier, which would look like jumps
+
+
+class Fluctuation:
+    """Running sums of a bounded function of the energy, so that no single value dominates.
+
+    The energies come in strands, a row each. Within a strand they are independent given beta.
+    """
+
+    def __init__(self, energy: FloatArray) -> None:
+        seen = ~np.isnan(energy)
+        typical = np.quantile(subsample(energy[seen]), _SATURATION)
+        signal = energy / (energy + typical)
+        signal[~seen] = 0.0
+        signal -= signal.sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True).clip(1)
+        signal[~seen] = 0.0
+        self.strands, self.size = energy.shape
+        self.squares = float(np.einsum("ij,ij", signal, signal))
+        self.count, self.total = np.zeros((2, self.strands, self.size + 1))
+        np.cumsum(seen, axis=1, out=self.count[:, 1:])
+        np.cumsum(signal, axis=1, out=self.total[:, 1:])
+        self.nobs = float(self.count[:, -1].mean())  # in a strand
+
+    def pooled(self) -> tuple[FloatArray, FloatArray]:
+        """Return the running count and total of all the strands together."""
+        if self.strands == 1:
+            return self.count[0], self.total[0]
+        return self.count.sum(axis=0), self.total.sum(axis=0)
+
+    def shuffle_pvalue(self) -> float:
+        """Return the chance that a shuffle's windows differ as much, at the most telling width.
+
+        Over all shuffles, the share of variance between windows closely follows a beta law, so
+        none need be drawn. The mean share of several strands varies less than that law allows.
+        Bonferroni's factor pays for the choice of width.
+        """
+        nobs, pvalues = self.nobs, []
+        for level in range(1, int(math.log2(self.size / 2)) + 1):
+            count, total = (
+                np.diff(running[:, :: 1 << level], append=running[:, -1:])
+                for running in (self.count, self.total)
+            )
+            windows = np.count_nonzero(count) / self.strands
+            if 1 < windows < nobs - _FEWEST_WITHIN_DF and self.squares > 1e-20 * nobs:
+                share = np.sum(total * total / np.maximum(count, 1)) / self.squares
+                pvalues.append(betaincc((windows - 1) / 2, (nobs - windows) / 2, min(share, 1)))
+        return min(1.0, len(pvalues) * float(min(pvalues))) if pvalues else 1.0
+
+    def span(self, time: float) -> float:
+        """Return the length of the series, less its gaps that are longer than `time`."""
+        width = math.ceil(time)
+        count, _ = self.pooled()
+        windows = int(np.count_nonzero(np.diff(count[::width], append=count[-1])))
+        return min(width * windows, self.size)
+
+    def step_kurtosis(self, width: int) -> tuple[float, float]:
+        """Return the excess kurtosis of the steps between adjacent windows, and its error.
+
+        The windows' means are first made normal, by rank. A drift then has normal steps, while
+        jumps give many small steps and a few large ones.
+        """
+        stride = max(width // 2, 1)
+        lag = width // stride
+        count, total = (
+            running[:, ::stride][:, : _MOST_WINDOWS // self.strands + 2 * lag + 1]
+            for running in (self.count, self.total)
+        )
+        count, total = count[:, lag:] - count[:, :-lag], total[:, lag:] - total[:, :-lag]
+        if not count.any():
+            return 0.0, math.inf
+        full = count >= _FULL_WINDOW * np.median(count[count > 0])
+        _, place, ties = np.unique(
+            total[full] / count[full], return_inverse=True, return_counts=True
+        )
+        scores = np.full(count.shape, np.nan)
+        scores[full] = ndtri((np.cumsum(ties) - ties / 2) / place.size)[place]
+        squares = (scores[:, lag:] - scores[:, :-lag]) ** 2
+        squares = squares[~np.isnan(squares)]
+        if not squares.any():
+            return 0.0, math.inf
+        kurtosis = np.mean(squares**2) / np.mean(squares) ** 2 - 3
+        return float(kurtosis), math.sqrt(_KURTOSIS_VARIANCE * self.strands / squares.size)
+
+
+# Changes of beta that come at regular intervals, as in data recorded in batches.
+#
+# Windows cut at those changes straddle none and share no beta, so they say the most about its law.
+
+_FEWEST_HOLDS = 20  # fewer show no spectral line
+_FALSE_ALARM = 1e-3  # the chance that noise passes for a schedule
+_BAND = (0.6, 1.5)  # the frequencies searched, over 1 / time; it leaves out the second harmonic
+_WHOLE_PERIOD_SLACK = 5  # the power, in backgrounds, that noise may add to a fractional period
+_LONGEST = 1 << 17  # contrasts in one Fourier transform
+
+
+def regular_edges(fluctuation: Fluctuation, time: float) -> NDArray[np.intp] | None:
+    """Return the edges of the holds if they are evenly spaced, about `time` apart; else None.
+
+    The contrast between adjacent windows peaks at each change, so a schedule is a line in its
+    spectrum, whose phase places the changes.
+    """
+    size, (count, total) = fluctuation.size, fluctuation.pooled()
+    width, stride = max(1, round(time / 2)), max(1, int(time / 8))
+    if time < 2 or size < _FEWEST_HOLDS * time:
+        return None
+    middle = np.arange(width, size - width + 1, stride)[:_LONGEST]
+    contrast = (2 * total[middle] - total[middle - width] - total[middle + width]) ** 2
+    contrast -= contrast.mean()
+
+    length = next_fast_len(2 * contrast.size, real=True)
+    first, last = (round(length * stride / time * factor) for factor in _BAND)
+    power = np.abs(rfft(contrast, length)[first : last + 1]) ** 2
+    peak = int(power.argmax())
+    nearby = power[max(0, peak - power.size // 4) : peak + power.size // 4 + 1]
+    background = np.median(nearby) / math.log(2)
+    if not power[peak] > background * math.log(power.size / _FALSE_ALARM):
+        return None
+
+    def line(frequency: float) -> complex:
+        return np.sum(contrast * np.exp(-2j * np.pi * frequency * middle))
+
+    step = 1 / (length * stride)
+    bins = minimize_scalar(
+        lambda bins: -abs(line((first + peak + bins) * step)),
+        bounds=(-1, 1),
+        options={"xatol": 1e-3},
+    ).x
+    period = 1 / ((first + peak + bins) * step)
+    if (
+        abs(line(1 / round(period))) ** 2
+        > abs(line(1 / period)) ** 2 - _WHOLE_PERIOD_SLACK * background
+    ):
+        period = round(period)  # a whole number explains the line as well
+    phase = -np.angle(line(1 / period)) / (2 * np.pi) * period
+    # Beyond the stretch that was searched, only a whole period is exact enough.
+    stop = size if period == round(period) else middle[-1]
+
+    def edges(shift: float) -> NDArray[np.intp]:
+        places = np.arange((phase + shift) % period - period, stop + period, period)
+        return np.rint(places).astype(np.intp).clip(0, size)
+
+    def between_squares(edges: NDArray[np.intp]) -> float:
+        return np.sum(np.diff(total[edges]) ** 2 / np.maximum(np.diff(count[edges]), 1))
+
+    most_shift = math.ceil(period / 16)
+    shifts = np.arange(-most_shift, most_shift + 1, 1 + most_shift // 32)
+    return max(map(edges, shifts), key=between_squares)
+
+
+# The time scale of beta.
+#
+# At short lags beta's autocorrelation falls as 1 - (lag / T)^a, and T is the lag at which that fall
+# would reach 0. If beta is redrawn after holding times of any law, a = 1 and T is their mean. If it
+# drifts with the correlation exp(-(lag / T)^a), T is the 1/e time.
+#
+# The `shapes` are fitted to the mean squared differences between adjacent windows of every width,
+# which unlike autocorrelations have nearly independent errors. Nearly regular jumps give much the
+# same differences as a smooth drift with half their T, so other evidence chooses between the two.
 
 _REWEIGHTINGS = 3  # the weights depend on the fit, and settle in this many rounds
 _GRID_ERROR = 0.02  # in log T, from one step of the shape

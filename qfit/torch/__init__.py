@@ -4,7 +4,7 @@ Results keep the device and the dtype of their input. The ``torch`` extra instal
 """
 
 try:
-    from ._functions import (
+    from ._interface import (
         entmax,
         entmax_loss,
         q_cross_entropy,
@@ -19,8 +19,7 @@ except ModuleNotFoundError as error:
         raise
     remedy = f'qfit.torch needs {error.name}: run pip install ".[torch]" in a clone of qfit'
     raise ModuleNotFoundError(remedy, name=error.name) from None
-from ._distribution import QGaussian
-from ._module import Entmax
+from ._interface import Entmax, QGaussian
 
 __all__ = [
     "Entmax",

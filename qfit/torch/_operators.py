@@ -7,6 +7,7 @@ the float `alpha` if that is None.
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -20,11 +21,12 @@ import array_api_compat.torch as xp
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
-from .._kernels.simplex.gaps import Floats
-from .._tensors import host, jacobian, threshold
-from .._tensors.framework import Index, Step, row_sum
-from .._threads import get_workers, set_workers
+from .. import _tensors
+from .._core.threads import get_workers, set_workers
+from .._tensors import Index, Peak, Step, row_sum
+from ..learning.entmax_kernels import Floats
 
 _OLDEST_FOR_TRITON = (8, 0)  # the compute capability from which Triton is supported
 
@@ -88,25 +90,25 @@ def _entmax(z: Tensor, each: Tensor | None, alpha: float) -> Tensor:
         scores = z.numpy(force=True)
         weights = np.empty(scores.shape, scores.dtype)  # NumPy's huge pages fill sooner
         with _torch_threads():
-            host.fill_entmax(weights, scores, _view(index))
+            _tensors.fill_entmax(weights, scores, _view(index))
         return torch.from_numpy(weights)
     if _suits_triton(z):
-        from . import _triton
+        from ._triton import entmax
 
-        return _triton.entmax(z, index)
-    return threshold.entmax(Arrays(), z, index).contiguous()
+        return entmax(z, index)
+    return _tensors.solve_entmax(Arrays(), z, index).contiguous()
 
 
 def _entmax_peak(z: Tensor, each: Tensor | None, alpha: float) -> tuple[Tensor, Tensor, Tensor]:
     index = alpha if each is None else each
     if not z.is_cpu:
         weights = _entmax(z, each, alpha)
-        top, excess = threshold.peak(xp, z, weights, index)
+        top, excess = _tensors.find_peak(xp, z, weights, index)
         return weights, top.contiguous(), excess.contiguous()
     scores, top, excess = z.numpy(force=True), _column_like(z), _column_like(z)
     out = np.empty(scores.shape, scores.dtype)
     with _torch_threads():
-        host.fill_entmax(out, scores, _view(index), (top.numpy(), excess.numpy()))
+        _tensors.fill_entmax(out, scores, _view(index), (top.numpy(), excess.numpy()))
     return torch.from_numpy(out), top, excess
 
 
@@ -114,10 +116,10 @@ def shared_gradients(
     weights: Tensor, cotangent: Tensor, alpha: Index, with_alpha: bool
 ) -> tuple[Tensor, Tensor]:
     """Return the gradients of cotangent . weights in the scores and, if asked, in alpha."""
-    by_z = jacobian.times_jacobian(xp, weights, alpha, cotangent).contiguous()
+    by_z = _tensors.times_jacobian(xp, weights, alpha, cotangent).contiguous()
     if not with_alpha:
         return by_z, _column_like(weights)[..., :0].contiguous()
-    slopes = jacobian.weights_slope(xp, weights, alpha)
+    slopes = _tensors.weights_slope(xp, weights, alpha)
     return by_z, row_sum(xp, slopes * torch.where(weights == 0, 0.0, cotangent)).contiguous()
 
 
@@ -134,15 +136,15 @@ def _gradients(
         p = weights.numpy(force=True)
         by_z, by_alpha = np.empty(p.shape, p.dtype), _gradients_like(weights, with_alpha)[1]
         with _torch_threads():
-            host.fill_gradients(
+            _tensors.fill_gradients(
                 by_z, by_alpha.numpy(), p, cotangent.numpy(force=True), _view(index)
             )
         return torch.from_numpy(by_z), by_alpha
     if _suits_triton(weights):
-        from . import _triton
+        from ._triton import fill_gradients
 
         gradients = _gradients_like(weights, with_alpha)
-        _triton.fill_gradients(*gradients, weights, cotangent, index)
+        fill_gradients(*gradients, weights, cotangent, index)
         return gradients
     return shared_gradients(weights, cotangent, index, with_alpha)
 
@@ -195,3 +197,108 @@ gradients = _define(
     _gradients,
     lambda weights, cotangent, each, alpha, with_alpha: _gradients_like(weights, with_alpha),
 )
+
+
+# The derivatives of the operators, in reverse and forward mode and of any order.
+
+Gradients = tuple["Tensor | None", ...]
+
+
+class _Weights(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(z: Tensor, each: Tensor | None, alpha: float) -> Tensor:
+        return entmax(z, each, alpha)
+
+    @staticmethod
+    def setup_context(ctx: FunctionCtx, inputs: tuple[Index, ...], output: Tensor) -> None:
+        _, each, ctx.alpha = inputs
+        ctx.save_for_backward(output, each)
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, cotangent: Tensor) -> Gradients:
+        (p, each), with_alpha = ctx.saved_tensors, ctx.needs_input_grad[1]
+        if torch.is_grad_enabled():  # the gradient may be differentiated in turn
+            alpha = ctx.alpha if each is None else each
+            by_z, by_alpha = shared_gradients(p, cotangent, alpha, with_alpha)
+        else:
+            by_z, by_alpha = gradients(p, cotangent, each, ctx.alpha, with_alpha)
+        return by_z, by_alpha if with_alpha else None, None
+
+
+class _WeightsWithTangents(_Weights):
+    """Forward mode stands apart because `torch.compile` refuses a function that defines it."""
+
+    @staticmethod
+    def setup_context(ctx: FunctionCtx, inputs: tuple[Index, ...], output: Tensor) -> None:
+        _Weights.setup_context(ctx, inputs, output)
+        ctx.save_for_forward(output, inputs[1])
+
+    @staticmethod
+    def jvp(ctx: FunctionCtx, z_dot: Tensor, each_dot: Tensor | None, _: None) -> Tensor:
+        p, each = ctx.saved_tensors
+        if each is None:
+            return _tensors.times_jacobian(xp, p, ctx.alpha, z_dot)
+        slopes = _tensors.weights_slope(xp, p, each)
+        return _tensors.times_jacobian(xp, p, each, z_dot) + slopes * each_dot
+
+
+def weights(z: Tensor, alpha: Index) -> Tensor:
+    """Return the differentiable entmax of rows."""
+    function = _Weights if torch.compiler.is_compiling() else _WeightsWithTangents
+    return function.apply(z, *split(alpha))
+
+
+class _Excess(torch.autograd.Function):
+    """Give the derivatives of the optimal value to an `excess` that was solved with weights `p`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(z: Tensor, each: Tensor | None, alpha: float, p: Tensor, excess: Tensor) -> Tensor:
+        return excess.clone()
+
+    @staticmethod
+    def setup_context(ctx: FunctionCtx, inputs: tuple[Index, ...], output: Tensor) -> None:
+        z, each, ctx.alpha, p, _ = inputs
+        ctx.save_for_backward(z, each, p)
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, cotangent: Tensor) -> Gradients:
+        z, each, p = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            p = weights(z, ctx.alpha if each is None else each)
+        with_alpha = ctx.needs_input_grad[1]
+        by_alpha = cotangent * _tensors.value_slope(xp, p, each) if with_alpha else None
+        return cotangent * p, by_alpha, None, None, None
+
+
+class _ExcessWithTangents(_Excess):
+    @staticmethod
+    def setup_context(ctx: FunctionCtx, inputs: tuple[Index, ...], output: Tensor) -> None:
+        _Excess.setup_context(ctx, inputs, output)
+        ctx.save_for_forward(*inputs[:2], inputs[3])
+
+    @staticmethod
+    def jvp(ctx: FunctionCtx, z_dot: Tensor, each_dot: Tensor | None, *_: None) -> Tensor:
+        z, each, _p = ctx.saved_tensors
+        p = weights(z, ctx.alpha if each is None else each)
+        change = row_sum(xp, p * z_dot)
+        return change if each is None else change + _tensors.value_slope(xp, p, each) * each_dot
+
+
+# `apply` reads the signature on every call, which is slower than a small entmax unless it is kept.
+for _forward in _Weights.forward, _Excess.forward:
+    _forward.__signature__ = inspect.signature(_forward)  # type: ignore[union-attr]
+
+
+class _Torch(Arrays):
+    def peak(self, z: Tensor, alpha: Index) -> Peak:
+        each, fixed = split(alpha)
+        p, top, excess = entmax_peak(z.detach(), None if each is None else each.detach(), fixed)
+        function = _Excess if torch.compiler.is_compiling() else _ExcessWithTangents
+        return Peak(top, function.apply(z, each, fixed, p, excess))
+
+
+TORCH = _Torch()

@@ -17,7 +17,8 @@ from numpy.testing import assert_array_equal
 from safetensors.numpy import save_file
 
 import qfit
-from qfit.cli.reading import Options, ReadError, read_table
+from qfit.cli.layout import Options, ReadError
+from qfit.cli.reading import read_table
 
 X = np.random.default_rng(0).standard_t(3, 24).round(6)
 

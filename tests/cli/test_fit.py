@@ -14,8 +14,8 @@ from safetensors.numpy import save_file
 from scipy import stats
 
 import qfit
-from qfit.cli.wording import in_flags
-from qfit.fitting.options import FitOptions
+from qfit.cli.output import in_flags
+from qfit.data.settings import FitOptions
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.standard_t(3, 400), RNG.standard_t(6, 400)

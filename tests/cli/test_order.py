@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 
 from qfit.cli import build_parser
 from qfit.cli.inputs import choose_series
-from qfit.cli.reading import ReadError
+from qfit.cli.layout import ReadError
 
 RNG = np.random.default_rng(0)
 LEVELS = RNG.standard_t(3, 400).cumsum()

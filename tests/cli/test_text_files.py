@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from qfit.cli import reading
-from qfit.cli.reading import Options, ReadError, read_table
-from qfit.cli.reading.grid import UNSPLIT, Grid
-from qfit.cli.reading.notation import COMMA, POINT, Notation
+from qfit.cli.layout import COMMA, POINT, UNSPLIT, Grid, Notation, Options, ReadError
+from qfit.cli.reading import read_table
 
 X = np.random.default_rng(0).standard_t(3, 30)
 ROWS = [f"2020-01-{day:02},{value!r}" for day, value in enumerate(X.tolist(), 1)]

@@ -3,9 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import qfit
-from qfit.counting.contest import Contest
-from qfit.counting.curve import make_curve
-from qfit.counting.table import read
+from qfit.counting.curve import make_curve, read
+from qfit.counting.noisy import Contest
 from validation.studies.counting import judge
 from validation.studies.growth_laws import DEVELOPMENT, PLAIN
 

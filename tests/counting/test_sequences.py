@@ -89,7 +89,7 @@ def test_ctrl_c_stops_the_count(monkeypatch, request):
             finished.wait(0.01)
         finished.set()
 
-    monkeypatch.setattr("qfit._kernels.counting.blocks.count_blocks", count_until_stopped)
+    monkeypatch.setattr("qfit.counting.block_kernels.count_blocks", count_until_stopped)
     with pytest.raises(KeyboardInterrupt):
         qfit.count_states("ab" * 10**5)
     assert finished.wait(60)

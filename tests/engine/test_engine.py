@@ -12,9 +12,9 @@ from scipy import optimize, stats
 
 import qfit
 from qfit.engine import Counts, CurveLikelihood, Parameter, Points, Space, maximise
-from qfit.engine.covariance import CovType
-from qfit.engine.differences import differentiate
-from qfit.engine.profile import crossing, function_interval
+from qfit.engine.likelihood import differentiate
+from qfit.engine.maximum import crossing, function_interval
+from qfit.engine.sandwich import CovType
 from qfit.results import ModelResult
 
 X = np.linspace(0, 2, 40)

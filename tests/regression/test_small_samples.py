@@ -6,7 +6,7 @@ from scipy import stats
 
 import qfit
 from qfit import QGaussianRegression
-from qfit.likelihood.elliptical.overfitting import Overfitting
+from qfit.elliptical.likelihood import Overfitting
 
 
 def design(nobs, size, rng):
@@ -59,7 +59,7 @@ def test_the_adjusted_profile_is_level_at_the_true_q(q):
     rng, slopes = np.random.default_rng(0), []
     for _ in range(60):
         model = QGaussianRegression(qfit.qgaussian(q).rvs(100, rng=rng), design(100, 20, rng))
-        chosen = model.fit(fixed={"q": q}, estimator="adjusted")._fit.chosen
+        chosen = model.fit(fixed={"q": q}, estimator="adjusted").fit.best.chosen
         slopes.append(chosen.likelihood.evaluate(chosen.best.point).g_k * 2 / (3 - q) ** 2)
     assert abs(np.mean(slopes)) < 0.25 * Overfitting(21, 100, 1).correction(q).slope
 

@@ -14,7 +14,7 @@ PRICES = sp500.load()["Adj Close"].to_numpy()
 def test_the_distance_is_kolmogorovs(x):
     result = qfit.fit(x)
     exact = stats.kstest(x, result.dist.cdf).statistic
-    assert exact - 1 / 64 <= result._misfit.distance[0] <= exact + 1e-12
+    assert exact - 1 / 64 <= result.fit.misfit.distance[0] <= exact + 1e-12
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import qfit
-from qfit.engine.differences import differentiate
+from qfit.engine.likelihood import differentiate
 from qfit.spectra import BiKappa, CleymansWorku, KappaFlux, LevyTsallis, QExponential, QGaussian
 from qfit.spectra.problem import SpectrumLikelihood
 
@@ -76,7 +76,7 @@ def test_derivatives_of_sums_match_differences(case, seed, kind):
     cov = np.diag(y + 1) + 0.5
     data = {"errors": {"errors": np.sqrt(y + 1)}, "cov": {"cov": cov}, "counts": {}}[kind]
     fit = qfit.fit_spectrum(model, y, x, normalisation_error=0.1, **data)
-    problem = fit._problem
+    problem = fit.fit.problem
     summed = SpectrumLikelihood(type(problem)(model + model, problem.data, {}, 0.1, False))
     values = np.r_[fit.params[:-1], fit.params[:-1], 1]
     point = summed.space.coordinates(values) + rng.uniform(0, 0.02, values.size)

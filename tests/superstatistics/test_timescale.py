@@ -7,10 +7,10 @@ from scipy import integrate, ndimage, signal, stats
 
 import qfit
 from qfit import fit_superstatistics
-from qfit.superstatistics.correlation import prediction_errors
-from qfit.superstatistics.local import LOCAL_LAWS
-from qfit.superstatistics.shapes import shapes
-from qfit.superstatistics.windows import LAWS, nearest_gamma_variance
+from qfit.superstatistics.findings import LAWS, nearest_gamma_variance
+from qfit.superstatistics.models import LOCAL_LAWS
+from qfit.superstatistics.series import prediction_errors
+from qfit.superstatistics.timescale import shapes
 
 
 def autoregression(rng, n, time):

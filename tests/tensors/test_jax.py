@@ -56,7 +56,7 @@ def test_inside_a_scan_in_single_precision():
 
 
 def test_a_large_call_leaves_the_pool_with_subnormal_numbers():
-    qfit._threads._pool.cache_clear()
+    qfit._core.threads._pool.cache_clear()
     z, tiny = np.random.default_rng(1).normal(size=(2000, 500)), np.full(4_000_000, 1e-310)
     assert_allclose(
         jax.jit(lambda z: qfit.jax.entmax(jnp.tanh(z)))(z), qfit.entmax(np.tanh(z)), atol=1e-14

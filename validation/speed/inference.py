@@ -13,8 +13,8 @@ import numpy as np
 from scipy import stats
 
 import qfit
-from qfit.inference.rivals import USUAL
-from qfit.plots.scan import plot_band
+from qfit.results.plots import plot_band
+from qfit.sample.rivals import USUAL
 
 from . import Case
 

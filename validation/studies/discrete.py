@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import qfit
-from qfit.models.discrete.rivals import power_law, power_law_scale
-from qfit.models.discrete.tally import Tally
+from qfit.discrete.likelihood import Tally, power_law, power_law_scale
 
 # Every tail has the exponent 2.5.
 LAWS = {

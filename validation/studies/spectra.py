@@ -91,7 +91,7 @@ def search_rows(spectra, rng):
         reached = 0
         for _ in range(spectra):
             fit, truth = core_and_halo(kind, rng)
-            problem, starts = fit._problem, random_starts(fit.param_names, truth, rng)
+            problem, starts = fit.fit.problem, random_starts(fit.param_names, truth, rng)
             best = maximise(SpectrumLikelihood(problem), problem.held, starts)
             reached += fit.statistic < -2 * best.llf + 0.01
         yield f"| {kind} | {reached} of {spectra} |"

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage, signal, special
 
 import qfit
-from qfit.plots.canvas import get_axes, pyplot
+from qfit.results.plots import get_axes, pyplot
 
 LOCALS = ("gaussian", "exponential")
 SHAPE = 4

@@ -1,0 +1,242 @@
+"""Users' input as arrays that the kernels accept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .._runtime import pd
+from . import FloatArray as FloatArray
+from . import IntArray, Operand
+from .checks import whole_number
+from .threads import CHUNK, map_chunks
+
+if TYPE_CHECKING:
+    from scipy.stats import CensoredData
+
+RealArray = NDArray[np.floating | np.integer | np.bool_]
+Values = FloatArray | np.float64
+"""What a function that broadcasts returns: an array, or one number if it was given no array."""
+Seed = (
+    int
+    | np.integer
+    | Sequence[int]
+    | NDArray[np.integer]
+    | np.random.SeedSequence
+    | np.random.BitGenerator
+    | np.random.Generator
+    | np.random.RandomState
+    | None
+)
+"""An `rng` argument: whatever `numpy.random.default_rng` takes."""
+
+Entry = TypeVar("Entry", bound=np.generic)
+
+_FLOAT = np.dtype(np.float64)
+
+
+def as_real(values: ArrayLike, name: str) -> RealArray:
+    """View `values` as an array of real numbers, in their own dtype and with their mask, if any.
+
+    Time differences become seconds.
+    """
+    if hasattr(values, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
+        tensor = values.detach().cpu()
+        values = tensor.float() if tensor.element_size() < 4 else tensor
+    try:
+        array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        if array.dtype.kind == "O":
+            if hasattr(values, "isna"):  # pandas' NA has no float value
+                array = np.where(values.isna(), np.nan, array)
+            return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    if array.dtype.kind == "m":
+        return array / np.timedelta64(1, "s")
+    # The types of ml_dtypes. A dtype's name takes microseconds to make, so its size goes first.
+    if array.itemsize <= 2 and array.dtype.name.startswith(("bfloat16", "float8")):
+        return array.astype(np.float32)
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}; convert it first")
+    if array.ndim == 2 and hasattr(values, "get_columns"):  # polars casts dates to floats
+        for column in values.get_columns():
+            as_real(column[:1], f"column {column.name!r} of {name}")
+    return array
+
+
+@overload
+def as_float(values: ArrayLike, name: str) -> FloatArray: ...
+@overload
+def as_float(values: ArrayLike, name: str, dtype: DTypeLike) -> NDArray[np.floating]: ...
+def as_float(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> NDArray[np.floating]:
+    """Return `values` as an aligned C-contiguous array, copied only if need be.
+
+    Masked and missing entries become NaN. The result may be the caller's own memory: never write
+    to it.
+    """
+    array = as_real(values, name)
+    if isinstance(array, np.ma.MaskedArray):
+        array = np.ma.filled(array.astype(dtype), np.nan)
+    floats = np.asarray(array, dtype=dtype, order="C")
+    return floats if floats.flags.aligned else floats.copy()
+
+
+def is_plain(values: object) -> TypeGuard[FloatArray]:
+    """Tell whether `values` can go to a kernel as it is: writable, contiguous float64."""
+    return type(values) is np.ndarray and values.dtype is _FLOAT and values.flags.carray
+
+
+def is_censored(x: object) -> bool:
+    return type(x).__name__ == "CensoredData"  # `isinstance` would import scipy.stats
+
+
+def censored_parts(data: CensoredData) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+    """Return the exact values, the left- and the right-censored ones, and the intervals.
+
+    SciPy's `CensoredData` has no public way to read them.
+    """
+    return data._uncensored, data._left, data._right, data._interval
+
+
+def read_only(array: NDArray[Entry]) -> NDArray[Entry]:
+    """Return a read-only view, so that one compiled kernel serves writable arrays as well."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def as_axis(axis: int, ndim: int) -> int:
+    """Return `axis` as an int. For an int out of range, NumPy's `AxisError` is left to arise."""
+    return axis if type(axis) is int else whole_number(axis, "axis", least=-ndim)
+
+
+def as_rows(array: NDArray[Entry], axis: int) -> NDArray[Entry]:
+    """Return a read-only C-contiguous matrix whose rows run along `axis`."""
+    if array.ndim == 0 or axis not in (-1, array.ndim - 1):
+        array = np.moveaxis(array, axis, -1)
+    shape = array.shape
+    rows = array.size // shape[-1] if shape[-1] else int(np.prod(shape[:-1]))
+    return read_only(np.ascontiguousarray(array).reshape(rows, shape[-1]))
+
+
+def elementwise(
+    kernel: Callable[..., None], *options: Operand, chunk: int = CHUNK, **operands: ArrayLike
+) -> Values:
+    """Broadcast `operands` and run ``kernel(out, *options, *operands)`` over them on the pool.
+
+    The kernel gets flat arrays. After the first, an operand that holds one value arrives as a
+    float, so that work which depends on it alone is done once; `_kernels.jit.at` reads both kinds.
+    """
+    arrays: list[Any] = list(operands.values())
+    if type(first := arrays[0]) is np.ndarray and first.ndim == 1 and len(first) <= chunk:
+        # Broadcasting costs more than a short call's arithmetic, so operands that match skip it.
+        for i, array in enumerate(arrays):
+            if type(array) is np.ndarray and array.dtype is _FLOAT and array.shape == first.shape:
+                arrays[i] = array.ravel()
+                arrays[i].setflags(False)  # a keyword costs twice as much
+            elif type(array) is not float:
+                break
+        else:
+            out = np.empty(len(first))
+            kernel(out, *options, *arrays)
+            return out
+    arrays = [
+        value if type(value) is float else as_float(value, name) for name, value in operands.items()
+    ]
+    arrays[0] = np.asarray(arrays[0])
+    shapes = {array.shape for array in arrays if type(array) is not float and array.ndim}
+    shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+    for i, array in enumerate(arrays):
+        if type(array) is float:
+            continue
+        if i and array.size == 1:
+            arrays[i] = array.item()
+        else:
+            arrays[i] = (array if array.shape == shape else np.broadcast_to(array, shape)).ravel()
+            arrays[i].setflags(write=False)
+    out = np.empty(arrays[0].size)
+    if out.size <= chunk:
+        kernel(out, *options, *arrays)
+    else:
+
+        def run(part: slice) -> None:
+            kernel(out[part], *options, *(a if type(a) is float else a[part] for a in arrays))
+
+        map_chunks(run, out.size, chunk)
+    return out.reshape(shape)[()]
+
+
+# Users' labels of groups and clusters, as integer codes.
+
+Beside = TypeVar("Beside")
+
+
+def in_order_of(x: object, beside: Beside, name: str) -> Beside:
+    """Pair two pandas objects by their indexes, as pandas does; leave anything else as it is."""
+    rows, own = getattr(x, "index", None), getattr(beside, "index", None)
+    if rows is None or own is None or callable(rows) or callable(own) or rows.equals(own):
+        return beside
+    if not own.is_unique or not rows.isin(own).all():
+        raise ValueError(
+            f"the index of {name} does not have each of the values' labels once: align the two, or"
+            f" pass {name}.to_numpy() to pair them by position"
+        )
+    return beside.reindex(rows)  # type: ignore[attr-defined]
+
+
+def name_of(x: object) -> str | None:
+    """Return the name of a series from pandas, polars or xarray. A Dask array's is only a key."""
+    name = getattr(x, "name", None)
+    return None if name is None or type(x).__module__.startswith("dask.array") else as_name(name)
+
+
+def as_name(label: object) -> str | None:
+    """Return a label as text, unless it is a mere position."""
+    if isinstance(label, tuple) and any(isinstance(part, str) for part in label):
+        return ", ".join(map(str, label))
+    return label if isinstance(label, str) and label else None
+
+
+def as_times(index: pd.Index) -> pd.Index:
+    """Return Arrow's or Python's dates and durations as pandas' own; leave any other index."""
+
+    if index.dtype.kind in "Mm":
+        return pd.DatetimeIndex(index) if index.dtype.kind == "M" else pd.TimedeltaIndex(index)
+    return pd.to_datetime(index, utc=True) if index.inferred_type in ("date", "datetime") else index
+
+
+def label_codes(labels: ArrayLike | None, size: int, name: str) -> tuple[IntArray, pd.Index]:
+    """Return an integer code for each of `size` labels, and the distinct labels in order."""
+
+    column = as_column(labels)
+    if column.shape != (size,):
+        raise ValueError(
+            f"{name} must have one label for each of {size} values; got {column.shape}"
+        )
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+        column = column.astype(column.dtype.newbyteorder("="))  # pandas cannot hash the other order
+    codes, distinct = pd.factorize(column, sort=True)
+    if size and codes.min() < 0:
+        raise ValueError(f"{name} has missing labels: give those values a group, or remove them")
+    return codes, distinct
+
+
+def as_column(labels: ArrayLike | None) -> np.ndarray | pd.Series | pd.Index:
+    """Keep labels apart, and missing ones missing, where NumPy's conversion would not."""
+
+    if isinstance(labels, pd.Series | pd.Index):
+        return labels
+    if isinstance(labels, np.ma.MaskedArray) and np.ma.is_masked(labels):
+        return np.array(labels.tolist(), object)
+    # NumPy gives the nulls of an Arrow dictionary a category.
+    if (to_list := getattr(labels, "to_pylist", None)) and getattr(labels, "null_count", False):
+        return np.array(to_list(), object)
+    column = np.asarray(labels)
+    if isinstance(labels, list | tuple) and column.dtype.kind in "Uf":
+        # Beside text, NaN would become "nan" and 1 "1"; beside a float, a long integer is rounded.
+        mixed = len(set(map(type, labels))) > 1
+        return np.array(labels, object) if mixed else column
+    return column

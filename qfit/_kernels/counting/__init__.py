@@ -1,1 +1,0 @@
-"""Counting the states of a sequence."""

@@ -1,1 +1,0 @@
-"""Serial dependence: finding it, and the covariance that allows for it."""

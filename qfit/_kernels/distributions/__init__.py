@@ -1,1 +1,0 @@
-"""Densities, tails, quantiles, scores and draws of the two families."""

@@ -1,1 +1,0 @@
-"""The likelihood of a regression or a multivariate fit."""

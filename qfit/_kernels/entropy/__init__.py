@@ -1,1 +1,0 @@
-"""Entropies of weights."""

@@ -1,1 +1,0 @@
-"""Distances between a law and its data."""

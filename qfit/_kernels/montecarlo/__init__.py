@@ -1,1 +1,0 @@
-"""The samples of Monte Carlo studies."""

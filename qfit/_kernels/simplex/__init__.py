@@ -1,1 +1,0 @@
-"""Weights on the simplex: softmax, entmax, and their losses."""

@@ -1,1 +1,0 @@
-"""Local beta, and averages over its laws."""

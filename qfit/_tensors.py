@@ -1,0 +1,612 @@
+"""What the shared arithmetic needs from a framework, and the reading of arguments."""
+
+import math
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from ._core import FloatArray
+from ._core.arrays import as_rows, read_only
+from ._core.checks import number, one_of, whole_number
+from .learning import gradient_kernels
+from .learning.entmax_kernels import EXCESS, TOP, Floats
+from .learning.weights import fill_solution, for_all_rows, map_rows
+
+if TYPE_CHECKING:
+    import jax
+    import torch
+
+Array: TypeAlias = "torch.Tensor | jax.Array"
+Index: TypeAlias = "float | Array"
+"""An entropic index. A float is known while tracing, so its special cases can be chosen then."""
+Step: TypeAlias = "Callable[[Array], Array]"
+
+
+class Peak(NamedTuple):
+    """A row's largest score, and how far the optimal value of entmax exceeds it.
+
+    `top` counts as a constant, so `excess` carries the whole value's derivatives.
+    """
+
+    top: Array
+    excess: Array
+
+
+class Arrays(Protocol):
+    """The Array API namespace, and the few things that the standard leaves out."""
+
+    xp: ModuleType
+
+    def asarray(self, values: object, like: "Array | None" = None) -> Array:
+        """Return `values` as an array, with its gradients, on the device of `like`."""
+
+    def pick(self, rows: Array, labels: Array) -> Array:
+        """Return the entries at `labels` along the last axis; one out of range must not wrap."""
+
+    def settle(self, step: Step, start: Array, most: int) -> Array:
+        """Apply `step` `most` times, or fewer if it changes nothing."""
+
+    def replace(self, rows: Array, compute: Callable[[], Array], others: Array) -> Array:
+        """Return ``where(rows, compute(), others)``, if possible without needless computing."""
+
+
+class Framework(Arrays, Protocol):
+    """All that, and the gradients of entmax."""
+
+    def peak(self, z: Array, alpha: Index) -> Peak:
+        """Return the differentiable `Peak` of each row."""
+
+
+def as_floats(
+    framework: Framework, values: object, name: str, like: "Array | None" = None
+) -> Array:
+    """Return `values` as an array of floats, in their own dtype if they have one."""
+    xp, array = framework.xp, framework.asarray(values, like)
+    if xp.isdtype(array.dtype, "real floating"):
+        return array
+    if xp.isdtype(array.dtype, "complex floating"):
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    return array * 1.0
+
+
+def widen(xp: ModuleType, x: Array) -> Array:
+    """Return `x` in float32 at least: the sums here overflow or stall in 16 bits."""
+    return x if x.dtype in (xp.float32, xp.float64) else xp.astype(x, xp.float32)
+
+
+def narrow(xp: ModuleType, x: Array, like: Array) -> Array:
+    return x if x.dtype == like.dtype else xp.astype(x, like.dtype)
+
+
+def as_index(
+    framework: Framework, value: object, name: str, like: Array, above: float = -math.inf
+) -> Index:
+    """Return a checked float, or else an array like `like`, whose values cannot be checked."""
+    if isinstance(value, list | tuple):
+        value = np.array(value)
+    elif type(value) in (int, float):  # a compiler that traces these cannot look into them
+        value = float(value)  # type: ignore[arg-type]
+    elif isinstance(value, np.generic) or not hasattr(value, "shape"):
+        value = number(value, name)
+    if isinstance(value, float):
+        if not above < value < math.inf:
+            wanted = "positive and finite" if above == 0 else "finite"
+            raise ValueError(f"{name} must be {wanted}; got {value}")
+        return value
+    return narrow(framework.xp, as_floats(framework, value, name, like), like)
+
+
+class Rows(NamedTuple):
+    """Widened values with their axis last, and an index that is a float or a column beside them."""
+
+    values: Array
+    order: Index
+    axis: int
+
+
+def tensor_rows(xp: ModuleType, values: Array, index: Index, axis: int, name: str) -> Rows:
+    """Broadcast `index`, whose name is `name`, against `values`, and move `axis` to the end."""
+    if not values.ndim:
+        raise ValueError("one number has no axis to sum along; pass an array")
+    axis = whole_number(axis, "the axis", -values.ndim, values.ndim - 1)
+    axis = axis if axis < 0 else axis - values.ndim
+    if not values.shape[axis]:
+        raise ValueError(f"there is nothing to sum: axis {axis} of {tuple(values.shape)} is empty")
+    if isinstance(index, float):
+        return Rows(move(xp, values, axis, -1), index, axis)
+    pairs = zip(index.shape[::-1], values.shape[::-1], strict=False)
+    varies = index.ndim >= -axis and index.shape[axis] != 1
+    if varies or any(a != b and a != 1 and b != 1 for a, b in pairs):
+        raise ValueError(
+            f"{name} must broadcast against shape {tuple(values.shape)}, with length 1 on axis"
+            f" {axis}; got {tuple(index.shape)}. Add axes of length 1, as in {name}[:, None]"
+        )
+    # Expanding the index along the axis too would give it a gradient as large as the values.
+    index = xp.reshape(index, (1,) * (values.ndim - index.ndim) + tuple(index.shape))
+    values = xp.reshape(values, (1,) * (index.ndim - values.ndim) + tuple(values.shape))
+    values, index = move(xp, values, axis, -1), move(xp, index, axis, -1)
+    index = xp.broadcast_arrays(index, values[..., :1])[0]
+    return Rows(xp.broadcast_to(values, (*index.shape[:-1], values.shape[-1])), index, axis)
+
+
+def move(xp: ModuleType, x: Array, source: int, destination: int) -> Array:
+    return x if source == destination else xp.moveaxis(x, source, destination)
+
+
+def row_sum(xp: ModuleType, x: Array) -> Array:
+    return xp.sum(x, axis=-1, keepdims=True)
+
+
+def row_max(xp: ModuleType, x: Array) -> Array:
+    return xp.max(x, axis=-1, keepdims=True)
+
+
+# The deformed logarithm and exponential, in forms whose automatic derivatives are right.
+#
+# Next to k = 0 the closed forms are accurate but their derivatives in k cancel, so series take over.
+
+_SERIES_BELOW = 0.125
+_EXPM1_OVER_X = tuple(1 / math.factorial(n + 1) for n in range(12))
+_LOG1P_OVER_X = tuple((-1) ** n / (n + 1) for n in range(20))
+SLOPE_BELOW = 0.5
+SLOPE_SERIES = tuple((n + 1) / math.factorial(n + 2) for n in range(16))
+"""The series of (1 + (x - 1) exp x) / x^2."""
+_ONE_IS_LOST = 40.0  # from here on exp x - 1 rounds to exp x
+
+
+def series(xp: ModuleType, x: Array, coefficients: Sequence[float]) -> Array:
+    """Sum a power series, lowest power first. Half of its terms are enough for float32."""
+    count = len(coefficients) if x.dtype == xp.float64 else len(coefficients) // 2
+    total = coefficients[count - 1]
+    for n in range(count - 2, -1, -1):
+        total = total * x + coefficients[n]
+    return total
+
+
+def log(xp: ModuleType, x: Array) -> Array:
+    """Return log x, whose derivative at 0 is taken as 0."""
+    zero = x == 0
+    return xp.where(zero, -math.inf, xp.log(xp.where(zero, 1.0, x)))
+
+
+def _expm1(xp: ModuleType, x: Array) -> Array:
+    # The frameworks differentiate expm1 as its result plus 1, which cancels below 0.
+    return xp.where(x < -1, xp.exp(x) - 1, xp.expm1(x))
+
+
+def expm1_over(xp: ModuleType, k: Index, u: Array) -> Array:
+    """Return (exp(k u) - 1) / k, which is u at k = 0."""
+    if isinstance(k, float):
+        return _expm1(xp, k * u) / k if k != 0 else u
+    endless = xp.isinf(u)
+    levels_off = endless & (k * xp.clip(u, min=-1.0, max=1.0) < 0)
+    finite = xp.where(endless, 0.0, u)
+    x = k * finite
+    near = (xp.abs(x) < _SERIES_BELOW) & ~levels_off
+    far = xp.where(levels_off, -1.0, _expm1(xp, x)) / xp.where(near, 1.0, k)
+    close = xp.where(endless, u, finite * series(xp, xp.where(near, x, 0.0), _EXPM1_OVER_X))
+    return xp.where(near, close, far)
+
+
+def log1p_over(xp: ModuleType, k: Index, u: Array) -> Array:
+    """Return log(1 + k u) / k for finite u with 1 + k u > 0."""
+    if isinstance(k, float):
+        return xp.log1p(k * u) / k if k != 0 else u
+    x = k * u
+    near = xp.abs(x) < _SERIES_BELOW
+    close = u * series(xp, xp.where(near, x, 0.0), _LOG1P_OVER_X)
+    return xp.where(near, close, xp.log1p(x) / xp.where(near, 1.0, k))
+
+
+def qlog(xp: ModuleType, x: Array, q: Index) -> Array:
+    return expm1_over(xp, 1 - q, log(xp, x))
+
+
+def qexp(xp: ModuleType, x: Array, q: Index) -> Array:
+    k = 1 - q
+    beyond = xp.isinf(x) | (k * x <= -1)
+    inside = xp.exp(log1p_over(xp, k, xp.where(beyond, 0.0, x)))
+    return xp.where(beyond & (x > 0), math.inf, xp.where(beyond, 0.0, inside))
+
+
+def weighted_expm1_over(xp: ModuleType, p: Array, k: Index, u: Array) -> Array:
+    """Return p (exp(k u) - 1) / k, even if the exponential alone overflows; 0 where p is 0."""
+    u = xp.where(p == 0, 0.0, u)
+    x = k * xp.where(xp.isinf(u), 0.0, u)
+    huge = x > _ONE_IS_LOST
+    far = xp.exp(xp.where(huge, log(xp, p) + x, 0.0)) / xp.where(huge, k + xp.zeros_like(x), 1.0)
+    moderate = expm1_over(xp, k, xp.where(huge, 0.0, u))
+    endless = xp.isinf(moderate)
+    return xp.where(huge, far, xp.where(endless, moderate, p * xp.where(endless, 0.0, moderate)))
+
+
+def log_slope(xp: ModuleType, k: Array, log_p: Array, weight: Array, power: Array) -> Array:
+    """Return weight d/dk (p^k - 1) / k, given power = weight p^k."""
+    x = k * log_p
+    near = xp.abs(x) < SLOPE_BELOW
+    close = weight * log_p * log_p * series(xp, xp.where(near, x, 0.0), SLOPE_SERIES)
+    return xp.where(near, close, (power * (x - 1) + weight) / xp.where(near, 1.0, k * k))
+
+
+# The public functions but for their signatures: arguments are read, widened and narrowed here.
+
+
+def elementwise(
+    framework: Framework, function: Callable[[ModuleType, Array, Index], Array], x: Array, q: Index
+) -> Array:
+    xp = framework.xp
+    if isinstance(x, int | float) and hasattr(q, "shape"):  # q then sets the device and the dtype
+        x = xp.full_like(as_floats(framework, q, "q"), x)
+    x = as_floats(framework, x, "x")
+    wide = widen(xp, x)
+    return narrow(xp, function(xp, wide, as_index(framework, q, "q", wide)), x)
+
+
+def entmax(
+    framework: Framework, solve: Callable[[Array, Index], Array], z: Array, alpha: Index, axis: int
+) -> Array:
+    """Run `solve`, a framework's differentiable entmax of rows, along `axis`."""
+    xp, z = framework.xp, as_floats(framework, z, "z")
+    wide = widen(xp, z)
+    rows = tensor_rows(xp, wide, as_index(framework, alpha, "alpha", wide, 0.0), axis, "alpha")
+    return narrow(xp, move(xp, solve(rows.values, rows.order), -1, rows.axis), z)
+
+
+def normalise(xp: ModuleType, weights: Array) -> Array:
+    """Divide rows by their sums. One of zeros stays so, and one with a negative entry is NaN."""
+    total = row_sum(xp, xp.where(weights < 0, math.nan, weights))
+    return weights / xp.where(total == 0, 1.0, total)
+
+
+def row_entropy(xp: ModuleType, p: Array, q: Index) -> Array:
+    """Return the column of S_q = -sum p (p^(q-1) - 1) / (q-1)."""
+    return 0.0 - row_sum(xp, weighted_expm1_over(xp, p, q - 1, log(xp, p)))
+
+
+def tsallis_entropy(framework: Framework, pk: Array, q: Index, axis: int) -> Array:
+    xp, pk = framework.xp, as_floats(framework, pk, "pk")
+    wide = widen(xp, pk)
+    rows = tensor_rows(xp, wide, as_index(framework, q, "q", wide), axis, "q")
+    return narrow(xp, row_entropy(xp, normalise(xp, rows.values), rows.order)[..., 0], pk)
+
+
+def tsallis_divergence(framework: Framework, pk: Array, rk: Array, q: Index, axis: int) -> Array:
+    xp, pk = framework.xp, as_floats(framework, pk, "pk")
+    rk = as_floats(framework, rk, "rk", pk)
+    dtype = xp.result_type(pk.dtype, rk.dtype)
+    pk, rk = xp.broadcast_arrays(xp.astype(pk, dtype, copy=False), xp.astype(rk, dtype, copy=False))
+    wide = widen(xp, pk)
+    rows = tensor_rows(xp, wide, as_index(framework, q, "q", wide), axis, "q")
+    p, r = normalise(xp, rows.values), normalise(xp, move(xp, widen(xp, rk), rows.axis, -1))
+    log_ratio = log(xp, p) - log(xp, r)
+    terms = weighted_expm1_over(xp, p, rows.order - 1, log_ratio)
+    return narrow(xp, xp.sum(terms, axis=-1), pk)
+
+
+# Entmax by the compiled kernels, for tensors whose memory NumPy can view.
+#
+# Each function fills contiguous arrays in place. `alpha` is a float or a column beside the rows.
+
+
+def _read_alpha(alpha: float | Floats) -> FloatArray:
+    """Return one alpha for all rows or for each, with NaN for any that is out of range."""
+    if isinstance(alpha, float):
+        return for_all_rows(alpha)
+    each = alpha.astype(np.float64).ravel()
+    return read_only(np.where((each > 0) & (each < math.inf), each, math.nan))
+
+
+def fill_entmax(
+    out: Floats, z: Floats, alpha: float | Floats, peak: tuple[Floats, Floats] | None = None
+) -> None:
+    """Fill `out` with the weights and, if it is given, `peak` with the top and the excess."""
+    if not z.size:
+        return
+    rows, index, weights = as_rows(z, -1), _read_alpha(alpha), out.reshape(-1, z.shape[-1])
+    peaks, invalid = np.empty((len(rows) if peak else 0, 2)), np.isnan(index)
+    if fill_solution(weights, peaks, rows, read_only(np.where(invalid, 2.0, index))):
+        failed = np.flatnonzero(np.isnan(weights[:, 0]))
+        masked = failed[rows[failed].max(axis=1) == -math.inf]
+        weights[masked] = 0
+        if peak:
+            peaks[masked, TOP], peaks[masked, EXCESS] = -math.inf, 0
+    if invalid.any():
+        weights[invalid] = math.nan
+        if peak:
+            peaks[invalid] = math.nan
+    if peak:
+        top, excess = peak
+        top.reshape(-1)[:], excess.reshape(-1)[:] = peaks[:, TOP], peaks[:, EXCESS]
+
+
+def fill_gradients(
+    by_z: Floats, by_alpha: Floats, weights: Floats, cotangent: Floats, alpha: float | Floats
+) -> None:
+    """Fill `by_z` and, unless it is empty, `by_alpha` with the gradients of cotangent . weights."""
+    size, slopes = weights.shape[-1], np.empty(by_alpha.size)
+    arrays = slopes, as_rows(weights, -1), as_rows(cotangent, -1), _read_alpha(alpha)
+    map_rows(gradient_kernels.fill_vjp, size, by_z.reshape(-1, size), *arrays)
+    by_alpha.reshape(-1)[:] = slopes
+
+
+# The derivatives of entmax from its weights p. They can be differentiated in turn.
+#
+# With k = alpha - 1 and rates s = p^(1-k) on the support, the Jacobian in the scores is the symmetric
+# diag(s) - s s' / sum(s), so one product serves forward and reverse mode.
+
+
+def _log_on_support(xp: ModuleType, p: Array) -> Array:
+    return xp.log(xp.where(p == 0, 1.0, p))
+
+
+def _gentle_rates(xp: ModuleType, p: Array, alpha: float) -> Array:
+    if alpha == 1:
+        return p
+    if alpha == 2:
+        return xp.where(p > 0, 1.0, xp.where(p == 0, 0.0, p))
+    if alpha == 1.5:
+        return xp.where(p == 0, 0.0, xp.sqrt(xp.where(p == 0, 1.0, p)))
+    return xp.where(p == 0, 0.0, xp.exp((2 - alpha) * _log_on_support(xp, p)))
+
+
+def _total(xp: ModuleType, rates: Array) -> Array:
+    """Return each row's sum, or 1 for a row that is all masked."""
+    total = row_sum(xp, rates)
+    return xp.where(total == 0, 1.0, total)
+
+
+def _log_rates(xp: ModuleType, p: Array, alpha: Index) -> Array:
+    return xp.where(p == 0, -math.inf, (2 - alpha) * _log_on_support(xp, p))
+
+
+def _shares(xp: ModuleType, log_rates: Array) -> Array:
+    """Return s / sum(s), even if s overflows."""
+    steepest = row_max(xp, log_rates)
+    relative = xp.exp(log_rates - xp.where(steepest == -math.inf, 0.0, steepest))
+    return relative / _total(xp, relative)
+
+
+def times_jacobian(xp: ModuleType, p: Array, alpha: Index, vector: Array) -> Array:
+    """Return the product of the Jacobian in the scores with `vector`, unread where p is 0."""
+    vector = xp.where(p == 0, 0.0, vector)
+    if isinstance(alpha, float) and alpha <= 2:
+        rates = _gentle_rates(xp, p, alpha)
+        return rates * (vector - row_sum(xp, rates * vector) / _total(xp, rates))
+    # Above 2 the smallest weight has a huge rate. Measured from that entry, the rate drops out.
+    log_rates = _log_rates(xp, p, alpha)
+    first = xp.argmax(log_rates, axis=-1, keepdims=True)
+    anchor = xp.arange(p.shape[-1], device=getattr(p, "device", None)) == first
+    rates = xp.exp(xp.clip(log_rates, max=math.log(xp.finfo(p.dtype).max) - 1))
+    vector = vector - row_sum(xp, xp.where(anchor, vector, 0.0))
+    centred = vector - row_sum(xp, _shares(xp, log_rates) * vector)
+    others = xp.where(anchor, 0.0, rates) * centred
+    return xp.where(anchor, -row_sum(xp, others), others)
+
+
+def weights_slope(xp: ModuleType, p: Array, alpha: Array) -> Array:
+    """Return the derivative of each weight in alpha."""
+    k, log_p, log_rates = alpha - 1, _log_on_support(xp, p), _log_rates(xp, p, alpha)
+    steep = k > 1
+    # Both are -dp/dk at a fixed threshold, up to a multiple of the rates that cancels below.
+    gentle = log_slope(xp, k, log_p, xp.exp(xp.where(steep, 0.0, log_rates)), p)
+    drift = xp.where(steep, p * (k * log_p - 1) / xp.where(steep, k * k, 1.0), gentle)
+    return _shares(xp, log_rates) * row_sum(xp, drift) - drift
+
+
+def value_slope(xp: ModuleType, p: Array, alpha: Array) -> Array:
+    """Return the optimal value's derivative in alpha: that of S_alpha(p) / alpha at a fixed p."""
+    k, log_p = alpha - 1, _log_on_support(xp, p)
+    entropy = -row_sum(xp, p * expm1_over(xp, k, log_p))
+    slope = -row_sum(xp, log_slope(xp, k, log_p, p, p * xp.exp(k * log_p)))
+    return (slope - entropy / alpha) / alpha
+
+
+# The two classification losses. Both follow from the optimal value of entmax, its `Peak`.
+
+_REDUCTIONS = ("mean", "sum", "none")
+_LEAST_LABEL = -(2**31)
+
+
+class Targets(NamedTuple):
+    """The scores of the classes that each row names, and their probabilities unless it is one."""
+
+    scores: Array
+    shares: "Array | None"
+    counted: Array  # a column: whether the row has a target
+
+
+def _read_targets(framework: Framework, rows: Rows, targets: Array, ignore_index: int) -> Targets:
+    xp, z = framework.xp, rows.values
+    targets = framework.asarray(targets, z)
+    if targets.ndim == z.ndim and (shares := move(xp, targets, rows.axis, -1)).shape == z.shape:
+        shares = normalise(xp, narrow(xp, shares, z))
+        return Targets(z, shares, row_sum(xp, shares) != 0)
+    if targets.shape != z.shape[:-1] or not xp.isdtype(targets.dtype, "integral"):
+        raise ValueError(
+            f"targets must be integers of shape {tuple(z.shape[:-1])}, or probabilities in the"
+            f" shape of the scores; got {targets.dtype} of shape {tuple(targets.shape)}"
+        )
+    labels = targets[..., None]
+    labels = labels if labels.dtype == xp.int64 else xp.astype(labels, xp.int32)
+    counted = labels != ignore_index
+    return Targets(framework.pick(z, xp.where(counted, labels, 0)), None, counted)
+
+
+def _gaps(xp: ModuleType, targets: Targets, top: Array) -> Array:
+    """Return how far each named score lies above the top; 0 for one that does not count."""
+    named = targets.counted & (top != -math.inf)
+    if targets.shares is not None:
+        named = named & ((targets.shares != 0) | xp.isfinite(targets.scores))
+    shares_infinity = (targets.scores == top) & xp.isinf(top)
+    return xp.where(named & ~shares_infinity, targets.scores - top, 0.0)
+
+
+def _fenchel_young(framework: Framework, rows: Rows, targets: Targets) -> tuple[Array, Array]:
+    xp, alpha = framework.xp, rows.order
+    top, excess = framework.peak(rows.values, alpha)
+    gaps = _gaps(xp, targets, top)
+    if targets.shares is None:
+        return excess - gaps, top
+    entropy = row_entropy(xp, targets.shares, alpha)
+    return excess - row_sum(xp, targets.shares * gaps) - entropy / alpha, top
+
+
+def _cross_entropy(framework: Framework, rows: Rows, targets: Targets) -> tuple[Array, Array]:
+    xp, k = framework.xp, 1 - rows.order
+    top, excess = framework.peak(rows.values, 1.0)
+    log_p = _gaps(xp, targets, top) - excess
+    if targets.shares is None:
+        return 0.0 - expm1_over(xp, k, log_p), top
+    return 0.0 - row_sum(xp, weighted_expm1_over(xp, targets.shares, k, log_p)), top
+
+
+class Loss(NamedTuple):
+    """A loss's index, and its formula, which gives the columns of losses and of top scores."""
+
+    index_name: str
+    above: float
+    formula: Callable[[Framework, Rows, Targets], tuple[Array, Array]]
+
+
+ENTMAX_LOSS = Loss("alpha", 0.0, _fenchel_young)
+Q_CROSS_ENTROPY = Loss("q", -math.inf, _cross_entropy)
+
+
+def evaluate_loss(
+    framework: Framework,
+    loss: Loss,
+    scores: Array,
+    targets: Array,
+    index: Index,
+    axis: int,
+    ignore_index: int,
+    reduction: str,
+) -> Array:
+    """Return the reduced loss. A row that is ignored or all masked gives 0, and is not counted."""
+    one_of(reduction, "reduction", _REDUCTIONS)
+    ignore_index = whole_number(ignore_index, "ignore_index", least=_LEAST_LABEL)
+    xp, scores = framework.xp, as_floats(framework, scores, "scores")
+    wide = widen(xp, scores)
+    index = as_index(framework, index, loss.index_name, wide, loss.above)
+    rows = tensor_rows(xp, wide, index, axis, loss.index_name)
+    read = _read_targets(framework, rows, targets, ignore_index)
+    each, top = loss.formula(framework, rows, read)
+    counted = read.counted & (top != -math.inf)
+    each = xp.where(counted, each, 0.0)[..., 0]
+    if reduction == "none":
+        return narrow(xp, each, scores)
+    total = xp.sum(each)
+    if reduction == "mean":
+        total = total / xp.clip(xp.sum(xp.astype(counted, total.dtype)), min=1.0)
+    return narrow(xp, total, scores)
+
+
+# Entmax on any device, by the two methods of `_kernels.simplex.threshold`, with k = alpha - 1.
+#
+# Rows run along the last axis. Gradients come from `jacobian`, and never pass through the search.
+
+NEARLY_ZERO = 2.0**-70
+"""As k, it gives the softmax to the last digit."""
+STEEP_K = 0.25
+"""Above this k, many weights next to the threshold can add up the rounding of the level."""
+TOLERANCE = 4
+"""A Newton step of fewer units in the last place ends the search."""
+WITHOUT_POWERS = (1.0, 1.5, 2.0)
+"""The alphas that need no general power, and so are worth compiled code of their own."""
+_FINAL_STEPS = 8  # far from the root a step about halves the support; near it, digits double
+
+
+def _most_steps(z: Array) -> int:
+    return int(z.shape[-1]).bit_length() + _FINAL_STEPS
+
+
+def gaps_below(xp: ModuleType, z: Array, top: Array) -> Array:
+    """Return z - top, which is 0 at the top even if that is infinite."""
+    return xp.where(z == top, 0.0, z - top)
+
+
+def _from_top(framework: Arrays, gaps: Array, k: Array) -> Array:
+    """Solve for level = (largest weight)^k by Newton's method, if k <= 1."""
+    xp = framework.xp
+    limits = xp.finfo(gaps.dtype)
+    k = xp.where(k == 0, NEARLY_ZERO, k)
+    masked = gaps == -math.inf
+    scaled = xp.where(masked, -math.inf, xp.clip(k * gaps, max=limits.max))
+
+    def relative_weights(level: Array) -> tuple[Array, Array, Array]:
+        """Return x = k gap / level, u = (1 + x)^(1/k) and the rate u^(1-k)."""
+        x = xp.clip(scaled / level, min=-1.0)
+        u = xp.where(x <= -1, 0.0, xp.exp(xp.log1p(x) / k))
+        return x, u, u / xp.clip(1 + x, min=limits.eps / 4)
+
+    def improve(level: Array) -> Array:
+        x, u, rate = relative_weights(level)
+        better = (row_sum(xp, u) ** (1 - k) - level * row_sum(xp, rate * x)) / row_sum(xp, rate)
+        moves = xp.where(k > 0, level - better, better - level) > TOLERANCE * limits.eps * level
+        return xp.where(moves, better, level)
+
+    level = framework.settle(improve, xp.ones_like(k), _most_steps(gaps))
+    _, u, rate = relative_weights(level)
+    # Take the excess from the weights next to the threshold, as a finer level would.
+    total = row_sum(xp, u)
+    wanted = xp.where(k > STEEP_K, level ** (-1 / k), total)
+    return xp.clip(u - (total - wanted) / row_sum(xp, rate) * rate, min=0.0) / wanted
+
+
+def _from_bottom(framework: Arrays, z: Array, k: Array) -> Array:
+    """Find the lowest score of the support by bisection, and then its weight, if k > 1."""
+    xp, size = framework.xp, z.shape[-1]
+    ordered = xp.sort(z, axis=-1, descending=True, stable=False)
+    last = xp.zeros_like(k, dtype=xp.int32)
+    for bit in reversed(range(int(size - 1).bit_length())):
+        trial = xp.clip(last + (1 << bit), max=size - 1)
+        rises = xp.clip(z - framework.pick(ordered, trial), min=0.0)
+        last = xp.where(row_sum(xp, (k * rises) ** (1 / k)) < 1, trial, last)
+    rises = k * (z - framework.pick(ordered, last))
+    tolerance = TOLERANCE * xp.finfo(z.dtype).eps
+
+    def weights_and_rates(lowest: Array) -> tuple[Array, Array]:
+        level, tied = lowest**k, xp.where(rises == 0, lowest, 0.0)
+        weights = xp.where(rises > 0, (rises + level) ** (1 / k), tied)
+        return weights, xp.where(rises > 0, weights * (level / (rises + level)), tied)
+
+    def improve(lowest: Array) -> Array:
+        weights, rates = weights_and_rates(lowest)
+        excess = row_sum(xp, weights) - 1
+        better = lowest * xp.clip(1 - excess / row_sum(xp, rates), min=tolerance)
+        return xp.where(excess > tolerance, better, lowest)
+
+    start = 1 / xp.astype(last + 1, z.dtype)
+    weights = weights_and_rates(framework.settle(improve, start, _most_steps(z)))[0]
+    return weights / row_sum(xp, weights)
+
+
+def solve_entmax(framework: Arrays, z: Array, alpha: Index) -> Array:
+    """Return the weights: 0 in a row that is all -inf, and NaN for a NaN or a bad alpha."""
+    xp = framework.xp
+    top = row_max(xp, z)
+    gaps, k = gaps_below(xp, z, top), xp.zeros_like(top) + (alpha - 1)
+
+    def from_bottom() -> Array:
+        return _from_bottom(framework, xp.where(xp.isinf(top), gaps, z), xp.clip(k, min=1.0))
+
+    if not isinstance(alpha, float):
+        gentle = _from_top(framework, gaps, xp.clip(k, max=1.0))
+        weights = framework.replace(k > 1, from_bottom, gentle)
+    elif alpha == 1:
+        weights = xp.exp(gaps)
+        weights = weights / row_sum(xp, weights)
+    else:
+        weights = from_bottom() if alpha > 2 else _from_top(framework, gaps, k)
+    valid = (k > -1) & (k < math.inf) & ~xp.isnan(top)
+    return xp.where(valid, xp.where(top == -math.inf, 0.0, weights), math.nan)
+
+
+def find_peak(xp: ModuleType, z: Array, weights: Array, alpha: Index) -> Peak:
+    """Return the `Peak` from the weights, whose largest fixes the threshold."""
+    top, k = row_max(xp, z), alpha - 1
+    mean_gap = row_sum(xp, weights * xp.where(weights == 0, 0.0, gaps_below(xp, z, top)))
+    excess = (k * mean_gap - expm1_over(xp, k, xp.log(row_max(xp, weights)))) / alpha
+    return Peak(top, xp.where(top == -math.inf, 0.0, excess))

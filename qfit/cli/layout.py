@@ -1,0 +1,328 @@
+"""What every reader returns: named columns whose values are loaded on demand."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from .._core import FloatArray
+from .._core.arrays import RealArray
+from .._core.threads import map_chunks
+from .cell_kernels import COMMENT, Bytes, Offsets, plain_floats, split_cells
+
+Labels = NDArray[np.generic]
+"""A column's cells as they are: UTF-8 bytes or str, "" where missing; or times, or numbers."""
+
+NAME_JOINT = " / "
+"""Stands between the parts of a name that a header spreads over several rows."""
+
+PANDAS_INDEX = "the index"
+"""Why a column in which pandas saved its index is unused."""
+
+
+class ReadError(ValueError):
+    """The input cannot be read as it stands. The message names the place and the remedy."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user, or the command, knows about a file."""
+
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: Sequence[range] = ()
+    missing: Sequence[str] = ()
+    sheet: str | None = None
+    table: int = 1
+    keep_totals: bool = False
+    several_columns: bool = False  # the command needs two, so "1,5" is not one number
+    exact: bool = False  # whole numbers stay Python integers, of any size
+
+
+@dataclass(eq=False)
+class Column:
+    """A column or a tensor. `numbers` has NaN for missing cells; `labels` has cells as written."""
+
+    name: str
+    numbers: Callable[[], RealArray]
+    labels: Callable[[], Labels]
+    unused: str = ""  # why it is not fitted unless it is asked for
+    whole: bool = False  # its first values are whole numbers, as those of dates and IDs are
+    sample: Callable[[], Labels] | None = None  # a few labels, if those are far cheaper than all
+    zoned: Callable[[], list[NDArray[np.datetime64]]] | None = None  # local times, and in UTC
+
+
+@dataclass
+class Table:
+    """The columns of a file, and what was left out while reading it."""
+
+    columns: list[Column]
+    notes: list[str] = field(default_factory=list)
+    empty_rows: int = 0
+    has_rows: bool = True  # unlike tensors, its columns are read side by side
+    path: str = ""  # only if it is one of several
+
+    def find(self, wanted: str) -> list[Column]:
+        """Match by name, in any spelling; then by position from 1; then by pattern or part."""
+        for spelling in (str, str.casefold, _words):
+            found = [c for c in self.columns if spelling(c.name) == spelling(wanted) != ""]
+            if len(found) > 1:
+                places = [i for i, column in enumerate(self.columns, 1) if column in found]
+                raise ReadError(f"several columns are named {wanted!r}; give one of {places}")
+            if found:
+                return found
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
+            return [self.columns[int(wanted) - 1]]
+        for matches in (
+            lambda name: wanted in name.split(NAME_JOINT),
+            lambda name: _words(wanted) in map(_words, name.split(NAME_JOINT)),
+            lambda name: fnmatchcase(name.casefold(), wanted.casefold()),
+        ):
+            if found := [column for column in self.columns if matches(column.name)]:
+                return self._usable(found) or found
+        names = listing(column.name for column in self.columns)
+        hint = "" if names.isascii() else "; if those are garbled, pass --encoding, such as gbk"
+        raise ReadError(f"there is no column {wanted!r}; the columns are {names}{hint}")
+
+    def one(self, wanted: str) -> Column:
+        first, *others = self.find(wanted)
+        if others:
+            raise ReadError(f"{wanted!r} matches {len(others) + 1} columns; name one of them")
+        return first
+
+    def select(self, wanted: Sequence[str] | None, apart: Collection[Column] = ()) -> list[Column]:
+        """Return the columns asked for, or else the numeric ones that have no other role."""
+        if wanted:
+            return list(dict.fromkeys(column for name in wanted for column in self.find(name)))
+        rest = [column for column in self.columns if column not in apart]
+        if chosen := self._usable(rest):
+            return chosen
+        only = f", only {_reasons(rest)}; name one with --column to fit it" if rest else ""
+        raise ReadError(f"there is no column of numbers{only}")
+
+    def _usable(self, columns: list[Column]) -> list[Column]:
+        chosen = [column for column in columns if not column.unused]
+        if 0 < len(chosen) < len(columns):
+            self.notes.append(f"left out {_reasons(columns)}")
+        return chosen
+
+
+def _reasons(columns: list[Column]) -> str:
+    return listing((f"{c.name!r} ({c.unused})" for c in columns if c.unused), str, most=4)
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\s_<>#%-]+", "", name.casefold())
+
+
+def listing(items: Iterable[object], show: Callable[[object], str] = repr, most: int = 8) -> str:
+    """Join the first few items, for a message of one line."""
+    items = list(items)
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(show, items[:most])) + more
+
+
+def quoted(cell: object) -> str:
+    text = str(cell).strip()
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+# The one parser: text as rows and columns of cells, which stay text until they are asked for.
+
+SPACE, UNSPLIT = " ", "\0"
+_WIDEST = 64  # labels of up to this many bytes are held at a fixed width
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Pieces of a text in UTF-8."""
+
+    text: Bytes
+    starts: Offsets
+    stops: Offsets
+
+    def take(self, index: slice | np.ndarray) -> "Cells":
+        return Cells(self.text, self.starts[index], self.stops[index])
+
+    def __iter__(self) -> Iterator[str]:
+        text = self.text.data
+        for start, stop in zip(self.starts.data, self.stops.data, strict=True):
+            yield str(text[start:stop], "utf-8").strip()
+
+    def labels(self) -> Labels:
+        sizes = self.stops - self.starts
+        if (width := sizes.max(initial=1)) > _WIDEST:
+            return np.array(list(self), object)
+        padded = sliding_window_view(self.text, width)[self.starts]
+        for position in range(sizes.min(), width):
+            padded[sizes <= position, position] = 0
+        return padded.view(f"S{width}").ravel()
+
+
+class Grid:
+    """The rows that hold something. `fates` says of each line, from 1, whether to read it."""
+
+    def __init__(self, data: bytes, delimiter: str, fates: Bytes | None = None) -> None:
+        if not delimiter.isascii():
+            data, delimiter = data.replace(delimiter.encode(), b"\x1f"), "\x1f"
+        self.delimiter = delimiter
+        self.aligned = delimiter == SPACE  # so an empty cell leaves no trace in its row
+        self.fates = np.zeros(data.count(b"\n") + 1, np.uint8) if fates is None else fates
+        self._text = np.zeros(len(data) + _WIDEST, np.uint8)
+        self._ends = np.empty(len(data) + 1, np.int32)  # only the part that is filled takes memory
+        firsts, lines = (np.empty(self.fates.size, np.int32) for _ in range(2))
+        source = np.frombuffer(data, np.uint8)
+        self.size, self.stray_quote = split_cells(
+            source, ord(delimiter), self.fates, self._text, self._ends, firsts, lines
+        )
+        self._firsts, self.lines = firsts[: self.size + 1], lines[: self.size]
+
+    def cells(self, row: int) -> Cells:
+        ends = self._ends[self._firsts[row] : self._firsts[row + 1] + 1]
+        return Cells(self._text, ends[:-1], ends[1:])
+
+    def row(self, row: int) -> list[str]:
+        return list(self.cells(row))
+
+    def column(self, position: int, rows: slice | Offsets) -> Cells:
+        """Return a column's cells; that of a row too short to have it is empty."""
+        cells, beyond = self._firsts[:-1][rows] + position, self._firsts[1:][rows]
+        starts = self._ends[np.minimum(cells, beyond)]
+        return Cells(self._text, starts, self._ends[np.minimum(cells + 1, beyond)])
+
+    def misfits(self, width: int) -> np.ndarray:
+        """Mark the rows that have something beyond `width` cells, or if aligned have fewer."""
+        last, beyond = self._firsts[:-1] + width, self._firsts[1:]
+        misfit = last != beyond
+        if not self.aligned:
+            misfit[misfit] = (
+                self._ends[np.minimum(last, beyond)[misfit]] < self._ends[beyond[misfit]]
+            )
+        return misfit
+
+    def after_gap(self) -> np.ndarray:
+        """Mark the rows below an empty line or a comment."""
+        return self.fates[self.lines - 1] >= COMMENT
+
+
+# Numbers as people write them: decimal marks, digit groups, signs and missing cells.
+
+_MISSING = re.compile(r"|\.+|-{2,}|\*{2,}|\?|#?n[/.]?a\.?|<na>|-?nan|null|none|(?-i:MM)", re.I)
+_REMEMBERED = 4096  # distinct cells, so that a common marker is looked at once
+_DECISIVE = 100  # votes for a decimal mark
+_PLAIN = str.maketrans("\u2212\u2013\uff0d\uff0e\u00a0\u202f\u2009\u2019", "---.   '", "$€£¥")
+
+
+def _grammar(decimal: str, groups: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{groups}]\d{{2}})*(?:[{groups}]\d{{3}})+|\d*"
+    return re.compile(rf"([-+]?) ?({whole})(?:[{decimal}](\d*))?(?:[eEdD]([-+]?\d{{1,9}}))? ?(%?)")
+
+
+_USUAL = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d{1,3})?")
+_GRAMMARS = {
+    (".", False): _grammar(".", " '"),
+    (",", False): _grammar(",", " '"),
+    (".", True): _grammar(".", " ',"),
+    (",", True): _grammar(",", " '."),
+}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How one file writes numbers."""
+
+    decimal: str = "."
+    grouped: bool = False  # the other mark is known to separate thousands
+    markers: Sequence[str] = ()  # the user's own words for a missing value
+
+    def is_missing(self, cell: str) -> bool:
+        return bool(_MISSING.fullmatch(cell)) or cell in self.markers
+
+    def literal(self, cell: str) -> str | None:
+        """Return the number in `cell` as Python writes it, or None if it holds none."""
+        text = cell.translate(_PLAIN).strip()
+        if text.lstrip("+-").casefold() in ("inf", "infinity"):
+            return "-inf" if text[0] == "-" else "inf"
+        if text.startswith("(") and text.endswith(")"):
+            text = "-" + text[1:-1]
+        elif text.endswith("-"):
+            text = "-" + text[:-1]
+        match = _GRAMMARS[self.decimal, self.grouped].fullmatch(text)
+        if not match or not (match[2] or match[3]):
+            return None
+        sign, whole, fraction, exponent, percent = match.groups("")
+        digits = whole if whole.isdecimal() else re.sub(r"\D", "", whole)
+        return f"{sign}{digits}.{fraction}e{int(exponent or 0) - (2 if percent else 0)}"
+
+    def parse(self, cells: Cells) -> tuple[FloatArray, NDArray[np.intp]]:
+        """Return the nearest floats, and the places of the cells that hold other text."""
+        text, starts, stops, point = cells.text, cells.starts, cells.stops, ord(self.decimal)
+        values = np.empty(starts.size)
+        map_chunks(lambda i: plain_floats(text, starts[i], stops[i], point, values[i]), values.size)
+        others = np.flatnonzero(np.isnan(values) & (stops > starts))
+        read = lru_cache(_REMEMBERED)(lambda c: "nan" if self.is_missing(c) else self.literal(c))
+        literals = np.fromiter(map(read, cells.take(others)), object, others.size)
+        with np.errstate(over="ignore"):  # counts of states can pass the largest float
+            values[others] = literals.astype(float)
+        return values, others[~literals.astype(bool)]
+
+
+POINT, COMMA = Notation(".", True), Notation(",", True)
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether `cell` is a number with either decimal mark."""
+    return bool(_USUAL.fullmatch(cell) or POINT.literal(cell) or COMMA.literal(cell))
+
+
+def blank_markers(values: RealArray, markers: Sequence[str]) -> RealArray:
+    """Turn the values that stand for a missing one, such as -999, into NaN."""
+    for marker in markers:
+        with suppress(ValueError):
+            values = np.where(values == float(marker.replace(",", ".")), np.nan, values)
+    return values
+
+
+def choose_notation(
+    rows: Iterable[tuple[int, list[str]]], options: Options, delimiter: str | None
+) -> Notation:
+    """Take the decimal mark from the cells that can be read in only one way."""
+    if options.decimal:
+        return Notation(options.decimal, True, options.missing)
+    votes = {".": 0, ",": 0}
+    doubtful: dict[int, tuple[int, str]] = {}
+    whole = set()
+    for line, cells in rows:
+        if abs(votes["."] - votes[","]) > _DECISIVE:
+            break
+        for position, cell in enumerate(cells):
+            point, comma = POINT.literal(cell), COMMA.literal(cell)
+            if bool(point) != bool(comma):
+                votes["." if point else ","] += 1
+            elif point != comma:
+                doubtful.setdefault(position, (line, cell))
+            elif point:
+                whole.add(position)
+    if any(votes.values()):
+        return Notation(max(votes, key=votes.__getitem__), True, options.missing)
+    decimal = "."
+    for position, (line, cell) in doubtful.items():
+        # Beside 987, 1.234 is as likely to be a thousand and more.
+        mixed = position in whole and delimiter in (";", "\t")
+        if mixed or ("," in cell and delimiter != ";"):
+            raise ReadError(
+                f"line {line}: the mark in {quoted(cell)} may separate decimals or thousands; "
+                "pass --decimal point or --decimal comma"
+            )
+        if "," in cell:
+            decimal = ","
+    return Notation(decimal, False, options.missing)

@@ -1,0 +1,430 @@
+"""Parquet files, NumPy arrays and checkpoints, each through its usual library."""
+
+import csv
+import io
+import json
+import math
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from types import ModuleType
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+
+from .._core.arrays import RealArray
+from .layout import (
+    NAME_JOINT,
+    PANDAS_INDEX,
+    Column,
+    Options,
+    ReadError,
+    Table,
+    blank_markers,
+    choose_notation,
+    is_number,
+    listing,
+)
+from .text import read_text
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet.worksheet import Worksheet
+
+Source = str | IO[bytes]
+_SAMPLED_ROWS = 100
+
+
+def require(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        package = module.partition(".")[0].replace("_", "-")
+        raise ImportError(f"this file needs {package}: run `pip install {package}`") from None
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Report a damaged file in one way; each library has its own exceptions for that."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            yield
+    except (ReadError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        if "pickle" in str(error) or "Python objects" in str(error):
+            error = ValueError("it holds no plain array, and Python objects are never unpickled")
+        raise ReadError(f"cannot read {what}: {error}") from None
+
+
+def _column(
+    name: str, load: Callable[[], np.ndarray], options: Options, unused: str, whole: bool = False
+) -> Column:
+    def values() -> np.ndarray:
+        with reading(repr(name)):
+            array = load()
+        return array.reshape(-1)
+
+    def numbers() -> RealArray:
+        array = values()
+        if array.dtype.kind not in "biuf":
+            raise ReadError(f"{name!r} holds {array.dtype} values, not real numbers")
+        return blank_markers(array, options.missing)
+
+    return Column(name, numbers, values, unused, whole)
+
+
+def _unless_real(dtype: np.dtype) -> str:
+    return "" if dtype.kind in "iuf" else f"of type {dtype}"
+
+
+def read_npy(source: Source, options: Options) -> Table:
+    with reading("the array"):
+        array = np.load(source, "r" if isinstance(source, str) else None, allow_pickle=False)
+        if not isinstance(array, np.ndarray):
+            raise ReadError("this is an archive of arrays; pass --format npz")
+    array = array.squeeze()
+    if array.dtype.names:
+        parts = {name: array[name] for name in array.dtype.names}
+    elif array.ndim == 2:
+        parts = {str(position): part for position, part in enumerate(array.T, 1)}
+    else:
+        parts = {"1": array}
+    return Table(
+        [
+            _column(name, part.view, options, _unless_real(part.dtype), part.dtype.kind in "iu")
+            for name, part in parts.items()
+        ]
+    )
+
+
+def read_npz(source: Source, options: Options) -> Table:
+    columns = []
+    with reading("the archive"):
+        archive = np.load(source, allow_pickle=False)
+        if isinstance(archive, np.ndarray):
+            raise ReadError("this is a single array; pass --format npy")
+        for member in archive.zip.namelist():
+            with archive.zip.open(member) as file:
+                old = np.lib.format.read_magic(file) == (1, 0)
+                header = getattr(np.lib.format, f"read_array_header_{1 if old else 2}_0")
+                shape, _, dtype = header(file)
+            name, unused = member.removesuffix(".npy"), _unless_real(dtype)
+            load = partial(archive.__getitem__, member)
+            columns.append(_column(name, load, options, unused if shape else "a single value"))
+    return Table(columns, has_rows=False)
+
+
+def read_safetensors(paths: Sequence[str], options: Options) -> Table:
+    """Read the tensors of one file, or of several. A name that recurs gets its file's before it."""
+    safe_open = require("safetensors").safe_open
+
+    def load(path: str, name: str, first_row: bool = False) -> np.ndarray:
+        # Opened anew each time, as the pages of an open file would all stay in memory.
+        with safe_open(path, "numpy") as file:
+            stored = file.get_slice(name)
+            if stored.get_dtype().startswith(("F8", "F6_", "F4")):
+                raise ReadError(f"{name!r} has 8 bits or fewer: fit the weights before quantising")
+            if stored.get_dtype() == "BF16":
+                require("ml_dtypes")  # its import teaches NumPy the type
+            tensor = stored[:1] if first_row else file.get_tensor(name)
+        return tensor if tensor.dtype.kind in "biuf" else tensor.astype(np.float32)
+
+    def why_unused(path: str, name: str, dtype: str, shape: list[int]) -> str:
+        if dtype not in ("F16", "BF16", "F32", "F64"):
+            return "8 bits or fewer" if dtype.startswith("F") else f"of type {dtype}"
+        if np.prod(shape) <= 1:
+            return "a single value"
+        masks = (_is_mask(load(path, name, first_row)) for first_row in (True, False))
+        return "a mask or a constant" if all(masks) else ""
+
+    tensors = []
+    for path in paths:
+        with reading(f"the checkpoint {path}"), safe_open(path, "numpy") as file:
+            for name in file.keys():  # noqa: SIM118, as it is no dict
+                stored = file.get_slice(name)
+                unused = why_unused(path, name, stored.get_dtype(), stored.get_shape())
+                tensors.append((path, name, unused))
+    recurring = len({name for _, name, _ in tensors}) < len(tensors)
+    columns = [
+        _column(
+            path + NAME_JOINT + name if recurring else name,
+            partial(load, path, name),
+            options,
+            unused,
+        )
+        for path, name, unused in tensors
+    ]
+    return Table(sorted(columns, key=_natural_order), has_rows=False)
+
+
+def _is_mask(tensor: np.ndarray) -> bool:
+    return bool(((tensor == tensor.min()) | (tensor == tensor.max())).all())
+
+
+def _natural_order(column: Column) -> list[str]:
+    """Put layer.2 before layer.10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), column.name).split(".")
+
+
+def read_parquet(source: Source, options: Options) -> Table:
+    parquet, types, arrow = map(require, ("pyarrow.parquet", "pyarrow.types", "pyarrow"))
+    with reading("the Parquet file"):
+        # An open file, since pyarrow would take some names for addresses on a network.
+        file = parquet.ParquetFile(arrow.OSFile(source) if isinstance(source, str) else source)
+        schema = file.schema_arrow
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+
+    def load(position: int, as_labels: bool) -> np.ndarray:
+        name = schema.names[position]
+        namesakes = schema.names.count(name) > 1
+        values = file.read().column(position) if namesakes else file.read([name]).column(0)
+        if types.is_dictionary(values.type):
+            values = values.cast(values.type.value_type)
+        naive = types.is_timestamp(values.type) and not values.type.tz
+        if as_labels and not (naive or types.is_date(values.type)):
+            values = values.cast("large_string").fill_null("")  # as in a text file
+        elif types.is_decimal(values.type):
+            values = values.cast("string").cast("float64")  # the direct cast rounds twice
+        elif types.is_boolean(values.type):
+            values = values.cast("int8")
+        return values.to_numpy()
+
+    def sample(name: str) -> np.ndarray:
+        batch = next(file.iter_batches(_SAMPLED_ROWS, columns=[name]))
+        return np.array(batch.column(0).drop_null().to_pylist(), object)
+
+    def zoned(name: str) -> list[np.ndarray]:
+        times = file.read([name]).column(0)
+        return [require("pyarrow.compute").local_timestamp(times).to_numpy(), times.to_numpy()]
+
+    columns = []
+    for position, field in enumerate(schema):
+        whole = types.is_integer(field.type)
+        real = whole or types.is_floating(field.type) or types.is_decimal(field.type)
+        unused = PANDAS_INDEX if field.name in index else "" if real else f"of type {field.type}"
+        column = _column(field.name, partial(load, position, False), options, unused, whole)
+        column.labels = reading(repr(field.name))(partial(load, position, True))
+        if types.is_timestamp(field.type) and field.type.tz:
+            column.zoned = reading(repr(field.name))(partial(zoned, field.name))
+        elif not types.is_temporal(field.type):
+            column.sample = reading(repr(field.name))(partial(sample, field.name))
+        columns.append(column)
+    return Table(columns)
+
+
+# Workbooks. A sheet is written out as text, and then read as any text is.
+
+MOST_CELLS = 50_000_000
+_HEAD_ROWS, _COVER_ROWS = 400, 10  # a cover sheet has fewer rows with numbers than that
+_POINT = "\x01"  # in stored numbers, until those typed as text have told the decimal mark
+_UNSAVED = "NaN\x02"
+
+
+def read_excel(source: Source, options: Options) -> Table:
+    with reading("the workbook"), ExitStack() as stack:
+        file = stack.enter_context(open(source, "rb")) if isinstance(source, str) else source
+        load = require("openpyxl").load_workbook
+        book, saved = load(file, read_only=True), load(file, read_only=True, data_only=True)
+        sheets = {s.title: s for s in book.worksheets if _is_wanted(s, options.sheet)}
+        if not sheets:
+            names = listing(book.sheetnames)
+            raise ReadError(f"there is no sheet {options.sheet!r}; the sheets are {names}")
+        heads = {t: list(islice(_rows(s, saved[t]), _HEAD_ROWS)) for t, s in sheets.items()}
+        sizes = {t: sum(any(map(_is_numeric, row)) for row in head) for t, head in heads.items()}
+        title = next(t for t in sheets if sizes[t] >= min(_COVER_ROWS, max(sizes.values())))
+        text, cells = io.StringIO(), 0
+        writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+        for row in _rows(sheets[title], saved[title]):
+            writer.writerow(row if any(row) else ())
+            if (cells := cells + len(row)) > MOST_CELLS:
+                raise ReadError(f"there are over {MOST_CELLS:,} cells; save them as Parquet")
+    decimal = choose_notation(enumerate(heads[title], 1), options, None).decimal
+    data = text.getvalue().replace(_POINT, decimal)
+    table = read_text(data.encode(), replace(options, delimiter="\t", decimal=decimal))
+    if others := [other for other in book.sheetnames if other != title and not options.sheet]:
+        table.notes.append(f"read the sheet {title!r}; pass --sheet for {listing(others)}")
+    if unsaved := data.count(_UNSAVED):
+        table.notes.append(
+            f"formulas without a saved value count as missing: {unsaved:,}; to compute them, open "
+            "the workbook and save it"
+        )
+    return table
+
+
+def _is_wanted(sheet: "Worksheet", wanted: str | None) -> bool:
+    if wanted is None:
+        return bool(sheet.sheet_state == "visible")
+    return bool(sheet.title.strip().casefold() == wanted.strip().casefold())
+
+
+def _is_numeric(cell: str) -> bool:
+    return _POINT in cell or is_number(cell)
+
+
+def _rows(sheet: "Worksheet", saved: "Worksheet") -> Iterator[list[str]]:
+    """Yield each row as text. `saved` is the same sheet with the formulas' results."""
+    sheet.reset_dimensions()  # some programs record a wrong size
+    saved.reset_dimensions()
+    results = enumerate(saved.iter_rows(values_only=True))
+    for line, cells in enumerate(sheet.iter_rows()):
+        values = [cell.value for cell in cells]
+        if formulas := [i for i, cell in enumerate(cells) if cell.data_type == "f"]:
+            result = next(row for other, row in results if other == line)
+            for i in formulas:
+                values[i] = _UNSAVED if result[i] is None else result[i]
+        yield [_text(value) for value in values]
+
+
+def _text(value: object) -> str:
+    if type(value) is float:
+        return repr(value).replace(".", _POINT)
+    return "" if value is None else " ".join(str(value).split())
+
+
+# Users' files as tables of numbers. No format is ever unpickled.
+
+__all__ = ["Column", "Options", "ReadError", "Table", "naming", "read_table", "read_tables"]
+
+MOST_BYTES = 1 << 30
+_BINARY = {
+    "xlsx": read_excel,
+    "parquet": read_parquet,
+    "npy": read_npy,
+    "npz": read_npz,
+}
+_ALIASES = {"xlsm": "xlsx", "pq": "parquet"}
+_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_REFUSED = {
+    ("xls", "xlsb", "ods", "numbers"): "save the sheet as .xlsx or .csv",
+    ("pt", "pth", "ckpt", "pkl", "pickle", "joblib"): (
+        "loading a pickle can run code; save the numbers as .safetensors or .npz"
+    ),
+    ("json", "jsonl", "h5", "hdf5", "mat", "feather"): "save it as CSV, Parquet or .npy",
+}
+# In order of preference: a table has too few letters for the library's own ranking to hold.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
+_CONTROL_CODE = re.compile(r"[\x00-\x06]")
+
+
+def file_kind(path: str, options: Options) -> str:
+    """Return the format that was asked for, or else the one that the file's name gives."""
+    if Path(path).is_dir() or path.endswith(".safetensors.index.json"):
+        return "safetensors"
+    suffix = Path(path.lower()).suffix[1:]
+    kind = options.format or _ALIASES.get(suffix, suffix)
+    for kinds, remedy in _REFUSED.items():
+        if kind in kinds:
+            raise ReadError(f".{kind} files are not read: {remedy}")
+    return kind if kind in (*_BINARY, "safetensors") else "text"
+
+
+def shards(path: str) -> list[str]:
+    """Return the files that `path` stands for: those of a model's folder or index, or itself."""
+    if Path(path).is_dir():
+        if found := sorted(map(str, Path(path).rglob("*.safetensors"))):
+            return found
+        raise ReadError(f"{path} is a directory with no .safetensors file; name the files to read")
+    if not path.endswith(".safetensors.index.json"):
+        return [path]
+    with reading(f"the index {path}"):
+        names = set(json.loads(Path(path).read_bytes())["weight_map"].values())
+        return [str(Path(path).with_name(name)) for name in sorted(names)]
+
+
+def read_tables(paths: Sequence[str], options: Options) -> Iterator[Table]:
+    """Read each file in turn. Checkpoints together are one table, as shards must be."""
+    if all(file_kind(path, options) == "safetensors" and path != "-" for path in paths):
+        yield read_safetensors([file for path in paths for file in shards(path)], options)
+        return
+    for path in paths:
+        with naming(name := path if len(paths) > 1 else ""):
+            table = replace(read_table(path, options), path=name)
+        yield table
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Say in an error which of several files it is about."""
+    try:
+        yield
+    except ReadError as error:
+        raise ReadError(f"{path}: {error}" if path else str(error)) from None
+
+
+def read_table(path: str, options: Options) -> Table:
+    """Read the file at `path`, or standard input for "-"."""
+    if file_kind(path, options) == "safetensors" and path != "-":
+        return read_safetensors(shards(path), options)
+    with _opened(path) as (name, file):
+        kind = file_kind(name, options)
+        if kind == "safetensors":
+            raise ReadError("a checkpoint is read tensor by tensor, so it must be a plain file")
+        if kind == "text":
+            return read_text(_decode(_read_bytes(file), options).encode(), options)
+        on_disk = name == path != "-" and file.seekable()
+        return _BINARY[kind](path if on_disk else io.BytesIO(_read_bytes(file)), options)
+
+
+def read_whole_text(path: str, options: Options) -> str:
+    with _opened(path) as (_, file):
+        return _decode(_read_bytes(file), options)
+
+
+def _decode(data: bytes, options: Options) -> str:
+    """Return the text, with a newline for every kind of line end."""
+    if options.encoding:
+        text = data.decode(options.encoding, "backslashreplace").removeprefix("\ufeff")
+    else:
+        from charset_normalizer import from_bytes
+
+        matches = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS)
+        text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding)))
+    if _CONTROL_CODE.search(text, 0, 1 << 16):
+        raise ReadError(
+            "this is a binary format that is not read: save it as CSV, Parquet or .npy, or pass "
+            "--format if it is one that is read under another name"
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _read_bytes(file: IO[bytes]) -> bytes:
+    """Read a stream to its end, unless it is longer than the limit."""
+    if len(data := file.read(MOST_BYTES + 1)) > MOST_BYTES:
+        raise ReadError("the input is over 1 GiB; save it as a Parquet or .npy file")
+    return data
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[tuple[str, IO[bytes]]]:
+    """Yield the name and the content of a file, or of the one that it holds packed."""
+    with ExitStack() as stack:
+        name, suffix = path, Path(path).suffix.lower()
+        file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        if re.search(r"\.(zip|tgz|tar(\.\w+)?)$", path, re.I):
+            with reading(f"the archive {path}"):
+                name, file = _only_member(file, suffix)
+        elif suffix in _COMPRESSION:
+            with reading(f"the compressed file {path}"):
+                packed = import_module(_COMPRESSION[suffix]).open(file)
+                name, file = Path(path).stem, io.BytesIO(_read_bytes(packed))
+        yield name, file
+
+
+def _only_member(file: IO[bytes], suffix: str) -> tuple[str, IO[bytes]]:
+    if suffix == ".zip":
+        archive = import_module("zipfile").ZipFile(file)
+        names, extract = [n for n in archive.namelist() if not n.endswith("/")], archive.open
+    else:
+        archive = import_module("tarfile").open(fileobj=file)
+        names, extract = [member.name for member in archive if member.isfile()], archive.extractfile
+    names = [name for name in names if not Path(name).name.startswith(".")]  # macOS adds those
+    if len(names) != 1:
+        raise ReadError(f"the archive holds {len(names)} files, not one; unpack {listing(names)}")
+    return names[0], io.BytesIO(_read_bytes(extract(names[0])))

@@ -1,0 +1,523 @@
+"""Where a table stands among the rows of a text file or a sheet.
+
+A row's shape says of each cell whether it is a number, a date, a word or missing. The table is the
+first long run of rows of one shape, with the rows around it that hold its kind of values. Above it
+are titles, names and units. It ends where only notes follow, or where another table starts.
+"""
+
+import io
+import re
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cache, partial
+from itertools import dropwhile, islice, takewhile
+
+import numpy as np
+
+from .._core.arrays import RealArray
+from .cell_kernels import COMMENT, EMPTY, SKIPPED
+from .layout import (
+    COMMA,
+    NAME_JOINT,
+    PANDAS_INDEX,
+    POINT,
+    SPACE,
+    UNSPLIT,
+    Cells,
+    Column,
+    Grid,
+    Labels,
+    Notation,
+    Options,
+    ReadError,
+    Table,
+    blank_markers,
+    choose_notation,
+    is_number,
+    quoted,
+)
+
+NUMBER, DATE, WORD, BLANK = "ndw-"
+_LONG_RUN, _SHORT_TABLE = 10, 3  # rows
+_MOST_TITLES = 1000  # rows above a table, or between two
+_MOST_TOTALS = 6  # more rows of numbers than this are no summary below a table
+_DATE = re.compile(
+    r"\d{4}([-/:年]|-?[QMW])\d{1,3}(?!\d)|\d+[-/.]\d+[-/.]\d|\d\d?(:\d\d|/\d{4})|"
+    r"(\w+,? )?(\d\d?\w{0,2}\W*)?"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d",
+    re.I,
+)
+# These are data too, though they cannot be read: #DIV/0!, <0.5, about 3, 1.5*
+_SPOILED_NUMBER = re.compile(r"#[A-Z/0]+[!?]|([<>~≤≥]=?|about|ca\.) ?-?[\d.,]+|-?\d+\.\d+[*?]+")
+_STAMP, _DATE_NAME = (
+    re.compile(r"(1[89]|20)(\d\d){1,3}"),
+    re.compile("date|day|month|year|time", re.I),
+)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median)\s*:?", re.I)
+
+
+@dataclass
+class _Run:
+    start: int
+    shape: str
+    size: int = 1
+
+
+def _merged(shape: str, other: str) -> str | None:
+    """Return the shape that two rows share, if any. A missing cell goes with every kind."""
+    pairs = list(zip(shape, other, strict=False))
+    if len(shape) != len(other) or any(a != b and BLANK not in (a, b) for a, b in pairs):
+        return None
+    return "".join(b if a == BLANK else a for a, b in pairs)
+
+
+class Layout:
+    """The first table from row `first` on: its `names` ("" for none) and its `rows` of data.
+
+    `comments` holds each comment's text by its line. `following` is the next table's row, if any.
+    """
+
+    def __init__(self, grid: Grid, first: int, comments: dict[int, str], options: Options) -> None:
+        self.grid, self.comments, self.options = grid, comments, options
+        self.notes: list[str] = []
+        self.following: int | None = None
+        self._notation, self._gap = Notation(markers=options.missing), grid.after_gap()
+        self._kinds = cache(lambda row: "".join(map(self._kind, grid.row(row))))
+        run = self._first_long_run(first)
+        self.shape = run.shape
+        start = self._top(first, run.start) if options.header is None else first + options.header
+        if start == grid.size:
+            raise ReadError(f"there is no data below the names on line {grid.lines[-1]}")
+        self.names, start = self._names(first, start)
+        self.rows = self._rows(start)
+        del self._kinds  # a cycle, which would keep the whole text in memory
+
+    def _kind(self, cell: str) -> str:
+        if self._notation.is_missing(cell):
+            return BLANK
+        if is_number(cell) or _SPOILED_NUMBER.fullmatch(cell):
+            return NUMBER
+        return DATE if _DATE.match(cell) else WORD
+
+    def _first_long_run(self, first: int) -> _Run:
+        runs = [_Run(first, self._kinds(first))]
+        for row in range(first + 1, min(first + _MOST_TITLES, self.grid.size)):
+            if runs[-1].size >= _LONG_RUN and NUMBER in runs[-1].shape:
+                break
+            if shape := _merged(runs[-1].shape, self._kinds(row)):
+                runs[-1] = _Run(runs[-1].start, shape, runs[-1].size + 1)
+            else:
+                runs.append(_Run(row, self._kinds(row)))
+        valued = [run for run in runs if NUMBER in run.shape or DATE in run.shape]
+        if not valued:
+            return _Run(first + 1, BLANK * len(runs[-1].shape))
+        longest = max(valued, key=lambda run: (NUMBER in run.shape, run.size))
+        alike = (r for r in valued if r.size >= _SHORT_TABLE and r.shape == longest.shape)
+        return next(alike, longest)
+
+    def _words(self, row: int) -> list[str]:
+        """Return the text that stands where numbers or dates belong."""
+        cells = zip(self.grid.row(row), self._kinds(row), self.shape, strict=False)
+        return [c for c, kind, own in cells if own in (NUMBER, DATE) and kind not in (own, BLANK)]
+
+    def _is_data(self, row: int) -> bool:
+        kinds = self._kinds(row)
+        pairs = list(zip(kinds, self.shape, strict=False))
+        if self.grid.aligned and len(kinds) != len(self.shape):
+            return NUMBER in kinds and not self._words(row)
+        if dates := [kind for kind, own in pairs if own == DATE and kind != BLANK]:
+            return dates[0] == DATE
+        words, numbers = set(self._words(row)), pairs.count((NUMBER, NUMBER))
+        if numbers:
+            return len(words) <= numbers
+        return not words and (kinds != WORD or len(self.shape) == 1)
+
+    def _top(self, first: int, start: int) -> int:
+        """Take in the rows of data above the run, which a stray word may have parted from it."""
+        if not self.shape.strip(BLANK):
+            return start
+        for row in range(start - 1, first - 1, -1):
+            kinds = self._kinds(row)
+            apart = self._gap[row + 1] and not self._gap[row]
+            if row + 1 < start and apart and len(self.shape) > 1:
+                break
+            fits = NUMBER in kinds and _merged(kinds, self.shape)
+            if fits or (row + 1 == start and self._is_data(row)):
+                start = row
+        return start
+
+    def _names(self, first: int, start: int) -> tuple[list[str], int]:
+        grid, width, line = self.grid, len(self.shape), self.grid.lines[start]
+        top = first if self.options.header is not None else self._header_top(first, start)
+        rows = [grid.row(row) for row in range(top, start)]
+        if self.options.header is None and not rows:
+            if self._is_header(start):
+                rows, start = [grid.row(start)], start + 1
+            else:
+                rows = self._commented_names(line)
+        if top > first:
+            self.notes.append(f"the lines above line {grid.lines[top]} are left out")
+        if not rows:
+            if self.options.header is None:
+                self.notes.append(f"line {line} is read as data; pass --header if it holds names")
+            return [""] * width, start
+        if len(rows) > 1:
+            self.notes.append(f"the {len(rows)} rows above line {line} are read as the names")
+        elif any(map(is_number, rows[0])) and self.options.header is None:
+            self.notes.append(f"line {grid.lines[top]} is read as names; pass --no-header if not")
+        named = max(map(len, rows))
+        parts = zip(*(cells + [""] * (named - len(cells)) for cells in rows), strict=True)
+        names = [" ".join(NAME_JOINT.join(filter(None, part)).split()) for part in parts]
+        if named == width - 1 and self._has_row_names(start):
+            names.insert(0, "")
+        return names, start
+
+    def _header_top(self, first: int, start: int) -> int:
+        """Find the first of the rows of names and units, which are as wide as the table."""
+        width, top = len(self.shape), start
+        for row in range(start - 1, first - 1, -1):
+            cells = self.grid.row(row)
+            filled = sum(map(bool, cells))
+            if len(cells) == width - 1 and row + 1 == start and self._has_row_names(start):
+                return row
+            if self.grid.aligned:
+                if len(cells) != width:
+                    break
+            elif top < start and (len(cells) == 1 < width or filled > len(self.grid.row(top))):
+                break
+            title = filled == 1 and cells[0] and len(self.shape.rstrip(BLANK)) > 1
+            if not title:
+                top = row
+            if self._gap[row]:
+                break
+        return top
+
+    def _commented_names(self, line: int) -> list[list[str]]:
+        # Aligned names may have commas between them, or hold single spaces if wider ones part them.
+        marks = (r",?\s+|,", r"\s{2,}") if self.grid.aligned else [re.escape(self.grid.delimiter)]
+        above = reversed([text for at, text in self.comments.items() if at < line])
+        rows: list[list[str]] = []
+        for text in dropwhile(lambda text: not text, above):
+            splits = ([cell.strip(' "') for cell in re.split(mark, text)] for mark in marks)
+            cells = next((cells for cells in splits if len(cells) == len(self.shape)), [])
+            if not any(cells) or any(map(is_number, cells)):
+                break
+            rows.insert(0, cells)
+        return rows
+
+    def _sample(self, start: int) -> list[list[str]]:
+        return [self.grid.row(row) for row in range(start, min(start + _LONG_RUN, self.grid.size))]
+
+    def _is_header(self, row: int) -> bool:
+        """Recognise the names 0, 1, 2... of pandas; stop at others that may be values."""
+        cells, *below = self._sample(row)
+        numbers = [c for c, kind in zip(cells, self._kinds(row), strict=True) if kind == NUMBER]
+        whole = all(map(str.isdecimal, numbers))
+        odd = whole and below and not any(row[-1].lstrip("-").isdecimal() for row in below)
+        counting = list(filter(None, cells)) == list(map(str, range(len(numbers))))
+        if odd and counting and len(cells) > 1:
+            return True
+        if self._words(row) or (odd and numbers and (counting or WORD in self._kinds(row))):
+            line, cell = self.grid.lines[row], quoted([*self._words(row), *numbers][0])
+            raise ReadError(
+                f"line {line}: {cell} may be a name or a value; pass --header or --no-header"
+            )
+        return False
+
+    def _has_row_names(self, start: int) -> bool:
+        """Recognise a first column of row names or dates, which has no cell in the header."""
+        rows = self._sample(start)
+        if [row[0] for row in rows] == list(map(str, range(1, len(rows) + 1))):
+            return True
+        # A date and a decimal comma also give one cell too many, the last of them all digits.
+        split = len(set(map(len, rows))) > 1 or all(r[-1].isdecimal() or not r[-1] for r in rows)
+        stamped = self.shape[0] != NUMBER or all(_STAMP.fullmatch(row[0]) for row in rows)
+        named = self.shape[1:2] != DATE and _DATE_NAME.search(self.grid.row(start - 1)[0])
+        return stamped and not (split or named)  # if named, the last column is the odd one
+
+    def _rows(self, start: int) -> np.ndarray:
+        grid, misfit = self.grid, self.grid.misfits(len(self.names))
+        # Only these rows can be where the table ends, so no other is looked at alone.
+        apart = self._gap & ~np.roll(self._gap, 1)
+        suspects = apart | misfit | self._worded()
+        heading = [c for at, c in self.comments.items() if at < grid.lines[start] and c][-1:]
+        headings = [at for at, text in self.comments.items() if [text] == heading]
+        headed = set(np.searchsorted(grid.lines, headings).tolist())
+        stop, repeats, seen = grid.size, [], start
+        for row in map(int, np.flatnonzero(suspects)):
+            if row <= seen:
+                continue
+            ahead = range(row, min(row + _MOST_TITLES, grid.size))
+            text = list(takewhile(lambda other: not self._is_data(other), ahead))
+            seen = row + max(len(text) - 1, 0)
+            if start and len(text) == 1 and grid.row(row) == grid.row(start - 1):
+                inside = row + 1 < grid.size and not self._gap[row]
+                if inside and self._stamped_alike(row - 1, row + 1):
+                    repeats.append(row)
+                    continue
+            elif not (row in headed or self._starts_table(row, text, apart[row], misfit[row])):
+                if misfit[row] and (not text or seen + 1 < grid.size):
+                    break  # refused below
+                continue
+            stop, self.following = row, row if row + len(text) < grid.size else None
+            break
+        stop = self._without_totals(start, stop)
+        if repeats:
+            self.notes.append(f"rows left out that repeat the names: {len(repeats):,}")
+        if stop < (self.following or grid.size):
+            self.notes.append(
+                f"left out as totals or notes: from line {grid.lines[stop]} on; pass --keep-totals "
+                "if they are data"
+            )
+        rows = np.delete(np.arange(start, stop, dtype=np.int32), np.array(repeats, int) - start)
+        if misfit[rows].any():
+            row = rows[misfit[rows].argmax()]
+            raise ReadError(
+                f"line {grid.lines[row]} has {len(grid.row(row))} cells, but the table has "
+                f"{len(self.names)}; mend it, or pass --delimiter if cells are split wrongly, or "
+                f"--skip {grid.lines[row]} if the line is no data"
+            )
+        return rows
+
+    def _worded(self) -> np.ndarray:
+        """Mark the rows with text in the first or the last column of numbers."""
+        worded = np.zeros(self.grid.size, bool)
+        for position in {self.shape.find(NUMBER), self.shape.rfind(NUMBER)} - {-1}:
+            cells = self.grid.column(position, slice(None))
+            rows = np.flatnonzero(cells.text[cells.starts] >= ord("A"))
+            worded[rows[self._notation.parse(cells.take(rows))[1]]] = True
+        return worded
+
+    def _starts_table(self, row: int, text: list[int], apart: bool, misfit: bool) -> bool:
+        """Tell whether `text`, the rows from `row` that are no data, is more than stray words."""
+        if any(len(set(self._words(r))) > 1 and NUMBER not in self._kinds(r) for r in text):
+            return True
+        if len(self.shape) == 1:
+            return apart and (misfit or len(text) > 1)
+        return apart and (misfit or bool(text) or not self._stamped_alike(row - 1, row))
+
+    def _stamped_alike(self, *rows: int) -> bool:
+        """Tell whether the rows have dates of one kind, if any: 201912 and 1985 are not."""
+        cells = [self.grid.row(row)[0] for row in rows]
+        return not all(map(_STAMP.fullmatch, cells)) or len(set(map(len, cells))) == 1
+
+    def _without_totals(self, start: int, stop: int) -> int:
+        def is_total(row: int) -> bool:
+            earlier = self.grid.row(start) + self.grid.row(row - 1)  # "Total" may be a label
+            return any(_TOTAL.fullmatch(c) and c not in earlier for c in self.grid.row(row))
+
+        last = range(stop - 1, max(start, stop - _MOST_TITLES), -1)
+        below = list(takewhile(lambda row: not self._is_data(row) or is_total(row), last))
+        numbered = [row for row in below if NUMBER in self._kinds(row)]
+        if numbered and (self.options.keep_totals or len(numbered) > _MOST_TOTALS):
+            return numbered[0] + 1
+        return stop - len(below)
+
+
+# From a table's cells to its columns of numbers, for text files and sheets alike.
+
+MOST_DIGITS = 1_000_000
+_SAMPLED_ROWS, _SAMPLED_CELLS = 400, 30  # for the decimal mark, and for a column's kind
+
+
+def build_table(layout: Layout) -> Table:
+    grid, rows, names = layout.grid, layout.rows, layout.names
+    head = ((int(grid.lines[row]), grid.row(row)) for row in rows[:_SAMPLED_ROWS])
+    notation = choose_notation(head, layout.options, grid.delimiter)
+    inside = grid.fates[grid.lines[rows[0]] : grid.lines[rows[-1]]]
+    table = Table([], layout.notes, int(np.count_nonzero(inside == EMPTY)))
+    if comments := np.count_nonzero(inside == COMMENT):
+        table.notes.append(f"comment lines left out among the data: {comments:,}")
+    if table.empty_rows:
+        table.notes.append(f"empty rows left out: {table.empty_rows:,}")
+    sources = [partial(grid.column, position, rows) for position in range(len(names))]
+    if rows.size == 1 and len(names) > 2 and not any(names):
+        names, sources = [""], [partial(grid.cells, rows[0])]
+        table.notes.append("the only row is read as one series")
+    for position, (name, source) in enumerate(zip(names, sources, strict=True), 1):
+        present = _present(source(), notation)
+        if name or present:
+            unused, whole = _why_unused(present), bool(present) and all(map(str.isdecimal, present))
+            if position == 1 and whole and not name and any(names):
+                unused = PANDAS_INDEX
+            name = name or str(position)
+            numbers = partial(_numbers, name, source, layout, notation)
+            labels, sample = partial(_labels, source), partial(np.array, present, object)
+            table.columns.append(Column(name, numbers, labels, unused, whole, sample))
+    return table
+
+
+def _labels(source: partial[Cells]) -> Labels:
+    return source().labels()
+
+
+def _present(cells: Cells, notation: Notation) -> list[str]:
+    """Sample the cells that are not missing, from all over a column."""
+    filled = cells.take(cells.stops > cells.starts)
+    for step in (filled.starts.size // _SAMPLED_CELLS + 1, 1):
+        present = [c for c in filled.take(slice(None, None, step)) if not notation.is_missing(c)]
+        if len(present) >= _SAMPLED_CELLS // 3:
+            break
+    return present
+
+
+def _why_unused(present: list[str]) -> str:
+    text = [cell for cell in present if not is_number(cell)]
+    if 2 * len(text) > len(present):
+        return f"text such as {quoted(text[0])}"
+    return "" if present else "empty"
+
+
+def _numbers(name: str, source: partial[Cells], layout: Layout, notation: Notation) -> RealArray:
+    cells, lines, rows = source(), layout.grid.lines, layout.rows
+    values, bad = notation.parse(cells)
+    if bad.size:
+        line, (cell,) = lines[rows[min(bad[0], rows.size - 1)]], cells.take(bad[:1])
+        remedy = f"--missing={quoted(cell)} if it marks a gap"
+        if is_number(cell):
+            remedy = "--decimal point or --decimal comma, and use that mark throughout"
+        elif unused := _why_unused(_present(cells, notation)):
+            raise ReadError(f"column {name!r} holds {unused}, not numbers")
+        elif 0 < bad[0] < _SAMPLED_CELLS and not any(layout.names):
+            remedy += f", or --skip 1-{line - 1} if the line holds the columns' names"
+        raise ReadError(
+            f"line {line}: {quoted(cell)} in column {name!r} is not a number; pass {remedy}"
+        )
+    numbers = blank_markers(values, layout.options.missing)
+    if layout.options.exact:
+        pairs = zip(cells, numbers.tolist(), strict=True)
+        return np.array([_exact(notation.literal(cell), value) for cell, value in pairs], object)
+    if not layout.options.keep_totals and _ends_with_sum(numbers):
+        raise ReadError(
+            f"line {lines[rows[-1]]} holds the sum of column {name!r}; pass --skip "
+            f"{lines[rows[-1]]} if it is a total, or --keep-totals if it is data"
+        )
+    return numbers
+
+
+def _exact(literal: str | None, value: float) -> int | float:
+    if literal is None or np.isnan(value):
+        return value
+    number = Decimal(literal)
+    if number.adjusted() > MOST_DIGITS:
+        raise ReadError(f"a count has over {MOST_DIGITS:,} digits; give logarithms, with --log-w")
+    return int(number) if number.is_finite() and number == number.to_integral() else value
+
+
+def _ends_with_sum(values: RealArray) -> bool:
+    last, rest = float(values[-1]), values[:-1]
+    with np.errstate(all="ignore"):
+        if rest.size < 10 or not abs(rest.sum(where=rest == rest) - last) < 1e-9 * abs(last):
+            return False
+    # On a coarse grid, an ordinary last value can equal the sum by chance.
+    return abs(last) > 2 * np.nanmax(np.abs(rest)) or last != round(last, 6)
+
+
+# Delimited text: CSV, TSV and tables aligned with spaces.
+
+_HEAD_LINES = 200
+# Not a spreadsheet's error, a rank or a colour.
+_HASH = rb"#(?!\d|N/A|[A-Z/0]+[!?]|[0-9a-fA-F]{6}\b)"
+_SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?[ \t]*\n')
+
+
+def read_text(data: bytes, options: Options) -> Table:
+    """Read UTF-8 whose lines are parted by newlines."""
+    data = data if data.endswith(b"\n") else data + b"\n"
+    if declared := _SEPARATOR_LINE.match(data):
+        skip = [*options.skip, range(1, 2)]
+        options = replace(options, delimiter=options.delimiter or declared[1].decode(), skip=skip)
+    fates = np.zeros(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1, np.uint8)
+    for lines in options.skip:
+        fates[lines.start : lines.stop] = SKIPPED
+    comments = {line: text for line, text in _comments(data).items() if not fates[line]}
+    fates[list(comments)] = COMMENT
+    content = ((n, t) for n, t in enumerate(io.BytesIO(data), 1) if t.strip() and not fates[n])
+    head = {line: text.decode() for line, text in islice(content, _HEAD_LINES)}
+    delimiter = options.delimiter or _choose_delimiter(list(head.values()), options)
+    if delimiter == "," and not (options.delimiter or options.decimal or options.several_columns):
+        delimiter = _settle_commas(head)
+        options = options if delimiter == "," else replace(options, decimal=",")
+
+    grid = Grid(data, delimiter, fates)
+    del data, content  # a large file is held once, not twice
+    if line := grid.stray_quote:
+        raise ReadError(f"line {line} has a stray quotation mark; mend it, or pass --skip {line}")
+    if not grid.size:
+        raise ReadError("there is no data: the input is empty")
+    layout = Layout(grid, 0, comments, options)
+    for count in range(1, options.table):
+        if layout.following is None:
+            raise ReadError(f"there is no table {options.table}; the input has {count}")
+        layout = Layout(grid, layout.following, comments, options)
+    if layout.following is not None:
+        layout.notes.append(
+            f"another table starts on line {grid.lines[layout.following]} and is left out; pass "
+            f"--table {options.table + 1} to read it instead"
+        )
+    return build_table(layout)
+
+
+def _comments(data: bytes) -> dict[int, str]:
+    """Find the lines that start with #, or with % if the first line does."""
+    mark, pattern = (b"%", b"%") if re.match(rb"\s*%", data) else (b"#", _HASH)
+    last = data.find(b"\n", data.rfind(mark)) if mark in data else 0
+    found, line, position = {}, 1, 0
+    for match in re.compile(rb"(?m)^[ \t]*" + pattern + rb"(.*)").finditer(data, 0, last):
+        line, position = line + data.count(b"\n", position, match.start()), match.start()
+        found[line] = match[1].decode().lstrip("#%").strip()
+    return found
+
+
+def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    grid = Grid("".join(lines).encode(), delimiter)
+    return [grid.row(row) for row in range(grid.size)]
+
+
+def _choose_delimiter(lines: list[str], options: Options) -> str:
+    """Of the marks that split most lines, take the one that leaves most digits within numbers."""
+    lines = lines[len(lines) // 2 :]
+    lines = lines[: max(3, 20_000 // max(map(len, lines), default=1))]
+    digits, numeric = {}, {}
+    for mark in ("\t", ";", "|", ",", SPACE):
+        rows = _split(lines, mark)
+        if 2 * sum(len(cells) > 1 for cells in rows) > len(rows):
+            cells = [cell for row in rows for cell in row]
+            numbers = list(filter(is_number, cells))
+            digits[mark] = sum(map(str.isdecimal, "".join(numbers)))
+            numeric[mark] = len(numbers) == len(cells)
+    if options.decimal == "," and not any('"' in line for line in lines):
+        digits.pop(",", None)
+    # Dates and names hold spaces too.
+    if len(digits) > 1 and not numeric.get(SPACE):
+        digits.pop(SPACE, None)
+    return max(digits, key=digits.__getitem__, default=UNSPLIT)
+
+
+def _settle_commas(head: dict[int, str]) -> str:
+    """Tell commas between cells from those within numbers, as in a file of lines such as 1,5."""
+    inside = re.compile(r"\d,\d").search
+    lines = list(head.values())
+    data = [(line, text.strip()) for line, text in head.items() if inside(text)]
+    if not data or any(re.search(r'\d(, |")', line) for line in lines[-5:]):
+        return ","
+    line, example = data[0]
+    # "x,y" names two columns, but "Speed, m/s" may name one.
+    above = takewhile(lambda text: not inside(text), lines)
+    named = any(re.search(r",[^\s,]", text) for text in above)
+    words = [word for _, text in data for word in text.split(SPACE) if "," in word]
+    if "." not in "".join(words) and all(map(COMMA.literal, words)):
+        # Few whole numbers are written as -0, or with a leading zero.
+        if not named and any(re.match(r"-0,|.*,0\d", word) for word in words):
+            return SPACE if SPACE in example.strip() else UNSPLIT
+        remedy = "--decimal comma"
+    elif all(POINT.literal(text) for _, text in data):
+        remedy = "--delimiter none"
+    else:
+        return ","
+    if named and not (remedy == "--decimal comma" and any(w.startswith("-0,") for w in words)):
+        return ","
+    raise ReadError(
+        f"line {line}: the comma in {quoted(example)} may be part of a number or lie between "
+        f"cells; pass {remedy} or --delimiter comma"
+    )

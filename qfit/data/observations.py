@@ -1,0 +1,591 @@
+"""Observations of every kind, reduced to two: exact values and intervals, each with a weight.
+
+A censored value, a bin and a rounded value are intervals. Truncation is one more interval, whose
+weight is minus that of everything else. With the density f and the distribution function F,
+
+    llf = sum of weight * log f(x) + sum of weight * log(F(upper) - F(lower)).
+
+References
+----------
+SciPy's reference guide, `scipy.stats.CensoredData`, for the kinds of censoring.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core import BoolArray, FloatArray, IntArray
+from .._core.arrays import as_float, as_real, censored_parts, is_censored, read_only
+from .._core.threads import map_chunks
+from ..distributions import likelihood_kernels
+from ..distributions.likelihood_kernels import interval_likelihood
+from ..distributions.standard_kernels import State
+from ..engine.maximum import failure
+from ..engine.newton_kernels import Outcome
+from .block_kernels import RECORD, best_uniform, describe_block
+from .grid_kernels import INSIDE_CELL
+from .screening import (
+    IN_MEMORY,
+    Chunks,
+    Outline,
+    Screening,
+    ambiguity,
+    counted,
+    handicap,
+    is_dask,
+    kept,
+    kept_values,
+    other_readings,
+    outline,
+    screen_values,
+    tally,
+)
+from .settings import Records, Settings
+
+_NO_SCORES = np.empty((4, 0))
+_INTERVAL_CHUNK = 1 << 12
+_MOST_IN_BLOCK = 1 << 17  # in exact values; longer data is worth threads
+_VALUES_PER_INTERVAL = 30
+
+
+class CentredPoint(NamedTuple):
+    """The parameters, with loc = centre + offset so that it keeps its digits in shifted data."""
+
+    k: float
+    centre: float
+    offset: float
+    scale: float
+
+
+def _exact_likelihood(p: int, point: CentredPoint, values: FloatArray) -> State:
+    # A plain function travels to a Dask worker by name, and finds the cached kernel there.
+    return likelihood_kernels.exact_likelihood(values, p, *point)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """One data set. With a `step`, each of `values` stands for the interval about it."""
+
+    p: int
+    values: FloatArray | Chunks
+    weights: FloatArray | None = None
+    ends: FloatArray = field(default_factory=lambda: np.empty((0, 2)))  # censored values or bins
+    counts: FloatArray = field(default_factory=lambda: np.empty(0))  # the weights of `ends`
+    truncation: tuple[float, float] | None = None
+    step: float | None = None
+    floor: float = -math.inf  # where the support starts whatever the fit: a q-exponential's loc
+    edges: FloatArray | None = None  # of all the bins, if the data is a histogram
+    sampling: bool = False  # whether `weights` are sampling weights, of mean 1
+    on_extremes: bool = False  # its outer bins end on the least and the greatest value
+    screening: Screening | None = None
+    remarks: tuple[str, ...] = ()  # what was done to the data before it became these observations
+    kept: BoolArray | None = None  # which of the values that were screened are no spike
+    # Values at a cap are among `ends`. These give every observation's place there or in `values`,
+    # and its own weight, in the order of time.
+    order: IntArray | None = None
+    order_weights: FloatArray | None = None
+    # Holds `cells` once they are counted. A copy made by `replace` starts without them.
+    _tallied: list[tuple[FloatArray, FloatArray]] = field(
+        default_factory=list, init=False, repr=False
+    )
+
+    @property
+    def plain(self) -> bool:
+        """Whether the compiled optimiser can take the values with no call back to Python."""
+        simple = self.weights is None and not self.has_intervals
+        return simple and not isinstance(self.values, Chunks)
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool(self.counts.size or self.truncation or self.step)
+
+    @cached_property
+    def count(self) -> float:
+        """The total weight."""
+        exact = self.values.size if self.weights is None else self.weights.sum()
+        return float(exact + self.counts.sum())
+
+    def gather(self, most: int | None = None) -> FloatArray:
+        """Return `values`, or the first `most` of them, as an array in their own order."""
+        return self.values.gather(most) if isinstance(self.values, Chunks) else self.values[:most]
+
+    @property
+    def cells(self) -> tuple[FloatArray, FloatArray]:
+        """The distinct `values` and their weights."""
+        if not self._tallied:
+            self._tallied.append(tally(self.values, self.weights))
+        return self._tallied[0]
+
+    @property
+    def spikes(self) -> dict[float, int]:
+        return dict(self.screening.spikes) if self.screening else {}
+
+    def merit(self, llf: float) -> float:
+        """Return the figure by which ways of reading the same data are compared."""
+        cost = 0.0 if self.screening is None else handicap(self.screening.record)[0]
+        return float(llf + self._log_steps - cost)
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the observations are known in their order, which censoring and bins lose."""
+        return not self.counts.size or self.order is not None
+
+    @property
+    def listed(self) -> int:
+        """The number of observations that came one by one: `values`, and those at a cap."""
+        return self.values.size if self.order is None else self.order.size
+
+    def beside_values(self, listed: IntArray | None) -> IntArray | None:
+        """Return the entries for `values`, of an array with one for each listed observation."""
+        if listed is None or self.order is None:
+            return listed
+        return listed[self.order < self.values.size]
+
+    @property
+    def frequencies(self) -> FloatArray:
+        """The weight of each observation, in the order of the columns of `scores`."""
+        if self.order is not None:
+            return np.ones(self.order.size) if self.order_weights is None else self.order_weights
+        own = np.ones(self.values.size) if self.weights is None else self.weights
+        return np.concatenate([own, self.counts])
+
+    def reweighted(self, frequencies: FloatArray) -> "Observations":
+        """Return the same observations with other `frequencies`, less those that get none."""
+        if self.order is not None:
+            frequencies = np.bincount(self.order, frequencies).astype(float)
+        own, counts = np.split(frequencies, [self.values.size])
+        return replace(
+            self,
+            values=read_only(self.gather()[own > 0]),
+            weights=own[own > 0],
+            ends=self.ends[counts > 0],
+            counts=counts[counts > 0],
+            order=None,
+        )
+
+    @cached_property
+    def intervals(self) -> tuple[FloatArray, FloatArray]:
+        """The ends and weights of the rounded values' cells, then `ends`, then the truncation."""
+        ends, weights = [self.ends], [self.counts]
+        if self.step:
+            ends.insert(0, self.cells[0][:, None] + [-0.5 * self.step, 0.5 * self.step])
+            weights.insert(0, self.cells[1])
+        limits = self.truncation or (self.floor, math.inf)
+        if self.truncation:
+            ends.append(np.array([limits]))
+            weights.append(np.array([-self.count]))
+        return np.concatenate(ends).clip(*limits), np.concatenate(weights)
+
+    @property
+    def fits_in_block(self) -> bool:
+        """Whether the compiled optimiser can take all the data at once, on one thread."""
+        if isinstance(self.values, Chunks) and not self.step:
+            return False
+        exact = 0 if self.step else self.values.size
+        return exact + _VALUES_PER_INTERVAL * self.intervals[1].size <= _MOST_IN_BLOCK
+
+    @cached_property
+    def block(self) -> FloatArray:
+        """The data as `_kernels.mle.grouped` reads it; of chunks, a sample stands for them."""
+        values, weights = self.values, np.empty(0) if self.weights is None else self.weights
+        if self.step:
+            values = weights = np.empty(0)
+        elif isinstance(values, Chunks):
+            seen = values.outline
+            values = np.r_[seen.sample, seen.low, seen.high, *seen.distinct]
+            weights = np.full(values.size, seen.size / values.size)
+        ends, counts = self.intervals
+        header = values.size, weights.size, counts.size, -self._log_steps
+        return np.concatenate([header, values, weights, ends.ravel(), counts])
+
+    def describe(self, record: Records) -> FloatArray:
+        """Fill in the record's description of the data; return a sample to take starts from."""
+        address = self.block.__array_interface__["data"][0]
+        sample = describe_block(address, bool(self.step) or self.edges is not None, record)
+        if isinstance(self.values, Chunks) and not self.step:
+            record["count"] = record["effective_size"] = self.count
+            if not self.counts.size:
+                sample = self.values.outline.sample
+        return read_only(sample)
+
+    def typical_values(self) -> FloatArray:
+        """Return a sample that is spread as the data is."""
+        return self.describe(np.zeros(1, RECORD))
+
+    def likelihood(self, k: float, centre: float, offset: float, scale: float) -> State:
+        """Return the log-likelihood and its derivatives, for k > -1. The optimiser calls this."""
+        point = CentredPoint(k, centre, offset, scale)
+        parts = [] if self.step else self._exact_parts(point)
+        if self.has_intervals:
+            ends, weights, survivors = self._split_intervals
+            if survivors:
+                parts.append(likelihood_kernels.survival_likelihood(*survivors, self.p, *point))
+            parts += map_chunks(
+                lambda i: interval_likelihood(ends[i], weights[i], _NO_SCORES, self.p, *point),
+                weights.size,
+                _INTERVAL_CHUNK,
+            )
+        llf, *slopes = map(sum, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
+        return State(llf - self._log_steps if abs(llf) < math.inf else -math.inf, *slopes)
+
+    @cached_property
+    def _split_intervals(
+        self,
+    ) -> tuple[FloatArray, FloatArray, tuple[FloatArray, FloatArray] | None]:
+        """Set the q-exponential's right-censored values apart: they have a closed form."""
+        ends, weights = self.intervals
+        rest = (ends[:, 1] < math.inf) | (weights < 0)
+        if self.p == 2 or rest.all():
+            return ends, weights, None
+        return ends[rest], weights[rest], (read_only(ends[:, 0][~rest]), weights[~rest])
+
+    @cached_property
+    def _log_steps(self) -> float:
+        """What turns the rounded values' probabilities into densities."""
+        return self.cells[1].sum().item() * math.log(self.step) if self.step else 0.0
+
+    def _exact_parts(self, point: CentredPoint) -> list[State]:
+        values, weights, p = self.values, self.weights, self.p
+        if isinstance(values, Chunks):
+            return values.map(partial(_exact_likelihood, p, point))
+        if weights is None:
+            return [_exact_likelihood(p, point, values)] if values.size else []
+        return map_chunks(
+            lambda i: likelihood_kernels.weighted_likelihood(values[i], weights[i], p, *point),
+            values.size,
+        )
+
+    def best_uniform(
+        self, low: float, high: float, centre: float, offset: float, scale: float
+    ) -> tuple[float, float, float]:
+        """Return the llf, offset and scale of the best law at k = -1. The optimiser calls this.
+
+        The support must cover [low, high]. An offset or scale that is NaN is free.
+        """
+        ends, weights = self.intervals
+        exact = 0.0 if self.step else self.count - self.counts.sum().item()
+        llf, offset, scale = best_uniform(
+            ends, weights, exact, self.p, centre, low, high, offset, scale
+        )
+        return llf - self._log_steps, offset, scale
+
+    def scores(
+        self, point: CentredPoint, most: int | None = None
+    ) -> tuple[FloatArray, FloatArray | None]:
+        """Return each observation's log-likelihood and gradient in four rows, and the weights.
+
+        The columns are `values` (or the first `most`) in their own order, then `ends`. Values at
+        a cap stand in their own places.
+        """
+        most = most if self.order is None else None
+        values = self.gather(most)
+        weights = None if self.weights is None else self.weights[:most]
+        ends, interval_weights = self.intervals
+        others = np.empty((4, interval_weights.size))
+        if self.has_intervals:
+            interval_likelihood(ends, interval_weights, others, self.p, *point)
+        if self.step:
+            out = others[:, self.cells[0].searchsorted(values)]
+            out[0] -= math.log(self.step)
+        else:
+            out = np.empty((4, values.size))
+            likelihood_kernels.fill_scores(out, values, self.p, *point)
+        if self.counts.size:
+            first = self.cells[0].size if self.step else 0
+            out = np.hstack([out, others[:, first : first + self.counts.size]])
+            own = np.ones(values.size) if weights is None else weights
+            weights = np.concatenate([own, self.counts])
+        if self.truncation:
+            out -= others[:, -1:]
+        if self.order is not None:
+            return out[:, self.order], self.order_weights
+        return out, weights
+
+
+# From raw observations and what screening found in them to the data that is fitted.
+
+
+def readings(raw: Observations, screening: Screening | None) -> list[Observations]:
+    """Return the ways to read the data: several if only the likelihood can tell which is right."""
+    if screening is None:
+        return [read_as(raw, None)]
+    if not math.isnan(pile := screening.record["ambiguous"][0]):
+        raise ambiguity(pile)
+    if raw.counts.size:  # exact values break off where the user's censored ones begin
+        for name in ("cap_low", "cap_high", "limit_low", "limit_high"):
+            screening.record[f"other_{name}"] = math.nan
+    ways = [screening, *(Screening(other) for _, other in other_readings(screening.record))]
+    return [read_as(raw, way) for way in ways]
+
+
+def read_as(raw: Observations, screening: Screening | None) -> Observations:
+    """Leave out the spikes, censor at the caps, and put rounded values in their cells."""
+    if screening is None:
+        return _with_mean_weight_one(raw)
+    found, data = screening.record[0], raw
+    if found["spikes"] or screening.caps != (None, None):
+        data, screening = _without_piles(raw, screening)
+    values = data.values
+    if screening.shift:
+        move = partial(_shifted, screening.shift)
+        values = values.transformed(move) if isinstance(values, Chunks) else move(values)
+    floor = float(found["floor"])
+    low, high = float(found["limit_low"]), float(found["limit_high"])
+    limits = low if low > -math.inf else floor, high
+    data = replace(
+        data,
+        values=values,
+        step=screening.step,
+        floor=floor,
+        truncation=None if limits == (floor, math.inf) else limits,
+        screening=screening,
+    )
+    return _with_mean_weight_one(data)
+
+
+def _shifted(shift: float, values: FloatArray) -> FloatArray:
+    return read_only(values + shift)
+
+
+def _with_mean_weight_one(data: Observations) -> Observations:
+    if not data.sampling or data.weights is None or not data.weights.size:
+        return data
+    factor = data.listed / data.count
+    own = None if data.order_weights is None else data.order_weights * factor
+    return replace(
+        data, weights=data.weights * factor, counts=data.counts * factor, order_weights=own
+    )
+
+
+def _uncapped(screening: Screening, values: FloatArray) -> FloatArray:
+    return read_only(values[screening.keep(values) & (screening.roles(values)[1] == 0)])
+
+
+def _count_piles(screening: Screening, values: FloatArray) -> FloatArray:
+    sides = screening.roles(values)[1]
+    return np.r_[screening.count_spikes(values), (sides < 0).sum(), (sides > 0).sum()]
+
+
+def _without_piles(raw: Observations, screening: Screening) -> tuple[Observations, Screening]:
+    values, weights = raw.values, raw.weights
+    if isinstance(values, Chunks):
+        *spikes, low, high = sum(values.map(partial(_count_piles, screening)), np.zeros(1))
+        data = replace(raw, values=values.transformed(partial(_uncapped, screening)))
+        return _with_caps(data, screening, np.array([low, high])), counted(
+            screening, np.array(spikes)
+        )
+    shares, sides = screening.roles(values)
+    counts = screening.count_spikes(values, None if raw.sampling else weights)
+    keep = screening.keep(values) if weights is None else shares > 0
+    values, sides = values[keep], sides[keep]
+    weights = None if weights is None else (weights * shares)[keep]
+    free = sides == 0
+    own = None if weights is None else weights[free]
+    data = replace(raw, values=read_only(values[free]), weights=own, kept=keep)
+    if not free.all():
+        capped = np.bincount(sides + 1, weights, 3)[::2].astype(float)
+        data = _with_caps(data, screening, capped)
+        if not raw.counts.size:  # the capped values keep their places in time
+            beyond = data.values.size + np.where(sides > 0, data.counts.size - 1, 0)
+            order = np.where(free, free.cumsum() - 1, beyond)
+            data = replace(data, order=order, order_weights=weights)
+    return data, counted(screening, counts)
+
+
+def _with_caps(data: Observations, screening: Screening, capped: FloatArray) -> Observations:
+    """Add the intervals beyond the lower and the upper cap, with the counts `capped`."""
+    found = screening.record[0]
+    half = 0.5 * found["step"]
+    low, high = found["cap_low"] + found["shift"] + half, found["cap_high"] + found["shift"] - half
+    ends = np.array([[-math.inf, low], [high, math.inf]])[capped > 0]
+    counts = np.concatenate([data.counts, capped[capped > 0]])
+    return replace(data, ends=np.vstack([data.ends, ends]), counts=counts)
+
+
+# From what users pass to checked `Observations`.
+
+
+def as_weights(weights: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
+    array = as_float(weights, "weights")
+    if array.shape != shape:
+        raise ValueError(f"weights must have the data's shape, {shape}; got {array.shape}")
+    if array.size and not (array.min() >= 0 and array.max() < math.inf):
+        raise ValueError("weights must be finite and not negative")
+    return array
+
+
+def observe(x: ArrayLike, settings: Settings, weights: ArrayLike | None = None) -> Observations:
+    """Return one series as observations, in the first of its readings."""
+    return observe_readings(x, settings, weights)[0]
+
+
+def observe_readings(
+    x: ArrayLike, settings: Settings, weights: ArrayLike | None = None
+) -> list[Observations]:
+    """Return one series as observations: screened, and in each way that it may have been rounded.
+
+    `x` may also be a Dask array, or SciPy's `CensoredData`. A small series is copied; a large one
+    is not.
+    """
+    if is_censored(x):
+        raw = _censored(x, settings, weights)
+    else:
+        values, own = _values(x if is_dask(x) else as_real(x, "x"), settings, weights)
+        sampling = own is not None and settings.for_weights(own).weight_type == "sampling"
+        if sampling and settings.weight_type == "auto":
+            _refuse_heights(values)
+        raw = Observations(
+            settings.p,
+            values,
+            own,
+            truncation=settings.truncation,
+            floor=settings.floor,
+            sampling=sampling,
+        )
+    seen = _check_finite(raw, settings)
+    if raw.counts.size and raw.ends[np.isfinite(raw.ends)].min(initial=math.inf) < seen.low:
+        settings = replace(settings, open_start=False)
+    screening = screen_values(raw.values, None if raw.sampling else raw.weights, settings)
+    ways = readings(raw, screening)
+    if screening is not None:
+        first = ways[0]
+        check_support(
+            first,
+            _outline(first) if screening.record["spikes"][0] else seen,
+            screening.record["radius"][0],
+        )
+        if screening.step and not first.counts.size:
+            check_span(screening.record["cells"][0], settings, f"steps of {screening.step:g}")
+    else:
+        check_support(raw, seen)
+    return ways
+
+
+def _refuse_heights(values: FloatArray | Chunks) -> None:
+    """Fractional weights on the centres of equal bins are a histogram's heights."""
+    gaps = np.diff(values) if isinstance(values, np.ndarray) else np.empty(0)
+    if gaps.size > 2 and (gaps > 0).all() and np.isclose(gaps[1:], gaps[:-1], atol=0).mean() > 0.5:
+        raise ValueError(
+            "the weights are not whole numbers, and the values are evenly spaced: these look like"
+            " a histogram's densities or a spectrum's yields, which do not say how many values"
+            " there were. Pass counts, or use fit_spectrum with errors. If they are weights after"
+            " all, say so with weight_type"
+        )
+
+
+def _values(
+    raw: Any, settings: Settings, weights: ArrayLike | None
+) -> tuple[FloatArray | Chunks, FloatArray | None]:
+    """Return the values that take part, from a NumPy or Dask array, and their weights."""
+    if raw.ndim != 1 or (is_dask(raw) and weights is not None):
+        what = (
+            "a Dask array must be one series without weights" if is_dask(raw) else "x must be 1-D"
+        )
+        raise ValueError(f"{what}; got shape {raw.shape}")
+    if weights is not None:
+        values, weights = as_float(raw, "x"), as_weights(weights, raw.shape)
+        keep, positive = kept(raw, values, settings), weights > 0
+        keep = positive if keep is None else keep & positive
+        return read_only(values[keep]), weights[keep]
+    if is_dask(raw) or raw.size > IN_MEMORY:
+        chunks = Chunks(raw, settings)
+        return chunks if chunks.size > IN_MEMORY else chunks.gather(), None
+    return kept_values(raw, settings, copy=True), None
+
+
+def _censored(data: object, settings: Settings, weights: ArrayLike | None) -> Observations:
+    if weights is not None:
+        raise ValueError(
+            "CensoredData does not keep its values' order, so weights cannot be matched to them:"
+            " repeat the values instead"
+        )
+    exact, left, right, between = censored_parts(data)
+    ends = np.empty((left.size + right.size + len(between), 2))
+    ends[:, 0] = np.concatenate([np.full(left.size, -math.inf), right, between[:, 0]])
+    ends[:, 1] = np.concatenate([left, np.full(right.size, math.inf), between[:, 1]])
+    if settings.threshold is not None:
+        below = ends[:, 0] < settings.threshold
+        open_above = ends[:, 1] == math.inf  # lost to view before it reached the threshold
+        straddles = below & ~open_above & (ends[:, 1] > settings.threshold)
+        if settings.threshold != 0 and straddles.any():  # "at most c" has no part below 0
+            raise failure(
+                Outcome.OUTSIDE,
+                "some censoring intervals straddle the threshold: move it to their ends",
+            )
+        ends = ends[(ends[:, 1] > settings.threshold) & ~(below & open_above)]
+    counts = np.ones(len(ends))
+    if len(ends) > 1:  # a study that ends on one day censors many values alike
+        first = np.flatnonzero(np.r_[True, (ends[1:] != ends[:-1]).any(axis=1)])
+        ends, counts = ends[first], np.diff(first, append=len(ends)).astype(np.float64)
+    if not exact.size and np.isinf(ends).all(axis=0).any() and len(ends):
+        raise failure(
+            Outcome.FLAT, "every value is censored on the same side, so there is no estimate"
+        )
+    values, _ = _values(as_real(exact, "x"), settings, None)
+    return Observations(
+        settings.p,
+        values,
+        ends=ends,
+        counts=counts,
+        truncation=settings.truncation,
+        floor=settings.floor,
+    )
+
+
+def _outline(observations: Observations) -> Outline:
+    values = observations.values
+    return values.outline if isinstance(values, Chunks) else outline(values)
+
+
+def _check_finite(observations: Observations, settings: Settings) -> Outline:
+    if not observations.count:
+        above = (
+            f" above the threshold {settings.threshold:g}; lower it" if settings.threshold else ""
+        )
+        raise failure(Outcome.EMPTY, f"the data is empty: there are no values{above or ' to fit'}")
+    seen = _outline(observations)
+    if math.isnan(seen.low) or math.isnan(seen.high):
+        raise failure(Outcome.MISSING)
+    if seen.low == -math.inf or seen.high == math.inf:
+        raise failure(Outcome.NOT_FINITE)
+    return seen
+
+
+def check_support(observations: Observations, seen: Outline, noise: float = 0.0) -> None:
+    """Refuse values that the law cannot have. Rounded ones may miss their cell by `noise`."""
+    low, high, ends = seen.low, seen.high, observations.ends
+    floor = observations.floor
+    reach = max(noise, INSIDE_CELL * (observations.step or 0))
+    if low + reach < floor or (ends.size and ends[:, 1].min() <= floor):
+        raise failure(
+            Outcome.OUTSIDE,
+            f"the value {min(low, ends[:, 1].min(initial=low)):g} is outside the support: the"
+            f" q-exponential starts at loc = {floor:g}. Pass `threshold` to keep only larger"
+            " values, or fix a lower loc",
+        )
+    if observations.truncation:
+        start, stop = observations.truncation
+        if (
+            low + noise + 0.5 * (observations.step or 0) < start
+            or high > stop
+            or ((ends[:, 1] <= start) | (ends[:, 0] >= stop)).any()
+        ):
+            raise failure(
+                Outcome.OUTSIDE,
+                f"some values are outside the truncation range [{start:g}, {stop:g}]."
+                " Remove them, or widen the range",
+            )
+
+
+def check_span(cells: float, settings: Settings, what: str) -> None:
+    """The shares of c neighbouring cells are c - 1 numbers, so they fix that many parameters."""
+    if cells <= settings.free.sum():
+        raise failure(
+            Outcome.TOO_FEW,
+            f"the data spans only {cells:g} {what}: too few distinct values to determine"
+            f" {settings.free.sum()} parameters. Use finer data, or hold a parameter with `fixed`",
+        )

@@ -1,0 +1,288 @@
+"""What to fit: the family, the held parameters, and how the values were observed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._core import BoolArray, FloatArray, checks
+from .._core.checks import are_whole
+from ..distributions.standard_kernels import shape_from_q
+from ..engine.sandwich import CovKeywords, CovType, check_cov_type
+from .block_kernels import RECORD, Screen
+
+PARAMETERS = ("q", "loc", "scale")
+POWERS = {"qgaussian": 2, "qexponential": 1}
+SHIFTS = {"auto": math.nan, "nearest": 0.0, "down": 0.5, "up": -0.5}
+"""For each way of rounding, the distance in steps from a value to the centre of its cell."""
+WEIGHT_TYPES = ("auto", "frequency", "sampling")
+ESTIMATORS = ("auto", "ml", "adjusted")
+
+Records = NDArray[np.void]
+"""An array of dtype `RECORD`, which the compiled fit fills."""
+Limits = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checked settings. A parameter that is free is NaN."""
+
+    family: str
+    q: float
+    loc: float
+    scale: float
+    threshold: float | None
+    truncation: tuple[float, float] | None
+    resolution: float | str | None
+    nan_policy: str
+    estimator: str = "ml"  # which estimate a result reports; the search is the same for all
+    rounding: str = "auto"
+    weight_type: str = "auto"
+    open_start: bool = False  # a q-exponential starts at loc = 0 only for want of a better guess
+
+    @cached_property
+    def p(self) -> int:
+        return POWERS[self.family]
+
+    @cached_property
+    def free(self) -> BoolArray:
+        """Which of `PARAMETERS` are estimated."""
+        return np.isnan([self.q, self.loc, self.scale])
+
+    @property
+    def q_is_free(self) -> bool:
+        return math.isnan(self.q)
+
+    @property
+    def loc_is_free(self) -> bool:
+        return math.isnan(self.loc)
+
+    @property
+    def scale_is_free(self) -> bool:
+        return math.isnan(self.scale)
+
+    @property
+    def floor(self) -> float:
+        """Where the support starts whatever the fit: a q-exponential's loc."""
+        return self.loc if self.p == 1 else -math.inf
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether values are taken as they stand, unless screening finds otherwise."""
+        return self.truncation is None and not isinstance(self.resolution, float)
+
+    def keywords(self) -> dict[str, object]:
+        """Return the keywords of `fit` that give these settings."""
+        held = dict(zip(PARAMETERS, (self.q, self.loc, self.scale), strict=True))
+        if self.threshold is not None or self.open_start:
+            del held["loc"]
+        fixed = {name: value for name, value in held.items() if not math.isnan(value)}
+        same = (
+            "threshold",
+            "truncation",
+            "resolution",
+            "nan_policy",
+            "estimator",
+            "rounding",
+            "weight_type",
+        )
+        return {"dist": self.family, "fixed": fixed or None} | {n: getattr(self, n) for n in same}
+
+    def starting_at(self, floor: float) -> "Settings":
+        """Return these settings for data whose support starts at `floor`."""
+        return self if floor == self.floor else replace(self, loc=floor)
+
+    def for_weights(self, weights: FloatArray) -> "Settings":
+        """Settle the kind of the weights: whole numbers are frequencies."""
+        if self.weight_type != "auto":
+            return self
+        return replace(self, weight_type="frequency" if are_whole(weights) else "sampling")
+
+    def _blank(self, screen: int) -> bytes:
+        record = np.zeros(1, RECORD)
+        record["p"], record["stop"] = self.p, np.iinfo(np.int64).max
+        record["held_k"] = math.nan if self.q_is_free else shape_from_q(self.p, self.q)
+        record["held_loc"], record["held_scale"] = self.loc, self.scale
+        record["screen"], record["finding"] = screen, -1
+        for field in ("k", "offset", "scale", "llf"):
+            record[field] = math.nan
+        return record.tobytes()
+
+    @cached_property
+    def _for_fitting(self) -> bytes:
+        return self._blank(0)
+
+    @cached_property
+    def _for_screening(self) -> bytes:
+        screen = 0 if self.exact else Screen.ALWAYS.value
+        if self.resolution is not None:
+            screen |= Screen.IF_SIGNS
+        return self._blank(screen | Screen.OPEN_START if self.open_start else screen)
+
+    def records(self, size: int = 1, *, screen: bool = False) -> Records:
+        """Return fresh records for `size` fits. With `screen`, doubtful series are not fitted."""
+        blank = self._for_screening if screen else self._for_fitting
+        return np.frombuffer(bytearray(blank * size), RECORD)
+
+
+def check_q(family: str, q: object, name: str, dim: int = 1) -> float:
+    """Return q as a float for which `family` exists in `dim` dimensions."""
+    value, p = checks.number(q, name), POWERS[family]
+    if value >= 1 + p / dim or 1 + dim * (value - 1) >= 1 + p:  # they can differ by rounding
+        law = family if dim == 1 else f"{family} in {dim} dimensions"
+        raise ValueError(f"{name} must be below {1 + p / dim:.6g} for the {law}; got {q}")
+    return value
+
+
+def make_settings(
+    dist: object = "qgaussian",
+    threshold: float | None = None,
+    fixed: Mapping[str, float] | None = None,
+    truncation: Limits | None = None,
+    resolution: float | str | None = "auto",
+    nan_policy: str = "raise",
+    estimator: str = "ml",
+    rounding: str = "auto",
+    weight_type: str = "auto",
+) -> Settings:
+    """Check the arguments that the fit functions share."""
+    arguments = (
+        dist,
+        threshold,
+        fixed,
+        truncation,
+        resolution,
+        nan_policy,
+        estimator,
+        rounding,
+        weight_type,
+    )
+    if _SIMPLE.issuperset(map(type, arguments)):
+        return _cached_settings(*arguments)
+    return _checked_settings(*arguments)
+
+
+def _checked_settings(
+    dist: object,
+    threshold: float | None,
+    fixed: object,
+    truncation: Limits | None,
+    resolution: float | str | None,
+    nan_policy: str,
+    estimator: str,
+    rounding: str,
+    weight_type: str,
+) -> Settings:
+    family = str(checks.one_of(getattr(dist, "name", dist), "dist", POWERS))
+    checks.one_of(nan_policy, "nan_policy", checks.NAN_POLICIES)
+    checks.one_of(estimator, "estimator", ESTIMATORS)
+    checks.one_of(rounding, "rounding", SHIFTS)
+    checks.one_of(weight_type, "weight_type", WEIGHT_TYPES)
+    if resolution is None and rounding != "auto":
+        raise ValueError(f"rounding={rounding!r} needs a step: leave out resolution=None")
+    q, loc, scale = _held(family, fixed)
+    if threshold is not None:
+        threshold = checks.finite(threshold, "threshold")
+        if family == "qgaussian":
+            raise ValueError(
+                "threshold needs dist='qexponential'; for a q-Gaussian seen only above a value,"
+                " pass truncation=(value, None)"
+            )
+        if loc != threshold and not math.isnan(loc):
+            raise ValueError("threshold is the q-exponential's loc: leave loc out of `fixed`")
+        loc = threshold
+    unplaced = family == "qexponential" and math.isnan(loc)
+    if unplaced:
+        loc = 0.0
+    if isinstance(resolution, str | bool):
+        if resolution != "auto":
+            raise ValueError(f"resolution must be 'auto', None or a step; got {resolution!r}")
+    elif resolution is not None:
+        resolution = checks.positive(resolution, "resolution")
+    limits = None if truncation is None else _limits(truncation, family, loc)
+    open_start = unplaced and resolution is not None and not (limits and limits[0] > loc)
+    return Settings(
+        family,
+        q,
+        loc,
+        scale,
+        threshold,
+        limits,
+        resolution,
+        nan_policy,
+        estimator,
+        rounding,
+        weight_type,
+        open_start,
+    )
+
+
+_SIMPLE = {str, float, int, np.float64, type(None)}
+_cached_settings = lru_cache(typed=True)(_checked_settings)
+
+
+def _held(family: str, fixed: object) -> tuple[float, float, float]:
+    held = checks.held_parameters(fixed, PARAMETERS)
+    return (
+        check_q(family, held["q"], "a fixed q") if "q" in held else math.nan,
+        checks.finite(held["loc"], "a fixed loc") if "loc" in held else math.nan,
+        checks.positive(held["scale"], "a fixed scale") if "scale" in held else math.nan,
+    )
+
+
+def _limits(truncation: Limits, family: str, loc: float) -> tuple[float, float] | None:
+    if np.shape(np.asarray(truncation, object)) != (2,):
+        raise ValueError(f"truncation must be a pair (low, high); got {truncation!r}")
+    low, high = truncation
+    low = -math.inf if low is None else checks.number(low, "the low end of truncation")
+    high = math.inf if high is None else checks.number(high, "the high end of truncation")
+    start = loc if family == "qexponential" else -math.inf
+    if not (low < high and start < high):
+        raise ValueError(f"truncation must have low < high, within the support; got {truncation!r}")
+    return None if low <= start and high == math.inf else (max(low, start), high)
+
+
+# The keywords of `fit` that the other fit functions share.
+
+
+class ExcessOptions(TypedDict, total=False):
+    """The keywords of `fit` that `fit_tail` passes on."""
+
+    fixed: Mapping[str, float] | None
+    weights: ArrayLike | None
+    truncation: tuple[float | None, float | None] | None
+    resolution: float | str | None
+    cov_type: str
+    cov_kwds: CovKeywords | None
+    nan_policy: str
+    estimator: str
+    rounding: str
+    weight_type: str
+
+
+class FitOptions(ExcessOptions, total=False):
+    """The keywords of `fit` that the other fit functions pass on."""
+
+    threshold: float | None
+
+
+class Request(NamedTuple):
+    """Those keywords, checked. The weights can be checked only against the data."""
+
+    settings: Settings
+    weights: ArrayLike | None
+    cov_type: CovType
+
+
+def check_options(dist: str, options: FitOptions) -> Request:
+    if unknown := options.keys() - FitOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword arguments {sorted(unknown)}")
+    others = ("weights", "cov_type", "cov_kwds")
+    shared = {name: value for name, value in options.items() if name not in others}
+    shared.setdefault("estimator", "auto")
+    cov_type = check_cov_type(options.get("cov_type", "auto"), options.get("cov_kwds"))
+    return Request(make_settings(dist, **shared), options.get("weights"), cov_type)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""The discrete q-exponential, and its fit to counts."""

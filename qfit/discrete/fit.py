@@ -1,0 +1,265 @@
+"""`fit_discrete`: from users' counts to their fit, with the choice of the least count to fit.
+
+If the law holds from one minimum, it holds from every higher one, with the same q. So the fit from
+a candidate is refuted if, at some higher candidate, the counts that reach it are too many or too
+few, or are much likelier under a fit of their own. The statistic is twice the log-likelihood that
+is gained by setting both free. The lowest candidate that stands is found first.
+
+If lower ones were refuted, the bias at that one is merely too small to be seen, which is about one
+standard error. The choice then goes on to a candidate with fewer counts, where it has faded.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import kl_div
+
+from .._core import FloatArray, IntArray
+from .._core.arrays import RealArray, as_float, as_real, in_order_of, label_codes
+from .._core.checks import held_parameters, one_of, whole_number
+from ..data.screening import real_values
+from ..engine.maximum import failure, maximise
+from ..engine.newton_kernels import Outcome
+from ..engine.sandwich import CovKeywords, check_cov_type
+from .kernels import LOGPMF, LOGSF, PMF, climb
+from .likelihood import DiscreteLikelihood, Tally, evaluate
+from .result import DiscreteFit, DiscreteResult
+
+_PLAIN_ZEROS = 8.0  # a likelihood ratio statistic that clean counts pass once in 400 times
+_PLAIN_PILE = 25.0  # the same at the top, where any of many values could have been the greatest
+_FEWEST_DISTINCT = 5  # fewer leave nothing to judge an end by
+_OVER_NEIGHBOUR, _ERRORS = 1.5, 3.0
+
+
+def has_fill(values: RealArray, tally: Tally) -> bool:
+    """Tell whether the greatest count is a marker for missing data, such as 9999."""
+    if tally.weights[-1] < 2 or tally.values.size < _FEWEST_DISTINCT:
+        return False
+    return not real_values(values)[np.nanargmax(values)]
+
+
+def has_extra_zeros(tally: Tally) -> bool:
+    """Tell whether zeros are too many for the law that the other counts follow."""
+    if tally.values[0] != 0 or tally.values.size < _FEWEST_DISTINCT:
+        return False
+    q, scale, together = climb(*tally)
+    zeros, share = tally.weights[0], tally.weights[0] / tally.total
+    if share <= evaluate(PMF, 0.0, q, scale):
+        return False
+    apart = climb(*tally.excesses(1))[2]
+    apart += zeros * math.log(share) + (tally.total - zeros) * math.log1p(-share)
+    return 2 * (apart - together) > _PLAIN_ZEROS
+
+
+def has_pile_at_top(excesses: Tally) -> bool:
+    """Tell whether the greatest count is far more frequent than its neighbour and the law allow."""
+    if excesses.values.size < _FEWEST_DISTINCT:
+        return False
+    neighbour, seen = excesses.weights[-2:]
+    if seen < _OVER_NEIGHBOUR * neighbour + _ERRORS * math.sqrt(neighbour):
+        return False
+    q, scale, _ = climb(*excesses)
+    expected = excesses.total * float(evaluate(PMF, excesses.values[-1], q, scale))
+    return bool(seen > expected and 2 * kl_div(seen, expected) > _PLAIN_PILE)
+
+
+_FEWEST = 5
+
+
+_REFUTED = 8.0
+_KEPT = 0.6  # of the counts at the lowest candidate that stands
+_THINNING = 1.5  # each candidate keeps about this many times fewer counts than the last
+FEWEST_CHOSEN = 50
+_FEWEST_IN_CANDIDATE = 4
+
+
+def _candidates(tally: Tally) -> IntArray:
+    """Return the places in the tally from which to try fits."""
+    reaching = tally.reaching()[: max(tally.values.size - _FEWEST_IN_CANDIDATE + 1, 1)]
+    rungs = np.floor(np.log(reaching[0] / reaching[reaching >= FEWEST_CHOSEN]) / np.log(_THINNING))
+    return np.flatnonzero(np.diff(rungs, prepend=-1))
+
+
+def choose_minimum(tally: Tally) -> float:
+    """Return the minimum for a tally of at least `FEWEST_CHOSEN` counts."""
+    places = _candidates(tally)
+    minima, sizes = tally.values[places], tally.reaching()[places]
+    tails = [tally.excesses(minimum) for minimum in minima]
+    fits = [climb(*tail) for tail in tails]
+    own = np.array([llf for _, _, llf in fits])
+
+    def is_refuted(i: int) -> bool:
+        (q, scale, _), higher = fits[i], slice(i + 1, None)
+        terms = evaluate(LOGPMF, tails[i].values, q, scale) * tails[i].weights
+        beyond = terms[::-1].cumsum()[::-1][places[higher] - places[i]]
+        log_reach = evaluate(LOGSF, minima[higher] - minima[i] - 1, q, scale)
+        share, short = sizes[higher] / sizes[i], sizes[i] - sizes[higher]
+        above = own[higher] + sizes[higher] * np.log(share) - beyond
+        below = short * (np.log1p(-share) - np.log(-np.expm1(log_reach)))
+        return bool((2 * (above + below) > _REFUTED).any())
+
+    lowest = next(i for i in range(places.size) if not is_refuted(i))
+    if lowest == 0:
+        return float(minima[0])
+    fewer = np.flatnonzero(sizes <= _KEPT * sizes[lowest])
+    return float(minima[fewer[0] if fewer.size else -1])
+
+
+def _as_counts(counts: ArrayLike) -> RealArray:
+    values = as_real(counts, "counts")
+    if isinstance(values, np.ma.MaskedArray):
+        values = as_float(values, "counts")
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"counts must be one series; got shape {values.shape}. Fit each alone")
+    return values
+
+
+def _as_frequencies(counts: ArrayLike, weights: ArrayLike, size: int) -> FloatArray:
+    times = as_float(in_order_of(counts, weights, "weights"), "weights")
+    if times.shape != (size,):
+        raise ValueError(
+            f"weights must have one entry for each of {size} counts; got {times.shape}"
+        )
+    if not (np.isfinite(times) & (times >= 0) & (times == np.floor(times))).all():
+        raise ValueError("weights say how often each count was seen: whole numbers, 0 or more")
+    return times
+
+
+def _checked(tally: Tally, nan_policy: str) -> Tally:
+    """Return the tally without its NaN, if the rest are counts."""
+    values, weights = tally
+    if (missing := np.isnan(values)).any():
+        if nan_policy == "raise":
+            raise failure(Outcome.MISSING)
+        values, weights = values[~missing], weights[~missing]
+    if not values.size:
+        raise failure(Outcome.EMPTY)
+    if np.isinf(values).any():
+        raise failure(Outcome.NOT_FINITE, "the counts hold infinite values: remove them")
+    if values[0] < 0:
+        raise ValueError(
+            f"counts cannot be negative; got {values[0]:.12g}. Leave out markers of missing data"
+        )
+    if (fractional := values[values != np.floor(values)]).size:
+        raise ValueError(
+            f"counts must be whole numbers; got the fractional value {fractional[0]}. For"
+            " measurements, use fit(x, 'qexponential') or fit_tail"
+        )
+    return Tally(values, weights)
+
+
+def _minimum(minimum: float | str | None, tally: Tally) -> float:
+    if minimum is None:
+        return float(tally.values[0])
+    if not isinstance(minimum, str):
+        return float(whole_number(minimum, "minimum", least=0))
+    if minimum != "auto":
+        raise ValueError(f"minimum must be None, a whole number or 'auto'; got {minimum!r}")
+    if tally.total < FEWEST_CHOSEN:
+        raise failure(
+            Outcome.TOO_FEW,
+            f"{tally.total:.0f} counts are too few to choose a minimum from: that needs"
+            f" {FEWEST_CHOSEN}. Give the minimum as a number, or leave it out",
+        )
+    return choose_minimum(tally)
+
+
+def _check_enough(excesses: Tally, minimum: float, free: int) -> None:
+    remedy = "Supply more data, or lower the minimum"
+    if excesses.total < _FEWEST:
+        raise failure(
+            Outcome.TOO_FEW,
+            f"too few counts are {minimum:.0f} or more: {excesses.total:.0f}, where a fit needs"
+            f" {_FEWEST}. {remedy}",
+        )
+    if excesses.values.size <= max(free, 1):
+        raise failure(
+            Outcome.TOO_FEW,
+            f"the counts from {minimum:.0f} on have too few distinct values:"
+            f" {excesses.values.size}, where this fit needs {max(free, 1) + 1}. {remedy}",
+        )
+
+
+def _check_top(excesses: Tally, minimum: float) -> None:
+    if has_pile_at_top(excesses):
+        top = minimum + excesses.values[-1]
+        raise failure(
+            Outcome.AMBIGUOUS,
+            f"{excesses.weights[-1]:,.0f} counts pile up at the greatest, {top:.0f}. If it marks"
+            " missing data, leave them out. If it is a cap, use fit(counts, 'qexponential'), which"
+            " censors it",
+        )
+
+
+def fit_discrete(
+    counts: ArrayLike,
+    minimum: float | str | None = None,
+    *,
+    weights: ArrayLike | None = None,
+    fixed: Mapping[str, float] | None = None,
+    cov_type: str = "auto",
+    cov_kwds: CovKeywords | None = None,
+    nan_policy: str = "raise",
+) -> DiscreteResult:
+    """Fit `discrete_qexponential` to counts, such as word frequencies or a network's degrees.
+
+    Parameters
+    ----------
+    counts : array_like
+        Whole numbers, 0 or more.
+    minimum : int or "auto", optional
+        The law starts here, and smaller counts are not fitted. By default it is the least count,
+        but for zeros that are too many for the law.
+        "auto" finds where the law begins to hold, and widens the intervals for that choice.
+    weights : array_like, optional
+        How many times each count was seen.
+    fixed : dict, optional
+        A value at which to hold "q" or "scale".
+    cov_type, cov_kwds
+        As for `fit`.
+    nan_policy : {"raise", "omit"}, default "raise"
+
+    Returns
+    -------
+    DiscreteResult
+
+    Examples
+    --------
+    >>> import qfit
+    >>> counts = qfit.discrete_qexponential(1.5, 4, loc=1).rvs(20_000, rng=0)
+    >>> result = qfit.fit_discrete(counts)
+    >>> round(result.q, 1), round(result.estimate("exponent").value, 1), result.minimum
+    (1.5, 2.0, 1)
+    """
+    wanted = check_cov_type(cov_type, cov_kwds)
+    held = held_parameters(fixed, DiscreteLikelihood.space.names)
+    one_of(nan_policy, "nan_policy", ("raise", "omit"))
+    values = _as_counts(counts)
+    times = None if weights is None else _as_frequencies(counts, weights, values.size)
+    tally = _checked(Tally.of(values, times), nan_policy)
+    spikes: dict[int, int] = {}
+    if has_fill(values, tally):
+        spikes[int(tally.values[-1])] = int(tally.weights[-1])
+        tally = Tally(tally.values[:-1], tally.weights[:-1])
+    start = _minimum(minimum, tally)
+    if minimum is None and has_extra_zeros(tally):
+        spikes[0], start = int(tally.weights[0]), float(tally.values[1])
+    excesses = tally.excesses(start)
+    _check_enough(excesses, start, len(DiscreteLikelihood.space.names) - len(held))
+    _check_top(excesses, start)
+
+    kept, clusters = (values >= start) & (values <= tally.values[-1]), None
+    if wanted.kind == "cluster":
+        labels = in_order_of(counts, wanted.groups, "groups")
+        clusters = label_codes(labels, values.size, "groups")[0][kept]
+    likelihood = DiscreteLikelihood(excesses, start, values[kept] if times is None else None)
+    best = maximise(likelihood, held)
+    if not best.converged:  # the law's end hugs the greatest count, too closely for differences
+        likelihood.smooth = False
+        best = maximise(likelihood, held)
+    fit = DiscreteFit(best, wanted, clusters, kept, chosen=minimum == "auto")
+    return DiscreteResult(fit, tally, spikes, {"minimum": minimum, "nan_policy": nan_policy})

@@ -1,0 +1,387 @@
+"""Sums of the weights f(j) = exp_q(-j / w) over whole numbers, for any q below 2.
+
+With d = q - 1 and w = (2 - q) scale, the weights from j on are again of that form, with the width
+w + d j. Where the width is large they are smooth, and Euler and Maclaurin's formula gives
+
+    sum of f(i) / f(j) from j on = w / (2 - q) + 1/2
+                                   + sum of B_2n / (2n)! (1 + d) ... (1 + (2n - 2) d) / w^(2n - 1).
+
+Elsewhere a few dozen are added one by one: at the start for q > 1, and before the end for q < 1.
+Nothing is divided by d, so q = 1 is no special case, as it is for Hurwitz's zeta function.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import FloatArray
+from .._core.jit import inline, kernel, reduction, routine
+from .._core.math_kernels import exp, fma, log_near, select, with_limit
+from ..engine.newton_kernels import Outcome, make_newton
+
+_BERNOULLI = (  # B_2n / (2n)!
+    1 / 12,
+    -1 / 720,
+    1 / 30240,
+    -1 / 1209600,
+    1 / 47900160,
+    -691 / 1307674368000,
+    1 / 74724249600,
+    -3617 / 10670622842880000,
+    43867 / 5109094217170944000,
+    -174611 / 802857662698291200000,
+)
+_SMOOTH = 8.0  # those terms reach full precision once the width is 1 + _SMOOTH |d|
+_SOFT_END = -1 / 16  # for a d above this, the weights fade out too gently for their end to matter
+_NEGLIGIBLE = 1e-17
+_MOST_TERMS = 200  # never reached, unless j is too large to be counted in floats
+
+
+class Weights(NamedTuple):
+    """d and w, each with what rounding took from it: the last weights for q < 1 depend on that."""
+
+    d: float
+    d_lost: float
+    w: float
+    w_lost: float
+    room: float  # 2 - q
+
+
+@routine
+def make_weights(q: float, scale: float) -> Weights:
+    d, room = q - 1.0, 2.0 - q
+    d_lost = q - (d + 1.0) if abs(q) < 1.0 else (q - d) - 1.0
+    room_lost = (2.0 - room) - q if abs(q) < 2.0 else 2.0 - (room + q)
+    w = room * scale
+    return Weights(d, d_lost, w, fma(room, scale, -w) + room_lost * scale, room)
+
+
+@inline
+def width(f: Weights, j: float) -> float:
+    return fma(f.d, j, f.w) + fma(f.d_lost, j, f.w_lost)
+
+
+@inline
+def log_fall(f: Weights, start: float, steps: float) -> float:
+    """Return the log of f(start + steps) / f(start)."""
+    inverse, last = 1.0 / width(f, start), width(f, start + steps)
+    u = steps * inverse
+    fall = with_limit(f.d, u, log_near(last * inverse, f.d * u))
+    return select(last > 0.0, -fall, -math.inf)
+
+
+@routine
+def log_weight(f: Weights, start: float, steps: float) -> float:
+    """Return `log_fall`, which is compiled once here for the loops that do not vectorise."""
+    return log_fall(f, start, steps)
+
+
+@routine
+def _end_term(d: float, w: float) -> float:
+    """Return what the sum has beyond the integral, at an end where the width is w."""
+    rate = 1.0 / w
+    total, derivative = 0.5, rate
+    for n in range(len(_BERNOULLI)):
+        term = _BERNOULLI[n] * derivative
+        total += term
+        if abs(term) < _NEGLIGIBLE:
+            break
+        derivative *= (1.0 + (2 * n + 1) * d) * rate * (1.0 + (2 * n + 2) * d) * rate
+    return total
+
+
+@routine
+def _smooth_sum(f: Weights, start: float, steps: float) -> float:
+    w = width(f, start)
+    if steps == math.inf:
+        return w / f.room + _end_term(f.d, w)
+    fall = log_weight(f, start, steps)
+    total = -math.expm1(f.room * fall) * w / f.room + _end_term(f.d, w)
+    if fall > -math.inf:
+        total -= math.exp(fall) * _end_term(f.d, max(width(f, start + steps), 1.0))
+    return total
+
+
+@routine
+def weight_sum(f: Weights, start: float, count: float) -> float:
+    """Return the sum of `count` weights from `start`, over the first. `count` may be infinite."""
+    least = 1.0 + _SMOOTH * abs(f.d)
+    total = done = 0.0
+    term = 1.0
+    for _ in range(_MOST_TERMS):
+        w, steps = width(f, start + done), count - done
+        if w <= 0.0 or term * (1.0 + w / f.room) < _NEGLIGIBLE * total:
+            break
+        if f.d < _SOFT_END or (f.d < 0.0 and steps < math.inf):
+            steps = min(steps, (w - least) // -f.d)
+        if w >= least and steps >= 1.0:
+            total += term * _smooth_sum(f, start + done, steps)
+            done += steps
+        else:
+            total += term
+            done += 1.0
+        if done >= count:
+            break
+        term = math.exp(log_weight(f, start, done))
+    return total
+
+
+@routine
+def log_total(f: Weights) -> float:
+    """Return the log of the sum of all the weights."""
+    return math.log1p(math.exp(log_weight(f, 0.0, 1.0)) * weight_sum(f, 1.0, math.inf))
+
+
+# The functions of the discrete q-exponential on 0, 1, 2, ..., and its log-likelihood.
+
+PMF, LOGPMF, CDF, LOGCDF, SF, LOGSF, PPF, ISF, LOG_WEIGHT = range(9)
+_LOG_NEAR_ONE = -0.1  # above this log sf, the cdf has more digits from a sum of its own
+_LONGEST_TABLE, _USES_PER_ENTRY = 2048, 16
+_LARGEST = 1e308
+
+
+@routine
+def _tail(function: int, f: Weights, log_z: float, k: float) -> float:
+    """Return the cdf, the sf or the log of either, at a whole number k."""
+    if k < 0.0:
+        log_above = 0.0
+    elif k == math.inf:
+        log_above = -math.inf
+    else:
+        log_above = log_weight(f, 0.0, k + 1.0) - log_z
+        if log_above > -math.inf:
+            log_above += math.log(weight_sum(f, k + 1.0, math.inf))
+    if log_above > _LOG_NEAR_ONE:
+        below = weight_sum(f, 0.0, k + 1.0) * math.exp(-log_z) if k >= 0.0 else 0.0
+        if function in (CDF, SF):
+            return below if function == CDF else 1.0 - below
+        return math.log(below) if function == LOGCDF else math.log1p(-below)
+    if function == LOGSF:
+        return log_above
+    above = math.exp(log_above)
+    if function == LOGCDF:
+        return math.log1p(-above)
+    return above if function == SF else 1.0 - above
+
+
+@routine
+def _rank(upper: bool, f: Weights, log_z: float, k: float) -> float:
+    """Return the cdf, or minus the sf: either rises with k."""
+    return -_tail(SF, f, log_z, k) if upper else _tail(CDF, f, log_z, k)
+
+
+@routine
+def _quantile(upper: bool, f: Weights, log_z: float, share: float) -> float:
+    """Return the least k whose cdf reaches `share`, or whose sf has fallen to it."""
+    goal = -share if upper else share
+    # The first guess takes the sum beyond k for the integral beyond k + 1/2.
+    log_above = math.log(share) if upper else math.log1p(-share)
+    u = (math.log(f.w / f.room) - log_z - log_above) / f.room
+    guess = f.w * (math.expm1(f.d * u) / f.d if f.d else u)
+    if guess > _LARGEST:
+        return math.inf
+    low = high = max(np.ceil(guess - 0.5), 0.0)
+    step = max(np.floor(1e-15 * high), 1.0)
+    while _rank(upper, f, log_z, high) < goal:
+        low, high, step = high, high + step, 2.0 * step
+    if low == high:
+        low = high - step
+        while low >= 0.0 and _rank(upper, f, log_z, low) >= goal:
+            low, high, step = max(low - step, -1.0), low, 2.0 * step
+    while True:
+        middle = np.floor(0.5 * low + 0.5 * high)
+        if not low < middle < high:
+            return high
+        if _rank(upper, f, log_z, middle) < goal:
+            low = middle
+        else:
+            high = middle
+
+
+@routine
+def _fill_quantiles(
+    out: FloatArray, upper: bool, f: Weights, log_z: float, shares: FloatArray, table: FloatArray
+) -> None:
+    for k in range(table.size):
+        table[k] = _rank(upper, f, log_z, float(k))
+    for i in range(out.size):
+        goal = -shares[i] if upper else shares[i]
+        if not 0.0 < shares[i] < 1.0:
+            out[i] = math.nan
+        elif table.size and goal <= table[-1]:
+            first, size = 0, table.size
+            while size > 1:  # without branches, which random shares would mispredict
+                half = size >> 1
+                first += half if table[first + half - 1] < goal else 0
+                size -= half
+            out[i] = first
+        else:
+            out[i] = _quantile(upper, f, log_z, shares[i])
+
+
+@routine
+def _fill_tails(
+    out: FloatArray, function: int, f: Weights, log_z: float, x: FloatArray, table: FloatArray
+) -> None:
+    table[:] = math.nan  # filled as it is needed
+    for i in range(out.size):
+        k = np.floor(x[i])
+        if 0.0 <= k < table.size:
+            if math.isnan(table[int(k)]):
+                table[int(k)] = _tail(function, f, log_z, k)
+            out[i] = table[int(k)]
+        else:
+            out[i] = k if math.isnan(k) else _tail(function, f, log_z, k)
+
+
+@routine
+def _fill_log_masses(out: FloatArray, f: Weights, log_z: float, x: FloatArray) -> None:
+    for i in range(out.size):
+        k = x[i]
+        possible = (k >= 0.0) & (k == np.floor(k)) & (k < math.inf)
+        impossible = select(math.isnan(k), k, -math.inf)
+        out[i] = select(possible, log_fall(f, 0.0, k) - log_z, impossible)
+
+
+@routine
+def _fill_one_law(out: FloatArray, function: int, x: FloatArray, q: float, scale: float) -> None:
+    if not (-math.inf < q < 2.0 and 0.0 < scale < math.inf):
+        out[:] = math.nan
+        return
+    f = make_weights(q, scale)
+    log_z = 0.0 if function == LOG_WEIGHT else log_total(f)
+    if function <= LOGPMF or function == LOG_WEIGHT:
+        _fill_log_masses(out, f, log_z, x)
+        if function == PMF:
+            for i in range(out.size):
+                out[i] = exp(out[i])
+    elif function <= LOGSF:
+        _fill_tails(out, function, f, log_z, x, np.empty(min(out.size, _LONGEST_TABLE)))
+    else:
+        table = np.empty(min(out.size // _USES_PER_ENTRY, _LONGEST_TABLE))
+        _fill_quantiles(out, function == ISF, f, log_z, x, table)
+
+
+@kernel
+def fill(out: FloatArray, function: int, x: FloatArray, q: FloatArray, scale: FloatArray) -> None:
+    """Evaluate a function. `q` and `scale` have one size: each pair serves an equal part of x."""
+    size = out.size // q.size
+    for i in range(q.size):
+        part = slice(i * size, (i + 1) * size)
+        _fill_one_law(out[part], function, x[part], q[i], scale[i])
+
+
+@reduction
+def _dot(a: FloatArray, b: FloatArray) -> float:
+    total = 0.0
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
+
+
+@routine
+def log_likelihood(values: FloatArray, weights: FloatArray, q: float, scale: float) -> float:
+    """Return the log-likelihood of values with positive weights; -inf where it is not finite."""
+    if not (-math.inf < q < 2.0 and 0.0 < scale < math.inf):
+        return -math.inf
+    f, terms = make_weights(q, scale), np.empty(values.size)
+    _fill_log_masses(terms, f, log_total(f), values)
+    total = _dot(terms, weights)
+    return total if math.isfinite(total) else -math.inf
+
+
+@kernel
+def log_likelihoods(values: FloatArray, weights: FloatArray, params: FloatArray) -> FloatArray:
+    """Return the log-likelihood at each row of q and scale."""
+    out = np.empty(len(params))
+    for i in range(out.size):
+        out[i] = log_likelihood(values, weights, params[i, 0], params[i, 1])
+    return out
+
+
+# The maximum of the likelihood of counts, for the many fits of a scan or a simulation.
+#
+# The coordinates are -log(2 - q) and log(scale), and derivatives are central differences.
+
+LOWEST_Q = 0.0
+"""Below it the likelihood has a cusp wherever the law gains a value."""
+_LOWEST = -math.log(2.0 - LOWEST_Q)
+_STEP = 1e-4
+_STARTS = (0.05, 0.4, 1.0, 3.0)  # Pareto shapes
+
+Point = tuple[float, float]
+
+
+class Problem(NamedTuple):
+    excesses: FloatArray
+    weights: FloatArray
+
+
+class State(NamedTuple):
+    llf: float
+    system: FloatArray
+
+
+@routine
+def _height(problem: Problem, t: float, u: float) -> float:
+    return log_likelihood(problem.excesses, problem.weights, 2.0 - math.exp(-t), math.exp(u))
+
+
+@routine
+def _evaluate(problem: Problem, point: Point) -> State:
+    t, u = point
+    llf, system, h = _height(problem, t, u), np.empty((3, 2)), _STEP
+    for axis in range(2):
+        dt, du = (0.0, h) if axis else (h, 0.0)
+        up, down = _height(problem, t + dt, u + du) - llf, _height(problem, t - dt, u - du) - llf
+        system[axis, axis], system[2, axis] = (up + down) / (h * h), (up - down) / (2.0 * h)
+    bend = _height(problem, t + h, u + h) + _height(problem, t - h, u - h) - 2.0 * llf
+    system[0, 1] = system[1, 0] = 0.5 * (bend / (h * h) - system[0, 0] - system[1, 1])
+    if t <= _LOWEST and system[2, 0] < 0.0:  # q presses on its limit, and stays there
+        system[0, 0], system[1, 0], system[2, 0] = -1.0, 0.0, 0.0
+    return State(llf if math.isfinite(system[0, 1]) else -math.inf, system)
+
+
+@routine
+def _linearise(problem: Problem, point: Point, state: State) -> FloatArray:
+    return state.system
+
+
+@routine
+def _move(problem: Problem, point: Point, step: FloatArray, length: float) -> Point:
+    return max(point[0] + length * step[0], _LOWEST), point[1] + length * step[1]
+
+
+@routine
+def _stop_reason(problem: Problem, point: Point, state: State) -> Outcome:
+    return Outcome.RUNNING
+
+
+@routine
+def _kinked(problem: Problem, point: Point) -> bool:
+    return False
+
+
+_newton = routine(make_newton(_evaluate, _linearise, _move, _stop_reason, _kinked))
+
+
+@kernel
+def climb(excesses: FloatArray, weights: FloatArray) -> tuple[float, float, float]:
+    """Return q, scale and the log-likelihood at the maximum, for distinct values in order."""
+    problem, count = Problem(excesses, weights), 0.0
+    for weight in weights:
+        count += weight
+    middle, below = 0, weights[0]
+    while below < 0.5 * count:
+        middle += 1
+        below += weights[middle]
+    start, highest = (0.0, 0.0), -math.inf
+    for shape in _STARTS:  # each with the scale that gives about the right median
+        scale = (excesses[middle] + 0.5) * shape / math.expm1(shape * math.log(2.0))
+        t, u = math.log1p(shape), math.log(scale)
+        llf = _height(problem, t, u)
+        if llf > highest:
+            start, highest = (t, u), llf
+    _, point, reached, _ = _newton(problem, start, count, 0.0)
+    return 2.0 - math.exp(-point[0]), math.exp(point[1]), reached

@@ -1,0 +1,551 @@
+"""The result of a fit of counts, with its quantiles, rivals and plot.
+
+After an automatic choice of the minimum, every error and critical value is multiplied by one factor.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from .._core import BoolArray, FloatArray, IntArray
+from .._core.arrays import read_only
+from .._core.checks import one_of, probability
+from .._runtime import pd
+from ..engine.likelihood import Likelihood
+from ..engine.maximum import Maximum, function_interval, maximise
+from ..engine.newton_kernels import Outcome
+from ..engine.sandwich import CovType
+from ..results.adequacy_kernels import MOST_CHECKED, distance, moves, probability_distance
+from ..results.checks import DISTANCES, LEAST_TAIL, EngineReplicator, Replicator
+from ..results.fit import Covariance, EngineFit, Function, Influence, Misfit, Ratio, function_error
+from ..results.plots import AxesArray, add_legend, get_axes, pyplot, q_label
+from ..results.report import (
+    Derived,
+    Estimate,
+    Record,
+    derived_from_q,
+    for_each,
+    format_pvalue,
+    two_sided_pvalue,
+)
+from ..results.result import ModelResult
+from ..results.vuong import Candidate, NestedTest, Terms, comparison, own_candidate
+from . import likelihood
+from .kernels import LOWEST_Q, PMF, SF, climb
+from .likelihood import (
+    DiscreteLikelihood,
+    RivalFit,
+    Tally,
+    evaluate,
+    fit_rivals,
+    last_value,
+    power_law,
+    power_law_scale,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from scipy.stats.distributions import rv_frozen
+
+    from ..sample.rivals import Rivals
+
+_LABELS = {"pmf": ("Probability", "share equal to k"), "tail": ("Tail", "share at least k")}
+
+
+class Curve(NamedTuple):
+    counts: FloatArray
+    shares: FloatArray
+
+
+def new_panels(title: str) -> AxesArray:
+    figure, axes = pyplot().subplots(1, 2, figsize=(9, 3.8), layout="constrained")
+    figure.suptitle(title)
+    return axes
+
+
+def panel(
+    ax: Axes, kind: str, data: Curve, curves: Mapping[str, Curve], minimum: int | None
+) -> None:
+    """Draw the data and the laws on log-log axes, and mark the minimum if it leaves counts out."""
+    ax.plot(*data, "o", markersize=3.5, color="C0", label="data")
+    for (name, curve), color, line in zip(
+        curves.items(), ("C3", "0.45"), ("-", "--"), strict=False
+    ):
+        ax.plot(*curve, color=color, linestyle=line, label=name)
+    if minimum is not None:
+        ax.axvline(minimum, color="0.3", linewidth=0.8, label=f"minimum, {minimum:,}")
+    if data.counts[0] < 1:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.set_xlim(-0.3, 1.3 * data.counts[-1])
+    else:
+        ax.set_xscale("log")
+    title, ylabel = _LABELS[kind]
+    ax.set(yscale="log", title=title, xlabel="count k", ylabel=ylabel)
+    ax.set_ylim(data.shares.min() / 5, 2 * data.shares.max())
+    add_legend(ax)
+
+
+_BINS, _POINTS = 40, 400
+
+
+def _spread(low: float, high: float, most: int) -> FloatArray:
+    """Return whole numbers from `low` to `high`, evenly spaced on a log axis."""
+    return np.unique(np.geomspace(low + 1, high + 1, most).round()) - 1
+
+
+def _observed(kind: str, tally: Tally) -> Curve:
+    values, shares = tally.values, np.append(tally.reaching(), 0) / tally.total
+    if kind == "tail":
+        shown = np.unique(values.searchsorted(_spread(values[0], values[-1], _POINTS)))
+        shown = shown.clip(max=values.size - 1)
+        return Curve(values[shown], shares[shown])
+    edges = _spread(values[0], values[-1] + 1, _BINS)
+    heights = -np.diff(shares[values.searchsorted(edges)]) / np.diff(edges)
+    centres = np.sqrt(edges[:-1] + 1) * np.sqrt(edges[1:]) - 1
+    return Curve(centres[heights > 0], heights[heights > 0])
+
+
+def plot(
+    tally: Tally,
+    minimum: float,
+    params: FloatArray,
+    exponent: float | None,
+    title: str,
+    ax: Axes | np.ndarray | None,
+    kind: str | None,
+) -> Axes | np.ndarray:
+    """Draw shares of all the counts. `exponent` is the pure power law's, if there is one."""
+    kind = one_of(kind, "kind", (None, "pmf", "tail", "all"))
+    laws = {f"fit, {q_label(params[0])}": tuple(params)}
+    if exponent is not None:
+        laws["pure power law"] = 1 + 1 / exponent, power_law_scale(exponent, minimum)
+    grid, rate = (
+        _spread(minimum, tally.values[-1], _POINTS),
+        tally.excesses(minimum).total / tally.total,
+    )
+
+    def draw(ax: Axes, kind: str) -> Axes:
+        function, at = (PMF, grid - minimum) if kind == "pmf" else (SF, grid - minimum - 1)
+        curves = {
+            name: Curve(grid, rate * evaluate(function, at, *law)) for name, law in laws.items()
+        }
+        panel(ax, kind, _observed(kind, tally), curves, int(minimum) if rate < 1 else None)
+        return ax
+
+    if kind != "all" and not isinstance(ax, np.ndarray) and (kind or ax is not None):
+        return draw(get_axes(ax), kind or "tail")
+    if ax is not None and not (
+        isinstance(ax, np.ndarray) and ax.size == 2 and kind in (None, "all")
+    ):
+        raise ValueError("pass one Axes for one panel, or an array of two for kind='all'")
+    axes = new_panels(title) if ax is None else np.asarray(ax).ravel()
+    for each, name in zip(axes, ("pmf", "tail"), strict=True):
+        draw(each, name)
+    return axes
+
+
+FAMILY = "discrete_qexponential"
+
+
+def _survival(tail: Tally, q: float, scale: float) -> FloatArray:
+    """Return the probabilities of reaching each value, and of exceeding it, in two rows."""
+    return evaluate(SF, np.stack([tail.values - 1, tail.values]), q, scale)
+
+
+WIDENING = 1.2
+"""The factor on errors after the choice. The validation study checks it."""
+
+
+def findings(best: Maximum, minimum: int, tally: Tally, *, chosen: bool) -> Iterator[str]:
+    if (fitted := best.likelihood.count) < tally.total:
+        yield f"Only counts of {minimum:,} or more are fitted: {fitted:,.0f} of {tally.total:,.0f}."
+    if chosen:
+        yield (
+            f"The minimum, {minimum:,}, was chosen from the data. Errors and intervals are"
+            f" {WIDENING:g} times as wide to allow for that."
+        )
+    if best.status == "q_limit":
+        yield f"The search stops at q = {LOWEST_Q:g}, and the counts ask for a lower q."
+
+
+def meaning(q: Estimate, exponent: Estimate, scale: float, minimum: int) -> Iterator[str]:
+    if q.value > 1:
+        shift = (2 - q.value) * scale * exponent.value - minimum
+        yield (
+            f"P(k) is proportional to (k {'-' if shift < 0 else '+'} {abs(shift):.4g})"
+            f"^-{exponent.value:.4g}, from k = {minimum:,}. The exponent's interval is"
+            f" [{exponent.low:.4g}, {exponent.high:.4g}]."
+        )
+    if q.high < 1:
+        yield f"The law has a last value, about {minimum + last_value(q.value, scale):,.0f}."
+    elif q.low <= 1 and q.low < q.high:
+        yield "The interval holds q = 1: the data cannot tell a bounded tail from a heavy one."
+    if q.low >= 3 / 2:
+        yield "The interval lies at or above q = 3/2, so the mean is infinite."
+    elif q.low >= 4 / 3:
+        yield "The interval lies at or above q = 4/3, so the variance is infinite."
+    elif q.high < 4 / 3:
+        yield "The interval lies below q = 4/3, so the variance is finite."
+
+
+def power_law_verdict(statistic: float, pvalue: float, exponent: float) -> str:
+    return (
+        f"Test of a pure power law (exponent {exponent:.4g}): statistic {statistic:.5g},"
+        f" {format_pvalue(pvalue)}."
+    )
+
+
+def spike_notes(frequencies: Mapping[int, int]) -> Iterator[str]:
+    for value, times in frequencies.items():
+        if value == 0:
+            yield f"The {times:,} zeros are too many for the law. Pass minimum=0 to fit them too."
+        else:
+            yield f"The {times:,} counts of {value} were taken for missing data, and left out."
+
+
+class DiscreteFit(EngineFit):
+    """`kept` tells which of the user's counts were fitted, and `chosen` if their minimum was."""
+
+    def __init__(
+        self,
+        best: Maximum,
+        cov_type: CovType,
+        clusters: IntArray | None,
+        kept: BoolArray,
+        chosen: bool,
+    ) -> None:
+        super().__init__(best, "Discrete q-exponential", cov_type, clusters)
+        assert isinstance(best.likelihood, DiscreteLikelihood)
+        self.likelihood, self._kept = best.likelihood, kept
+        self.chosen, self.for_choice = chosen, WIDENING if chosen else 1.0
+
+    def covariance(self) -> Covariance:
+        unitless, units = super().covariance()
+        return Covariance(unitless * self.for_choice**2, units)
+
+    def profile(self, index: int, z: FloatArray | float, calibrated: bool) -> FloatArray:
+        return super().profile(index, z * self.for_choice, calibrated)
+
+    def function_interval(
+        self, function: Function, alpha: float, z: FloatArray | float
+    ) -> FloatArray:
+        return super().function_interval(function, alpha, z * self.for_choice)
+
+    def ratio(self, q: float) -> Ratio:
+        plain = super().ratio(q).plain
+        return Ratio(plain, plain / self.for_choice**2)
+
+    def influence(self, row: int = 0) -> Influence:
+        return super().influence(row)._replace(positions=np.flatnonzero(self._kept))
+
+    @property
+    def effective_nobs(self) -> float:
+        """How many independent counts would give the most widened error; at most all of them."""
+        error_ratio = max(float(self.sandwich.error_ratios().max()), 1.0) if self.sandwich else 1.0
+        return self.likelihood.count / error_ratio**2
+
+    @cached_property
+    def misfit(self) -> Misfit:  # type: ignore[override]
+        best, likelihood = self.best, self.likelihood
+        tail, size = likelihood.tally, likelihood.count
+        lower, upper = 1 - _survival(tail, *best.values)
+        crossings = size
+        if likelihood.series is not None:
+            levels = likelihood.levels(-(-likelihood.series.size // MOST_CHECKED))
+            crossings = moves(read_only(levels), float(levels.mean()), float(levels.std()) or 1.0)
+            crossings *= size / levels.size
+        distance = probability_distance(lower, upper, tail.weights)
+        return Misfit(np.array([distance]), np.array([size]), np.array([crossings]), len(best.held))
+
+
+def _distance(statistic: str, sample: Tally, q: float, scale: float) -> float:
+    above = _survival(sample, q, scale)
+    lower, upper = (np.maximum([1 - side, side], LEAST_TAIL) for side in above)
+    below = np.append(0.0, sample.weights.cumsum() / sample.total)
+    return distance(DISTANCES[statistic], lower, upper, below, sample.total)
+
+
+class _DiscreteReplicator(EngineReplicator):
+    """Every replicate keeps the minimum. For a test of fit, a compiled search refits them."""
+
+    fit: DiscreteFit
+
+    def for_test(self) -> Replicator[Likelihood]:
+        self.statistics = Replicator.statistics
+        return self
+
+    def distance(self, statistic: str, generator: Generator) -> float:
+        return _distance(statistic, self.fit.likelihood.tally, *self.estimate)
+
+    def refitted_distances(
+        self, statistic: str, generator: Generator, data: Likelihood
+    ) -> ArrayLike:
+        assert isinstance(data, DiscreteLikelihood)
+        sample, best = data.tally, self.best
+        if sample.values.size <= max(best.free.sum(), 1):
+            return math.nan, Outcome.TOO_FEW
+        q, scale = (
+            maximise(data, best.held, [best.values]).values if best.held else climb(*sample)[:2]
+        )
+        return _distance(statistic, sample, q, scale), Outcome.CONVERGED
+
+
+class PowerLawTest(NamedTuple):
+    """A test of the pure power law, with the `exponent` that is likeliest under it."""
+
+    statistic: float
+    pvalue: float
+    exponent: float
+
+
+class DiscreteResult(ModelResult):
+    """The fit of counts, from `fit_discrete`.
+
+    Attributes
+    ----------
+    q, scale : float
+    minimum : int
+        Where the law starts.
+    rate : float
+        The share of the counts that reach the minimum. There are `nobs` of them.
+    spikes : dict
+        Extra zeros and fill values that were left out, each with its frequency.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> result = qfit.fit_discrete(qfit.discrete_qexponential(1.4, 3).rvs(5000, rng=0), minimum=2)
+    >>> result.param_names, round(result.q, 1), round(result.rate, 1)
+    (('q', 'scale'), 1.4, 0.5)
+    """
+
+    fit: DiscreteFit
+    _RECORDED = (*ModelResult._RECORDED, "minimum", "rate", "spikes")
+
+    def __init__(
+        self, fit: DiscreteFit, tally: Tally, spikes: dict[int, int], asked: Record
+    ) -> None:
+        self.fit, self._tally, self.spikes, self._asked = fit, tally, spikes, asked
+        self.minimum, self.rate = int(fit.likelihood.minimum), fit.likelihood.count / tally.total
+
+    def _law_at_one(self) -> str:
+        return "geometric"
+
+    def _replicator(self) -> Replicator:
+        return _DiscreteReplicator(self.fit, FAMILY)
+
+    def _options(self) -> Record:
+        return super()._options() | self._asked
+
+    @cached_property
+    def dist(self) -> rv_frozen:
+        """The fitted law of the counts that reach the minimum, as a frozen SciPy distribution."""
+        from .distribution import discrete_qexponential
+
+        return discrete_qexponential(self.q, self.scale, loc=self.minimum)
+
+    @property
+    def _functions(self) -> Mapping[str, Derived]:
+        return derived_from_q(1)
+
+    def _findings(self) -> Iterator[str]:
+        chosen = self.fit.chosen
+        advice = "Try compare()." if chosen else "Try minimum='auto', or compare()."
+        yield from self.fit.misfit.sentences(advice)
+        yield from spike_notes(self.spikes)
+        yield from findings(self.fit.best, self.minimum, self._tally, chosen=chosen)
+
+    def _meaning(self, alpha: float) -> Iterator[str]:
+        q, exponent = self.estimate("q", alpha), self.estimate("exponent", alpha)
+        yield from meaning(q, exponent, self.scale, self.minimum)
+        if self.minimum >= 1 and not self.fit.best.held and self.q > 1:
+            yield power_law_verdict(*self.test_power_law())
+
+    @cached_property
+    def _power_law(self) -> RivalFit:
+        with np.errstate(all="ignore"):
+            return power_law(self.fit.likelihood.tally, self.minimum)
+
+    def test_power_law(self) -> PowerLawTest:
+        """Test the pure power law, ``k**-exponent``, against the fitted ``(k + shift)**-exponent``.
+
+        Returns
+        -------
+        PowerLawTest
+            With `statistic`, `pvalue`, and the `exponent` of the pure law.
+
+        Notes
+        -----
+        The statistic is twice the difference of the log-likelihoods. The shift may have either
+        sign, so it is chi-squared with one degree of freedom. It is scaled as in `test_q`.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> counts = qfit.discrete_qexponential(1.5, 9, loc=1).rvs(1000, rng=0)
+        >>> qfit.fit_discrete(counts).test_power_law().pvalue < 1e-6
+        True
+        """
+        if self.fit.best.held:
+            raise ValueError("the test of a power law needs q and scale free: fit without `fixed`")
+        pure, df = self._power_law, None
+        statistic = max(2 * (self.llf - float(pure.terms @ self.fit.likelihood.weights)), 0.0)
+        if self.fit.sandwich:
+            # The pure law has scale (2 - q) = minimum (q - 1); these are that equation's slopes.
+            slopes = np.array([-(self.scale + self.minimum), self.scale])
+            statistic /= self.fit.sandwich.error_ratio_along(slopes / np.abs(slopes).max())[0] ** 2
+            df = self.fit.sandwich.df
+        pvalue = two_sided_pvalue(np.sqrt([statistic]) / self.fit.for_choice, df)[0]
+        return PowerLawTest(float(statistic), float(pvalue), pure.params[0])
+
+    def _share_beyond(self, p: float) -> float:
+        share = (1 - probability(p, "p")) / self.rate
+        if share >= 1 and self.rate < 1:
+            raise ValueError(
+                f"the level p = {p} lies below the minimum, {self.minimum}, where nothing was"
+                f" fitted. Ask for a p above {1 - self.rate:.6g}, or lower the minimum"
+            )
+        return min(share, math.nextafter(1, 0))
+
+    def _risk(
+        self, measure: likelihood.Measure, share: float, alpha: float, unbounded: bool
+    ) -> Estimate:
+        """Return a measure's profile interval, with the error of `rate` added in quadrature."""
+        z = float(np.asarray(self.fit.critical_value(alpha)).item()) * self.fit.for_choice
+        function, (q, scale) = partial(measure, share), self.fit.estimates.params.T
+        with np.errstate(all="ignore"):
+            value, error = function(q, scale)[0], function_error(self.fit, function)[0]
+            if value == math.inf:
+                low = likelihood.least_shortfall(
+                    self.fit.best, share, self._interval(0, alpha)[0, 0]
+                )
+                return Estimate(math.inf, math.nan, self.minimum + low, math.inf)
+            if math.isnan(z):
+                return Estimate(self.minimum + float(value), math.nan, math.nan, math.nan)
+            bounds = np.array(
+                function_interval(self.fit.best, function, z, self.fit.sandwich, unbounded)
+            )
+            if self.rate < 1:
+                spread = z * math.sqrt((1 - self.rate) / self.fit.effective_nobs)
+                shares = np.minimum(share * np.exp([spread, -spread]), math.nextafter(1, 0))
+                moved = np.concatenate([measure(each, q, scale) for each in shares])
+                error = math.hypot(error, (moved[1] - moved[0]) * self.fit.for_choice / (2 * z))
+                gaps = np.hypot(*np.log((2 + np.array([bounds, moved])) / (2 + value)))
+                bounds = (2 + value) * np.exp([-gaps[0], gaps[1]]) - 2
+        low, high = (self.minimum + np.maximum(bounds, 0)).tolist()
+        return Estimate(self.minimum + float(value), float(error), low, high)
+
+    def quantile(self, p: ArrayLike, alpha: float = 0.05) -> Estimate:
+        """Return the least count that a share `p` of all counts do not exceed, with its interval.
+
+        Counts below the minimum are part of that share, so `p` must be above ``1 - rate``.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> law = qfit.discrete_qexponential(1.3, 5)
+        >>> level = qfit.fit_discrete(law.rvs(5000, rng=0)).quantile(0.999)
+        >>> bool(level.low < law.ppf(0.999) < level.high)
+        True
+        """
+        return for_each(p, self._quantile, alpha)
+
+    def _quantile(self, p: float, alpha: float) -> Estimate:
+        value, error, low, high = self._risk(
+            likelihood.smooth_quantile, self._share_beyond(p), alpha, False
+        )
+        value, low, high = np.abs(np.ceil([value, low, high])).tolist()  # no -0.0
+        return Estimate(value, error, low, high)
+
+    def expected_shortfall(self, p: ArrayLike, alpha: float = 0.05) -> Estimate:
+        """Return the mean of the highest ``1 - p`` of all counts; below 0.5, of the lowest `p`.
+
+        The upper limit is infinite if the interval for q reaches 3/2, from where there is no mean.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> result = qfit.fit_discrete(qfit.discrete_qexponential(1.3, 5).rvs(5000, rng=0))
+        >>> result.expected_shortfall(0.99).value > result.quantile(0.99).value
+        True
+        """
+        return for_each(p, self._shortfall, alpha)
+
+    def _shortfall(self, p: float, alpha: float) -> Estimate:
+        share = self._share_beyond(p)
+        if p >= 0.5:
+            unbounded = self._interval(0, alpha)[0, 1] >= likelihood.INFINITE_MEAN
+            return self._risk(likelihood.upper_shortfall, share, alpha, unbounded)
+        if self.rate < 1:
+            raise ValueError(
+                f"the lower tail lies below the minimum, {self.minimum}, where nothing was fitted."
+                " Fit with minimum=None"
+            )
+        return self._risk(likelihood.lower_shortfall, share, alpha, False)
+
+    def compare(self, rivals: Rivals | None = None) -> pd.DataFrame:
+        """Compare the fit with other laws of counts, by AIC and by Vuong's test.
+
+        Parameters
+        ----------
+        rivals : sequence of str or of frozen SciPy distributions, optional
+            By default all of "power_law", "cutoff_power_law", "lognormal",
+            "stretched_exponential", "geometric", "poisson", "negative_binomial" and "yule_simon".
+
+        Returns
+        -------
+        DataFrame
+            A row for each law, the best AIC first.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> counts = qfit.discrete_qexponential(1.3, 5).rvs(2000, rng=0)
+        >>> qfit.fit_discrete(counts).compare(["poisson", "geometric"]).index[0]
+        'discrete_qexponential'
+        """
+        fit, likelihood = self.fit, self.fit.likelihood
+        nested: dict[str, NestedTest] = {
+            "power_law": lambda *_: self.test_power_law().pvalue,
+            "geometric": lambda *_: self.test_q(1).pvalue,
+        }
+        own, models = likelihood.terms(self.params[None])[0], {FAMILY: own_candidate(fit)}
+        for name, (terms, params, status) in fit_rivals(
+            rivals, likelihood.tally, self.minimum
+        ).items():
+            if not math.isfinite(llf := float(terms @ likelihood.weights)):
+                status = "outside_support" if llf < 0 else "no_estimate"
+            test = None if fit.best.held else nested.get(name)
+            models[name] = Candidate(llf, len(params), params, status, own - terms, test)
+        rows = likelihood.rows if fit.sandwich else np.empty(0, np.int64)
+        frequencies = None if likelihood.ordered else likelihood.frequencies
+        return comparison(
+            models, Terms(likelihood.weights, rows, frequencies, fit.clusters), fit.sandwich
+        )
+
+    def plot(
+        self, ax: Axes | np.ndarray | None = None, kind: str | None = None
+    ) -> Axes | np.ndarray:
+        """Draw the counts, the fit and the pure power law on log-log axes.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw one panel, which is "tail" unless `kind` says otherwise.
+        kind : {"pmf", "tail", "all"}, optional
+
+        Returns
+        -------
+        Axes, or an array of Axes for "all"
+        """
+
+        exponent = self._power_law.params[0] if self.minimum >= 1 else None
+        minimum = float(self.minimum)  # NumPy has no type for an int beyond 2**64
+        return plot(self._tally, minimum, self.params, exponent, self._title(), ax, kind)

@@ -1,0 +1,1 @@
+"""The multivariate q-Gaussian, and the likelihood that it shares with regression."""

@@ -1,0 +1,445 @@
+"""Newton's method from one start: its coordinates, and when it gives up."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._core import FloatArray
+from .._core.checks import FitError
+from ..engine.maximum import crossing, failure
+from ..engine.newton_kernels import Outcome, make_newton
+from .kernels import RadialState
+from .likelihood import (
+    NEAR_EDGE,
+    EllipticalLikelihood,
+    Iterate,
+    K,
+    NuisanceDerivatives,
+    Solution,
+    assemble,
+    best_interior,
+    covariance_at,
+)
+
+_INFEASIBLE = RadialState(-math.inf, math.nan, math.nan, math.nan, math.nan, math.nan)
+_APPROXIMATE_STEPS = 10  # most fits end sooner; a slow one needs the exact Hessian
+_STEP_TOLERANCE = 0.03  # of conjugate gradients: the next step mends what this one misses
+# A step that lands next to the edge, or next to k = 0 with the edge held, takes many more to undo.
+# So it must keep this share of the gap, of the inverse scale and of k.
+_LEAST_SHARE = 0.1
+_FLATTEST = 0.1  # of 1 + dim k, in contacts a row: beyond it the uniform limit is all that is left
+# In a spike every row is at the centre or far out in the tail, so the likelihood is linear in log
+# scale. These bound its curvature and its slope, times the number of rows.
+_SPIKE_CURVATURE, _SPIKE_SLOPE = 1e-6, 1e-3
+_LARGEST_K = 1e9  # q is then at its upper bound, to nine digits
+# A likelihood of cells has kinks where an edge meets them, on which a run would creep for long. It
+# ends once two steps gain less than this, some 0.05 standard errors, or a step is cut this short.
+_COARSE_GAIN, _SHORTEST_COARSE = 1e-3, 1e-4
+_MOST_RESTARTS = 8
+_ESCAPE_LENGTH = 0.3  # of the step off a saddle, in standard errors
+_SHRUNK = 1e-4  # a scale that fell by this factor has magnified the distances' rounding errors
+
+
+class _Ascent:
+    """One run of the optimiser, in t = log(1 + dim k) and log scale.
+
+    For k < 0, steps are linear in the standardised rows, in which the likelihood is concave. Where
+    the support closes in on the data, a step in k leaves its edge in place.
+    """
+
+    def __init__(self, likelihood: EllipticalLikelihood, free: bool) -> None:
+        self.likelihood, self.free = likelihood, free
+        self.axes: FloatArray | None = None  # the nuisance step for each of the coordinates
+        self.escape: FloatArray | None = None  # a way up, where the nuisance Hessian has one
+        self.edge_held, self.least_gap, self.steps = False, 0.0, 0
+        self.heights: list[float] = []  # the log-likelihood after each step
+
+    def evaluate(self, point: Iterate | None) -> RadialState:
+        if point is None or not point.gap > self.least_gap:
+            return _INFEASIBLE
+        return self.likelihood.evaluate(point)
+
+    def _nuisance_derivatives(self, point: Iterate) -> NuisanceDerivatives:
+        """Return them along the preconditioner's axes, with a Hessian that leads uphill."""
+        found = self.likelihood.derivatives(point, approximate=self.steps < _APPROXIMATE_STEPS)
+        gradient, by_k, by_scale, hessian = found
+        self.axes = self.escape = None
+        if callable(hessian):
+            return found
+        self.axes = axes = self.likelihood.preconditioner(point)
+        if axes is not None:
+            gradient, by_k, by_scale = axes @ gradient, axes @ by_k, axes @ by_scale
+            hessian = axes @ hessian @ axes.T
+        if point.k > 0 and lapack.dpotrf(-hessian)[1]:
+            # Damping for the worst direction would slow all others; mirror the wrong ones instead.
+            values, vectors = np.linalg.eigh(hessian)
+            self.escape = vectors[:, values >= min(values[-1], 0)].sum(axis=1)
+            hessian = -(vectors * np.abs(values)) @ vectors.T
+        return NuisanceDerivatives(gradient, by_k, by_scale, hessian)
+
+    def linearise(self, point: Iterate, state: RadialState) -> FloatArray:
+        self.steps += 1
+        self.edge_held, self.least_gap = point.gap < NEAR_EDGE, _LEAST_SHARE * point.gap
+        gradient, by_k, by_scale, hessian = self._nuisance_derivatives(point)
+
+        # The chain rule: a unit of t moves k by `rate`, and log scale by `tilt`.
+        rate = 1 / self.likelihood.dim + point.k if self.free else 0.0
+        tilt = rate / (2 * point.k) if self.edge_held else 0.0
+        by_t = rate * by_k + tilt * by_scale
+        g_t = rate * state.g_k + tilt * state.g_scale
+        h_t_scale = rate * state.h_k_scale + tilt * state.h_scale_scale
+        h_t_t = -1.0
+        if self.free:
+            h_t_k = rate * state.h_k_k + tilt * state.h_k_scale
+            h_t_t = rate * h_t_k + tilt * h_t_scale + g_t - 2 * tilt * tilt * state.g_scale
+        h_scale_scale = state.h_scale_scale
+        if point.k < 0:  # the step is linear in 1 / scale
+            by_scale = by_scale + gradient
+            h_scale_scale += state.g_scale
+
+        system = assemble(
+            NuisanceDerivatives(gradient, by_t, by_scale, hessian),
+            np.array([[h_t_t, h_t_scale], [h_t_scale, h_scale_scale]]),
+            np.array([g_t, state.g_scale]),
+            _STEP_TOLERANCE,
+        )
+        if system.direction is not None:
+            self.axes = system.direction[None]
+        return system.matrix
+
+    def move(self, point: Iterate, step: FloatArray, length: float) -> Iterate | None:
+        if self.likelihood.is_coarse and length < _SHORTEST_COARSE:
+            return None
+        rise, stretch = (length * step[K:]).tolist()
+        k = point.k + (1 / self.likelihood.dim + point.k) * math.expm1(rise)
+        if self.edge_held and k > _LEAST_SHARE * point.k:
+            return None
+        if point.k >= 0:
+            growth = math.exp(stretch)
+        elif stretch > 1 - _LEAST_SHARE:
+            return None
+        else:
+            growth = 1 / (1 - stretch)
+            length *= growth
+        shift = step[:K] if self.axes is None else step[:K] @ self.axes
+        nuisance = self.likelihood.shifted(point, shift * length)
+        if nuisance is None:
+            return None
+        if self.edge_held:
+            growth *= math.sqrt(k / point.k)
+        return Iterate(k, point.scale * growth, nuisance)
+
+    def stop_reason(self, point: Iterate, state: RadialState) -> Outcome:
+        likelihood, k, count = self.likelihood, point.k, self.likelihood.count
+        if self.free and (1 + likelihood.dim * k) * count < -_FLATTEST * k * likelihood.n_contacts:
+            return Outcome.UNIFORM
+        linear = abs(state.h_scale_scale) < _SPIKE_CURVATURE / count
+        spike = k > 0 and linear and state.g_scale < -_SPIKE_SLOPE / count
+        if spike or likelihood.collapsed(point):
+            return Outcome.COLLAPSED
+        self.heights.append(state.llf)
+        if likelihood.is_coarse and self.steps > 2 and state.llf - self.heights[-3] < _COARSE_GAIN:
+            return Outcome.CONVERGED
+        return Outcome.RUNNING if k < _LARGEST_K else Outcome.FLAT
+
+
+# Only `evaluate` meets the None of a step that is not allowed, which the types cannot say.
+_newton: Callable[..., tuple[Outcome, Iterate, float, RadialState]] = make_newton(  # type: ignore[misc]
+    _Ascent.evaluate, _Ascent.linearise, _Ascent.move, _Ascent.stop_reason
+)
+
+
+def ascend(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> Solution:
+    """Run Newton's method from `point`, with k `free` or held."""
+    if likelihood.collapsed(point):
+        return Solution(Outcome.COLLAPSED, point, math.inf)
+    for _ in range(_MOST_RESTARTS):
+        ascent, first_scale = _Ascent(likelihood, free), point.scale
+        outcome, point, llf, _ = _newton(ascent, point, likelihood.count)
+        stuck = outcome in (Outcome.STALLED, Outcome.FLAT) and math.isfinite(llf)
+        if stuck and likelihood.is_coarse and point.k < 0:
+            outcome = Outcome.CONVERGED  # on a kink, where the edge meets the end of a cell
+        if point.k <= 0 or outcome == Outcome.COLLAPSED or not math.isfinite(llf):
+            break
+        if ascent.escape is not None:
+            # Symmetry can hold the run on a saddle, as midway between the two rows of a category.
+            length = _ESCAPE_LENGTH / likelihood.count**0.5
+            point = ascent.move(point, np.r_[ascent.escape, 0, 0], length) or point
+        elif point.scale < _SHRUNK * first_scale:
+            point = point._replace(nuisance=likelihood.refreshed(point.nuisance))
+        else:
+            break
+        outcome = Outcome.STALLED
+    return Solution(outcome, point, llf)
+
+
+# The estimate: the best interior maximum, or the uniform limit if that is higher.
+
+_ROUNDING_EACH = 1e-10  # of a row's log-likelihood; the uniform limit wins a tie
+_PLAINLY_HIGHER = 1e-4  # a stalled run this far above the best shows that it is not the maximum
+
+
+class Search(NamedTuple):
+    """The estimate, and the solution from each start."""
+
+    best: Solution
+    solutions: list[Solution]
+
+
+def search(likelihood: EllipticalLikelihood, held_k: float | None = None) -> Search:
+    """Run the optimiser from each of the model's starts; raise `FitError` if no run succeeds."""
+    if held_k is not None and held_k <= -1 / likelihood.dim:
+        limit = likelihood.uniform_limit(likelihood.least_squares().nuisance, -math.inf)
+        if limit is None:
+            raise failure(Outcome.STALLED)
+        return Search(limit, [])
+
+    found: list[Solution] = []
+    for start in likelihood.starts(held_k, found):
+        found.append(ascend(likelihood, start, free=held_k is None))
+    best = best_interior(found)
+    boundaries = (Outcome.UNIFORM, Outcome.COLLAPSED)
+    telling = next((end for end in found if end.outcome in boundaries), found[0])
+    if held_k is None and best and likelihood.is_coarse and best.point.k > 0:
+        return Search(best, found)  # the uniform limit cannot win, and would cost a whole fit
+    if held_k is None and best:
+        floor = best.llf - _ROUNDING_EACH * likelihood.count
+        best = likelihood.uniform_limit(best.point.nuisance, floor) or best
+    elif held_k is None and telling.outcome == Outcome.UNIFORM:
+        best = likelihood.uniform_limit(telling.point.nuisance, -math.inf)
+
+    if best is None and telling.outcome == Outcome.UNIFORM:  # a limit that could not be reached
+        raise failure(Outcome.FLAT)
+    if best is None:
+        collapsed = telling.outcome == Outcome.COLLAPSED
+        raise failure(telling.outcome, likelihood.collapse_message if collapsed else None)
+    if any(
+        end.outcome == Outcome.STALLED and end.llf > best.llf + _PLAINLY_HIGHER for end in found
+    ):
+        raise failure(Outcome.STALLED)
+    return Search(best, found)
+
+
+# The profile likelihood of q.
+#
+# The profile of a parameter is the highest log-likelihood with it held. An interval ends where the
+# root of the likelihood ratio statistic, sqrt(2 (maximum - profile)), reaches a critical value z.
+
+# of (1 + dim k) count dim: below it the likelihood only rises to the uniform limit
+_HIGHEST_T = 12.0  # q is then at its upper bound, to five digits
+_LARGEST_DROP = 1e300  # keeps the statistic finite
+_WARM_STARTS = 3  # each holds a copy of the data, so only the latest are kept
+_LEAST_GAP = 1e-3  # over the number of rows: a start closer to the edge is widened
+_SLICES = (0.35, 0.65, 0.9)  # shares of the way from the estimate of q to a bound
+_FARTHEST_SLICE = 2.0  # in t
+
+
+class QProfile:
+    """Maxima with k held. They are followed in t = log(1 + dim k), from the nearest one known."""
+
+    def __init__(self, likelihood: EllipticalLikelihood, found: Search) -> None:
+        self.likelihood, self.best = likelihood, found.best
+        self._maxima = [end for end in found.solutions if end.outcome == Outcome.CONVERGED]
+        self._lowest_t = math.log(_FLATTEST / likelihood.count / likelihood.dim)
+        self._intervals: dict[float, tuple[float, float]] = {}
+
+    def _t(self, k: float) -> float:
+        weight = 1 + self.likelihood.dim * k
+        return math.log(weight) if weight > 1e-15 else self._lowest_t  # 0, but for rounding
+
+    def _k(self, t: float) -> float:
+        return math.expm1(t) / self.likelihood.dim
+
+    def _follow(self, t: float, known: list[Iterate]) -> float:
+        """Return the highest likelihood at `t`, or inf if it has no bound; extend `known`."""
+        likelihood, k = self.likelihood, self._k(t)
+        near = min(known, key=lambda point: abs(self._t(point.k) - t))
+        scale = near.scale
+        if k < 0 and near.gap < NEAR_EDGE:
+            scale *= math.sqrt(k / near.k)
+        start = Iterate(k, scale, near.nuisance)
+        if not start.gap > 0.5 * max(near.gap, _LEAST_GAP / likelihood.count):
+            start = likelihood.feasible_start(k, scale, near.nuisance)
+        solution = ascend(likelihood, start, free=False)
+        if solution.outcome in (Outcome.STALLED, Outcome.FLAT):
+            return self._llf(k)
+        if solution.outcome == Outcome.COLLAPSED:
+            return math.inf
+        known.append(solution.point)
+        del known[:-_WARM_STARTS]
+        return solution.llf
+
+    def _llf(self, k: float) -> float:
+        """Return the highest likelihood with k held, or inf if it has no bound."""
+        try:
+            return search(self.likelihood, k).best.llf
+        except FitError as error:
+            if error.outcome == Outcome.COLLAPSED:
+                return math.inf
+            if k > 0 or self.best.point.k < 1:
+                raise failure(Outcome.STALLED) from error
+            return -math.inf  # the outliers are beyond what floats can square
+
+    def _ratio(self, llf: float) -> float:
+        """Return the likelihood ratio statistic."""
+        return 2 * min(max(self.best.llf - llf, 0), _LARGEST_DROP)
+
+    def _first_step(self, origin: float, z: float) -> float:
+        """Return about z standard errors of t: they are sqrt(2 / n) at q = 1, and grow each way."""
+        heavy, compact = max(self._t(self.best.point.k), 0), max(-origin, 0)
+        error = math.sqrt(2 / self.likelihood.count) * (1 + heavy / 2)
+        return min(z * error * (1 + compact / 2), 1.0)
+
+    def _bound(self, side: int, z: float) -> float:
+        likelihood, best = self.likelihood, self.best
+        floor = best.llf - z * z / 2
+        if side < 0 and likelihood.uniform_limit(best.point.nuisance, floor):
+            return -math.inf
+        # The interval must hold every local maximum that the test does not reject.
+        accepted = [end for end in self._maxima if self._ratio(end.llf) < z * z]
+        outermost = max([best, *accepted], key=lambda end: side * end.point.k)
+        origin, known = self._t(outermost.point.k), [outermost.point]
+        limit = origin - self._lowest_t if side < 0 else _HIGHEST_T - origin
+        farthest = math.expm1(limit)
+
+        # At high k the likelihood has no bound, so a long stride could clear every rejected value.
+        # The search multiplies its distance, and t follows its logarithm, in even strides.
+        def t_at(distance: float) -> float:
+            return origin + side * math.log1p(min(distance, farthest))
+
+        def miss(distance: float) -> float:
+            t = t_at(distance)
+            return math.sqrt(self._ratio(self._follow(t, known))) / z - 1
+
+        distance = math.inf
+        if farthest > 0:
+            distance = crossing(miss, math.expm1(self._first_step(origin, z)), farthest=farthest)
+        if distance >= farthest:
+            return likelihood.q_from_k(side * math.inf)
+        return likelihood.q_from_k(self._k(t_at(distance)))
+
+    @property
+    def q(self) -> float:
+        """The q at its top."""
+        return float(self.likelihood.q_from_k(self.best.point.k))
+
+    def interval(self, z: float) -> tuple[float, float]:
+        """Return the values of q at which the root of the likelihood ratio statistic reaches z."""
+        if z not in self._intervals:
+            self._intervals[z] = self._bound(-1, z), self._bound(1, z)
+        return self._intervals[z]
+
+    def statistic(self, q: float) -> float:
+        """Return the likelihood ratio statistic against `q`."""
+        return self._ratio(self._llf(self.likelihood.k_from_q(q)))
+
+    def across(self, z: float) -> Iterator[tuple[Iterate, float]]:
+        """Yield maxima with q held across its interval, each with its statistic, under z^2."""
+        likelihood, best = self.likelihood, self.best
+        yield best.point, 0.0
+        for end in self._maxima:
+            if 0 < self._ratio(end.llf) < z * z:
+                yield end.point, self._ratio(end.llf)
+        farthest = self._k(max(self._t(best.point.k), 0) + _FARTHEST_SLICE)
+        for bound in self.interval(z):
+            reach = (
+                farthest if bound > likelihood.q_from_k(farthest) else likelihood.k_from_q(bound)
+            )
+            known = [best.point]
+            for share in _SLICES if reach != best.point.k else ():
+                k = best.point.k + share * (reach - best.point.k)
+                llf = self._follow(self._t(k), known)
+                if math.isclose(known[-1].k, k) and self._ratio(llf) < z * z:
+                    yield known[-1], self._ratio(llf)
+
+
+# The two estimates of q, and the choice between them.
+
+_NEGLIGIBLE_BIAS = 0.2  # in standard errors of q: it adds 4% to the squared error
+
+
+def _relative_bias(likelihood: EllipticalLikelihood) -> float:
+    """Return the adjustment's size next to q = 1, in standard errors of q.
+
+    Each parameter adds 1/2 to the slope, and the variance of q is 8 / (n d (d + 2)).
+    """
+    dim = likelihood.dim
+    return likelihood.n_nuisance * math.sqrt(2 / (likelihood.count * dim * (dim + 2)))
+
+
+class EllipticalMaximum:
+    """The estimate, with q free or held. Unlike a result, it holds the data.
+
+    `llf` is the plain log-likelihood at the estimate, whichever likelihood that maximises.
+    """
+
+    def __init__(
+        self, likelihood: EllipticalLikelihood, held_q: float | None, estimator: str
+    ) -> None:
+        self.likelihood, self.free, self.estimator = likelihood, held_q is None, estimator
+        self.held_k = None if held_q is None else likelihood.k_from_q(held_q)
+        self.chosen = self._choose()
+        self.outcome, self.point, _ = self.chosen.best
+        self.llf = self.chosen.likelihood.plain_llf(self.chosen.best)
+        self.q = float(likelihood.q_from_k(self.point.k)) if held_q is None else held_q
+
+    def _choose(self) -> QProfile:
+        if self.estimator == "adjusted":
+            return self.penalised
+        if self.estimator == "ml" or not self.free:
+            return self.plain
+        if _relative_bias(self.likelihood) > _NEGLIGIBLE_BIAS:
+            return self.penalised
+        doubtful = self.plain.best.outcome == Outcome.UNIFORM and self.likelihood.few_rows
+        if doubtful and self.adjusted.best.outcome != Outcome.UNIFORM:
+            return self.penalised
+        return self.plain
+
+    @property
+    def is_adjusted(self) -> bool:
+        return self.chosen.likelihood.is_adjusted
+
+    @property
+    def radii(self) -> FloatArray:
+        """The distances in scales. Those of cells are drawn in until all lie within the support."""
+        k, scale, nuisance = self.point
+        shrink = min(nuisance.max_distance / nuisance.distances.max(), 1.0) if k < 0 else 1.0
+        return nuisance.distances * (shrink / scale)
+
+    @cached_property
+    def plain(self) -> QProfile:
+        """The profile likelihood of q."""
+        return QProfile(self.likelihood, search(self.likelihood, self.held_k))
+
+    @cached_property
+    def adjusted(self) -> QProfile:
+        """That profile, less the bias that the other parameters put into it, if it has a top."""
+        likelihood = self.likelihood.adjusted()
+        with suppress(FitError):
+            return QProfile(likelihood, search(likelihood, self.held_k))
+        return self.plain
+
+    @cached_property
+    def penalised(self) -> QProfile:
+        """The profile whose top is the adjusted estimate."""
+        if self.free:
+            likelihood = self.likelihood.adjusted(penalised=True)
+            with suppress(FitError):
+                return QProfile(likelihood, search(likelihood))
+        return self.adjusted
+
+    def profile(self, *, adjusted: bool) -> QProfile:
+        """Return either profile. Where only one has a maximum, it stands in for the other."""
+        with suppress(FitError):
+            return self.adjusted if adjusted else self.plain
+        return self.chosen
+
+    @cached_property
+    def covariance(self) -> FloatArray:
+        """The inverse of the observed information, at an interior maximum."""
+        return covariance_at(self.chosen.likelihood, self.point, free=self.free)

@@ -1,0 +1,364 @@
+"""Whether values depend on their neighbours.
+
+The values are mapped to a bounded level and size, so that no tail is too heavy for the test. Each
+of the two series is centred, and summed in blocks S_j of b = 1, 2, 4, ... values. Without
+dependence the variance ratio
+
+    V_b = (sum of S_j^2 + sum of S_j S_(j+1)) / (sum of squares of the series)
+
+has mean 1 and variance (3 b - 2) / n. A series has memory if any V_b is too high, by a normal
+deviate with Cornish and Fisher's correction for skewness. Low ratios do no harm to an interval.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import BoolArray, FloatArray, IntArray
+from .._core.arrays import read_only
+from .._core.jit import kernel, reduction, routine
+from .._core.threads import map_chunks
+
+LEAST_TESTED = 12  # with fewer values, no ratio can reach its critical value
+_LEAST_BLOCKS = 6
+_BEND = 2.0  # the level is nearly linear within this many scales
+_HUGE = 1e100
+# The squared critical deviates of one test, for b = 1 and for the wider blocks together. With them
+# a series raises a false alarm in about 0.3% of samples.
+_NEIGHBOURS, _BLOCKS = 8.0, 8.6
+_BLOCK_SKEW = 2.2  # the skewness of V_b over its standard deviation, for normal block sums
+_STRAY_SHARE = 0.05  # of the steps of sorted values may go the wrong way, as where lists are joined
+
+
+@reduction
+def dot(a: FloatArray, b: FloatArray) -> float:
+    """Return the sum of products over the length of `a`."""
+    total = 0.0
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
+
+
+@reduction
+def centre(series: FloatArray) -> float:
+    """Subtract the mean in place, and return the sum of cubes."""
+    total = cubes = 0.0
+    for i in range(series.size):
+        total += series[i]
+    mean = total / series.size
+    for i in range(series.size):
+        series[i] -= mean
+        cubes += series[i] * series[i] * series[i]
+    return cubes
+
+
+@routine
+def add_pairs(out: FloatArray, series: FloatArray) -> None:
+    for i in range(out.size):
+        out[i] = series[2 * i] + series[2 * i + 1]
+
+
+@kernel
+def has_memory(series: FloatArray, tests: float) -> bool:
+    """Test a bounded series, which is overwritten, as one of `tests` that share the risk."""
+    size = series.size
+    if size < LEAST_TESTED:
+        return False
+    cubes = centre(series)
+    squares = dot(series, series)
+    if not squares > 0.0:
+        return False
+    squared_skew = size * (cubes / squares) ** 2 / squares
+    widths = max(math.log2(size / _LEAST_BLOCKS), 1.0)
+    sums, spare, width = series, np.empty(size // 2), 1.0
+    while sums.size >= _LEAST_BLOCKS:
+        count = sums.size
+        ratio = (dot(sums, sums) + dot(sums[1:], sums)) / squares * size / (count * width)
+        spread = math.sqrt((3.0 - 2.0 / width) / count)
+        bias = (2.0 - 1.0 / width) / count  # from the centring and the ends
+        skew = squared_skew / math.sqrt(size * width) + _BLOCK_SKEW * spread * (1.0 - 1.0 / width)
+        squared = _NEIGHBOURS if width == 1.0 else _BLOCKS + 2.0 * math.log(widths)
+        squared += 2.0 * math.log(tests)
+        if ratio - 1.0 + bias > spread * (math.sqrt(squared) + (squared - 1.0) * skew / 6.0):
+            return True
+        add_pairs(spare[: count // 2], sums)
+        sums, spare, width = spare[: count // 2], sums, 2.0 * width
+    return False
+
+
+@kernel
+def is_sorted(x: FloatArray) -> bool:
+    """Tell whether the values, or their sizes, nearly always move one way."""
+    up = down = out = back = 0
+    for i in range(x.size - 1):
+        up += x[i + 1] > x[i]
+        down += x[i + 1] < x[i]
+        out += abs(x[i + 1]) > abs(x[i])
+        back += abs(x[i + 1]) < abs(x[i])
+    by_size = out + back > 0 and min(out, back) <= _STRAY_SHARE * (out + back)
+    return by_size or min(up, down) <= _STRAY_SHARE * (up + down)
+
+
+@kernel
+def fill_bounded(
+    level: FloatArray, size: FloatArray, x: FloatArray, loc: float, scale: float
+) -> None:
+    """Write a bounded function of each value, and its distance from the mean of those."""
+    inverse = 1.0 / scale
+    for i in range(x.size):
+        z = (x[i] - loc) * inverse
+        z = _HUGE if z > _HUGE else -_HUGE if z < -_HUGE else z
+        level[i] = size[i] = z / (_BEND + abs(z))
+    centre(size)
+    for i in range(x.size):
+        size[i] = abs(size[i])
+
+
+@kernel
+def fill_dependent(
+    out: BoolArray,
+    values: FloatArray,
+    starts: IntArray,
+    stops: IntArray,
+    locs: FloatArray,
+    scales: FloatArray,
+    tests: float,
+) -> None:
+    """Test each slice of `values`. Values that are merely sorted are not dependent."""
+    for row in range(out.size):
+        x = values[starts[row] : stops[row]]
+        level, size = np.empty(x.size), np.empty(x.size)
+        fill_bounded(level, size, x, locs[row], scales[row])
+        out[row] = (has_memory(level, tests) or has_memory(size, tests)) and not is_sorted(x)
+
+
+# The covariance of a sum of dependent terms: Bartlett's estimate, and its bandwidth.
+#
+# `influences` has a row for each coordinate and a column for each observation, in order.
+#
+# References
+# ----------
+# The arch package's `optimal_block_length`, which cites Politis and White (2004), Econometric Reviews
+# 23, 53-70. statsmodels' `S_hac_simple` for the estimate.
+
+CHOSEN = -1
+"""In place of a bandwidth: choose one."""
+_PLAINLY = 1.5  # how much longer, and stronger, another row's memory must be to set the bandwidth
+_FAR = 2.0  # times the root of the size: the bandwidth for a variance that is still growing
+_GROWTH_ERRORS = 2.5  # by this many of its standard errors
+_LEAST_SPANS = 8  # the series must be this many times as long as that bandwidth
+_LEAST_EXTRAPOLATED = 4  # under this many lags Bartlett's bias is smaller than the added noise
+
+
+@routine
+def _fill_window_sums(out: FloatArray, series: FloatArray) -> None:
+    """Sum over every window that meets the series, those cut short included."""
+    width, total = out.size - series.size + 1, 0.0
+    for i in range(out.size):
+        entering = series[i] if i < series.size else 0.0
+        total += entering - (series[i - width] if i >= width else 0.0)
+        out[i] = total
+
+
+@routine
+def _variance(series: FloatArray, lags: int) -> float:
+    sums = np.empty(series.size + lags)
+    _fill_window_sums(sums, series)
+    return dot(sums, sums) / (lags + 1)
+
+
+@kernel
+def fill_bartlett(out: FloatArray, influences: FloatArray, lags: int) -> None:
+    """Write the sum of (1 - |i - j| / (lags + 1)) u_i u_j' over |i - j| <= lags."""
+    # These are the weights of moving sums, whose cost does not grow with the bandwidth.
+    sums = np.empty((len(influences), influences.shape[1] + lags))
+    for i in range(len(influences)):
+        _fill_window_sums(sums[i], influences[i])
+        for j in range(i + 1):
+            out[i, j] = out[j, i] = dot(sums[i], sums[j]) / (lags + 1)
+
+
+@kernel
+def block_length(series: FloatArray) -> float:
+    """Return Politis and White's block length for the mean of a centred series.
+
+    It suits the circular bootstrap, and is also the best bandwidth for Bartlett's weights.
+    """
+    size = series.size
+    quiet = max(5, int(math.log10(size)))  # this many small correlations in a row end the memory
+    most = min(math.ceil(math.sqrt(size)) + quiet, size - 1)
+    variance = dot(series, series)
+    if not variance > 0.0 or most <= quiet:
+        return 1.0
+    small = 2.0 * math.sqrt(math.log10(size) / size) * variance
+    gamma, cutoff, run = np.empty(most + 1), most, 0
+    for lag in range(1, most + 1):
+        gamma[lag] = dot(series[lag:], series)
+        if run < quiet:
+            run = run + 1 if abs(gamma[lag]) < small else 0
+            if run == quiet:
+                cutoff = min(2 * (lag - quiet + 1), most)
+        if lag >= cutoff:
+            break
+    moment = 0.0
+    for lag in range(1, cutoff + 1):
+        tapered = 2.0 * min(1.0, 2.0 - 2.0 * lag / cutoff) * gamma[lag]
+        moment += lag * tapered
+        variance += tapered
+    length = (1.5 * size * (moment / variance) ** 2) ** (1 / 3) if variance else math.inf
+    return max(min(length, min(3.0 * math.sqrt(size), size / 3)), 1.0)
+
+
+@kernel
+def choose_lags(influences: FloatArray, lead: int, least: int) -> int:
+    """Return the bandwidth for the influence function in row `lead`, which is q's.
+
+    A long but weak memory hides in that row's noise, so a plainly longer one in another row wins.
+    If the correlations are too small to see one by one, the variance still grows with the lags.
+    """
+    lags = own = block_length(influences[lead])
+    for i in range(len(influences)):
+        row = influences[i]
+        length = own if i == lead else block_length(row)
+        if length > _PLAINLY * own and _variance(row, round(length)) > _PLAINLY * dot(row, row):
+            lags = max(lags, length)
+    size, chosen = influences.shape[1], round(lags)
+    far = round(_FAR * math.sqrt(size))
+    if _PLAINLY * chosen < far < size / _LEAST_SPANS:
+        growth = 1.0 + _GROWTH_ERRORS * math.sqrt(4 * far / (3 * size))
+        for i in range(len(influences)):
+            if _variance(influences[i], far) > growth * _variance(influences[i], chosen):
+                return min(max(far, least), size - 1)
+    return min(max(chosen, least), size - 1)
+
+
+@kernel
+def fill_hac(
+    out: FloatArray, influences: FloatArray, maxlags: int, lead: int, least: int
+) -> tuple[int, float]:
+    """Write the covariance, and return its bandwidth and its degrees of freedom."""
+    size = influences.shape[1]
+    lags = choose_lags(influences, lead, least) if maxlags == CHOSEN else min(maxlags, size - 1)
+    fill_bartlett(out, influences, lags)
+    df = 1.5 * size / (lags + 1)  # n over the integral of the squared weights
+    if maxlags != CHOSEN or lags < _LEAST_EXTRAPOLATED:
+        return lags, df
+    # Bartlett's variances fall short by a term in 1 / lags, which twice the bandwidth halves.
+    # The extrapolated weights are flat-topped, and their square has four times the integral.
+    for i in range(len(out)):
+        wide = _variance(influences[i], 2 * lags + 1)
+        if wide > out[i, i] > 0.0:
+            raised = math.sqrt(2.0 * wide / out[i, i] - 1.0)
+            for j in range(len(out)):
+                out[i, j] *= raised
+                out[j, i] *= raised
+    return lags, max(df / 4.0, 1.0)
+
+
+# How a series varies on each time scale, from its whole length down to a small part of it.
+
+OCTAVES = 9
+_SKEW_OCTAVE = 4  # 32 blocks: enough for a third moment, and long enough to be nearly independent
+
+
+@kernel
+def fill_octaves(out: FloatArray, influences: FloatArray, lead: int) -> float:
+    """Write the sums of squares of each row's Haar coefficients; return the skewness of a sum.
+
+    Column j of `out` adds (left - right)^2 over the halves of 2^j blocks, times 2^j. It is 0 where
+    the series is too short. The skewness is that of the total of the row `lead`.
+    """
+    size, skew = influences.shape[1], 0.0
+    finest = min(OCTAVES, int(math.log2(size))) - 1
+    count = 2 << finest if finest >= 0 else 0
+    for row in range(len(influences)):
+        series, sums = influences[row], np.zeros(count)
+        for block in range(count):
+            for i in range(block * size // count, (block + 1) * size // count):
+                sums[block] += series[i]
+        for j in range(OCTAVES - 1, -1, -1):
+            out[row, j] = 0.0
+            if j > finest:
+                continue
+            if row == lead and j == min(_SKEW_OCTAVE, finest) and dot(sums, sums) > 0.0:
+                for each in sums:
+                    skew += each**3
+                skew /= dot(sums, sums) ** 1.5
+            for i in range(1 << j):
+                out[row, j] += (sums[2 * i] - sums[2 * i + 1]) ** 2 * (1 << j)
+            add_pairs(sums[: 1 << j], sums)
+            sums = sums[: 1 << j]
+    return skew
+
+
+# Whether a series is serially dependent. `_kernels.dependence.detection` has the test itself.
+
+PIECE = 1 << 17
+"""A longer series is examined in pieces of at most this many values."""
+_BLOCK = 256  # the means of such blocks carry the memory that is longer than a piece
+
+
+def block_starts(size: int, width: int) -> np.ndarray:
+    """Return where blocks of nearly equal lengths, at most `width`, start."""
+    count = -(-size // width)
+    return np.arange(count) * size // count
+
+
+def values_are_sorted(x: FloatArray) -> bool:
+    return is_sorted(read_only(np.ascontiguousarray(x)))
+
+
+class Screening(NamedTuple):
+    """What one piece of a series shows."""
+
+    memory: bool
+    sorted: bool
+    means: FloatArray  # of the level and the size, in blocks
+
+
+def screen(loc: float, scale: float, tests: float, x: FloatArray) -> Screening:
+    """Examine a piece, as one of `tests` that share the risk of a false alarm."""
+    bounded, starts = np.empty((2, x.size)), block_starts(x.size, _BLOCK)
+    fill_bounded(bounded[0], bounded[1], x, loc, scale)
+    means = np.add.reduceat(bounded, starts, axis=1) / np.diff(starts, append=x.size)
+    memory = any(has_memory(row, tests) for row in bounded)
+    return Screening(memory, is_sorted(x), means)
+
+
+def any_dependence(pieces: Sequence[Screening], tests: float) -> bool:
+    """Tell whether there is dependence within the pieces of a series, or from one to the next."""
+    if all(piece.sorted for piece in pieces):
+        return False
+    means = np.hstack([piece.means for piece in pieces])
+    within = any(piece.memory and not piece.sorted for piece in pieces)
+    return within or any(has_memory(row, 2.0 * tests) for row in means)
+
+
+def is_dependent(x: FloatArray, loc: float, scale: float, tests: float = 1.0) -> bool:
+    """Tell whether values depend on their neighbours, other than by being sorted."""
+    x = read_only(np.ascontiguousarray(x))
+    if x.size > PIECE:
+        shared = 2.0 * tests * x.size / PIECE
+        pieces = map_chunks(lambda part: screen(loc, scale, shared, x[part]), x.size, PIECE)
+        return any_dependence(pieces, tests)
+    out, ends, law = np.empty(1, bool), np.array([0, x.size]), np.array([loc, scale], float)
+    fill_dependent(out, x, ends[:1], ends[1:], law[:1], law[1:], float(tests))
+    return bool(out[0])
+
+
+def come_in_clusters(events: BoolArray) -> bool:
+    """Tell whether the times at which something happened are bunched."""
+    return has_memory(events.astype(float), 2.0)
+
+
+def extremal_index(positions: IntArray) -> float:
+    """Estimate the reciprocal of the mean cluster size, from the gaps T between exceedances.
+
+    This is Ferro and Segers's intervals estimator, 2 E[T - 1]^2 / E[(T - 1) (T - 2)].
+    """
+    gaps = np.diff(positions).astype(float)
+    if gaps.max(initial=0) <= 2:
+        return 1.0
+    return min(float(2 * np.mean(gaps - 1) ** 2 / np.mean((gaps - 1) * (gaps - 2))), 1.0)

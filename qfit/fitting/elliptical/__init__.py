@@ -1,1 +1,0 @@
-"""What a regression and a multivariate fit share, from the screened data to the result."""

@@ -1,1 +1,0 @@
-"""The arrays behind each panel of a fit's figure."""

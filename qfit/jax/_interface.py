@@ -1,0 +1,375 @@
+"""Run a NumPy function inside a compiled JAX program, on XLA's own buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+from jax.experimental.buffer_callback import Buffer, ExecutionContext, buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from .. import _tensors
+from .._core.threads import CHUNK
+from .._tensors import Index, Peak, Step, row_sum
+from ..learning.entmax_kernels import Floats
+
+
+@cache
+def _launcher() -> ThreadPoolExecutor:
+    """Return a thread that was started outside XLA.
+
+    XLA's threads flush subnormal numbers to 0, and so would any that they start. Were that one of
+    qfit's pool, it would change the results of all later work.
+    """
+    launcher = ThreadPoolExecutor(1, "qfit-jax")
+    launcher.submit(int).result()
+    return launcher
+
+
+def call_on_host(
+    fill: Callable[..., None], shapes: Sequence[tuple[int, ...]], *operands: Array
+) -> tuple[Array, ...]:
+    """Return arrays of these shapes, as ``fill(results, *operands)`` leaves them."""
+    launcher = _launcher()
+
+    def run(_: ExecutionContext, out: Sequence[Buffer], *buffers: Buffer) -> None:
+        results, arrays = [np.asarray(each) for each in out], map(np.asarray, buffers)
+        if results[0].size <= CHUNK:  # too little for the pool
+            fill(results, *arrays)
+        else:
+            launcher.submit(fill, results, *arrays).result()
+
+    results = tuple(jax.ShapeDtypeStruct(shape, operands[0].dtype) for shape in shapes)
+    filled = buffer_callback(run, results, vmap_method="broadcast_all")(*operands)
+    # XLA drops this sum. It tells `shard_map` that results vary over devices as their input does.
+    zeros = jnp.zeros_like(operands[0][..., :1])
+    return tuple(each + zeros for each in filled)
+
+
+# The product with entmax's Jacobian as a primitive, so that the CPU's kernel serves both modes.
+#
+# JAX makes reverse mode by transposing forward mode, and cannot look into a callback. This primitive
+# tells it that the product is its own transpose. Its operands are the vector, the weights and, unless
+# the float `alpha` stands for it, a column of alphas.
+
+Operands = tuple[Array, ...]
+
+
+def _product_on_device(vector: Array, p: Array, *each: Array, alpha: float) -> Array:
+    return _tensors.times_jacobian(jnp, p, each[0] if each else alpha, vector)
+
+
+def _product_on_host(*operands: Array, alpha: float) -> Array:
+    def fill(out: list[Floats], vector: Floats, p: Floats, *each: Floats) -> None:
+        _tensors.fill_gradients(out[0], np.empty(0), p, vector, each[0] if each else alpha)
+
+    return call_on_host(fill, [operands[0].shape], *operands)[0]
+
+
+@partial(jax.jit, static_argnames="alpha")
+def _product(*operands: Array, alpha: float) -> Array:
+    cpu, default = partial(_product_on_host, alpha=alpha), partial(_product_on_device, alpha=alpha)
+    return lax.platform_dependent(*operands, cpu=cpu, default=default)
+
+
+def _tangent(operands: Operands, tangents: Operands, alpha: float) -> tuple[Array, Array]:
+    filled = tuple(map(ad.instantiate_zeros, tangents))
+    return jax.jvp(partial(_product_on_device, alpha=alpha), tuple(operands), filled)
+
+
+def _transpose(cotangent: Array, _: object, *rest: Array, alpha: float) -> list[Array | None]:
+    product = times_jacobian(ad.instantiate_zeros(cotangent), *rest, alpha=alpha)
+    return [product, *[None] * len(rest)]
+
+
+def _batch(operands: Operands, axes: tuple[int | None, ...], alpha: float) -> tuple[Array, int]:
+    lined_up = jax.vmap(lambda *each: each, tuple(axes))(*operands)
+    return times_jacobian(*lined_up, alpha=alpha), 0
+
+
+@cache
+def _primitive() -> Primitive:
+    primitive = Primitive("entmax_times_jacobian")
+    primitive.def_impl(_product)
+    primitive.def_abstract_eval(lambda vector, p, *each, alpha: p)
+    mlir.register_lowering(primitive, mlir.lower_fun(_product, multiple_results=False))
+    ad.primitive_jvps[primitive] = _tangent
+    ad.primitive_transposes[primitive] = _transpose
+    batching.primitive_batchers[primitive] = _batch
+    return primitive
+
+
+def times_jacobian(*operands: Array, alpha: float) -> Array:
+    return _primitive().bind(*operands, alpha=alpha)
+
+
+# Entmax of rows with its derivatives: by the Numba kernels on the CPU, or the shared arithmetic.
+#
+# A function here takes alpha as a column `each`, or as the static float `alpha` if that is None.
+
+Solution = tuple[Array, ...]
+"""The weights, and after them the top and the excess if they were asked for."""
+Arguments = tuple[Array, "Array | None"]
+
+
+def _on_host(z: Array, each: Array | None, alpha: float, with_peak: bool) -> Solution:
+    def fill(out: list[Floats], scores: Floats, index: float | Floats = alpha) -> None:
+        _tensors.fill_entmax(out[0], scores, index, (out[1], out[2]) if with_peak else None)
+
+    column = (*z.shape[:-1], 1)
+    shapes = [z.shape, column, column] if with_peak else [z.shape]
+    return call_on_host(fill, shapes, z, *([] if each is None else [each]))
+
+
+def _on_device(z: Array, each: Array | None, alpha: float, with_peak: bool) -> Solution:
+    index = alpha if each is None else each
+    p = _tensors.solve_entmax(JAX, z, index)
+    return (p, *_tensors.find_peak(jnp, z, p, index)) if with_peak else (p,)
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _solve(z: Array, each: Array | None, alpha: float, with_peak: bool) -> Solution:
+    cpu, default = (partial(f, alpha=alpha, with_peak=with_peak) for f in (_on_host, _on_device))
+    return lax.platform_dependent(z, each, cpu=cpu, default=default)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(2, 3))
+def _solution(z: Array, each: Array | None, alpha: float, with_peak: bool) -> Solution:
+    return _solve(z, each, alpha, with_peak)
+
+
+@partial(_solution.defjvp, symbolic_zeros=True)
+def _tangents(
+    alpha: float, with_peak: bool, primals: Arguments, tangents: Arguments
+) -> tuple[Solution, Solution]:
+    (z, each), (z_dot, each_dot) = primals, tangents
+    solution = _solution(z, each, alpha, with_peak)
+    p, zeros = solution[0], jnp.zeros_like(z[..., :1])
+    p_dot, excess_dot = jnp.zeros_like(p), zeros
+    if not isinstance(z_dot, SymbolicZero):
+        p_dot = times_jacobian(z_dot, p, *([] if each is None else [each]), alpha=alpha)
+        excess_dot = row_sum(jnp, p * z_dot)
+    if each is not None and not isinstance(each_dot, SymbolicZero):
+        # In reverse mode, the `where` leaves the cotangents of zero weights unread.
+        p_dot += jnp.where(p == 0, 0.0, _tensors.weights_slope(jnp, p, each) * each_dot)
+        excess_dot += _tensors.value_slope(jnp, p, each) * each_dot
+    return solution, (p_dot, zeros, excess_dot) if with_peak else (p_dot,)
+
+
+def _split(z: Array, alpha: Index) -> tuple[Array | None, float]:
+    if not isinstance(alpha, float):
+        return alpha, 0.0
+    if alpha in _tensors.WITHOUT_POWERS:
+        return None, alpha
+    return jnp.full((*z.shape[:-1], 1), alpha, z.dtype), 0.0
+
+
+def weights(z: Array, alpha: Index) -> Array:
+    """Return the differentiable entmax of rows."""
+    return _solution(z, *_split(z, alpha), False)[0]
+
+
+class _Jax:
+    """JAX's side of `Framework`."""
+
+    xp = jnp
+
+    def asarray(self, values: object, like: Array | None = None) -> Array:
+        return jnp.asarray(values)
+
+    def pick(self, rows: Array, labels: Array) -> Array:
+        past_the_end = jnp.where(labels < 0, rows.shape[-1], labels)
+        return jnp.take_along_axis(rows, past_the_end, axis=-1, mode="fill")
+
+    def settle(self, step: Step, start: Array, most: int) -> Array:
+        def moving(state: tuple[Array, Array, Array]) -> Array:
+            count, old, new = state
+            return (count < most) & jnp.any(new != old)
+
+        def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            count, _, new = state
+            return count + 1, new, step(new)
+
+        return lax.while_loop(moving, advance, (0, jnp.full_like(start, jnp.nan), start))[2]
+
+    def replace(self, rows: Array, compute: Callable[[], Array], others: Array) -> Array:
+        return lax.cond(rows.any(), lambda: jnp.where(rows, compute(), others), lambda: others)
+
+    def peak(self, z: Array, alpha: Index) -> Peak:
+        return Peak(*_solution(z, *_split(z, alpha), True)[1:])
+
+
+JAX = _Jax()
+
+
+# The functions of `qfit.jax`.
+
+
+def entmax(z: Array, alpha: float | Array = 1.5, axis: int = -1) -> Array:
+    """Return the weights of `qfit.entmax`, differentiable in `z` and in `alpha`.
+
+    Parameters
+    ----------
+    z : Array
+        Scores. An entry of -inf gets weight 0, and a row of nothing else gives zeros.
+    alpha : float or Array
+        Above 0: the softmax at 1, and sparsemax at 2. It broadcasts against `z`, with length 1
+        on `axis`. An entry that is out of range makes its row NaN.
+    axis : int
+        The axis along which the weights sum to 1.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, qfit
+    >>> qfit.jax.entmax(jnp.array([0.5, -1.0, 1.0]), alpha=2).tolist()
+    [0.25, 0.0, 0.75]
+    """
+    return _tensors.entmax(JAX, weights, z, alpha, axis)
+
+
+def sparsemax(z: Array, axis: int = -1) -> Array:
+    """Return `entmax` at alpha = 2, the point of the simplex nearest to `z`.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, qfit
+    >>> qfit.jax.sparsemax(jnp.array([3.0, 0.0])).tolist()
+    [1.0, 0.0]
+    """
+    return entmax(z, 2.0, axis)
+
+
+def entmax_loss(
+    scores: Array,
+    targets: Array,
+    alpha: float | Array = 1.5,
+    axis: int = -1,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Array:
+    """Return the Fenchel-Young loss of `qfit.learning.entmax_loss`.
+
+    Parameters
+    ----------
+    scores : Array
+        Logits; -inf masks a class.
+    targets : Array
+        An integer class for each row, or probabilities in the shape of `scores`.
+    alpha : float or Array
+        As in `entmax`.
+    axis : int
+        The axis of the classes.
+    ignore_index : int
+        A row with this target costs 0 and is left out of the mean. So is one that is all masked.
+    reduction : {"mean", "sum", "none"}
+        The mean of no rows is 0.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, qfit
+    >>> float(qfit.jax.entmax_loss(jnp.zeros((2, 2)), jnp.array([0, -100]), alpha=2))
+    0.25
+    """
+    arguments = scores, targets, alpha, axis, ignore_index, reduction
+    return _tensors.evaluate_loss(JAX, _tensors.ENTMAX_LOSS, *arguments)
+
+
+def q_cross_entropy(
+    scores: Array,
+    targets: Array,
+    q: float | Array,
+    axis: int = -1,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Array:
+    """Return -ln_q of each target's softmax probability, as `qfit.learning.q_cross_entropy` does.
+
+    Parameters
+    ----------
+    scores, targets, axis, ignore_index, reduction
+        As in `entmax_loss`.
+    q : float or Array
+        It gives the cross-entropy at 1. Below 1 no row can cost more than 1 / (1-q).
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, qfit
+    >>> round(float(qfit.jax.q_cross_entropy(jnp.zeros((1, 4)), jnp.array([2]), q=0)), 4)
+    0.75
+    """
+    arguments = scores, targets, q, axis, ignore_index, reduction
+    return _tensors.evaluate_loss(JAX, _tensors.Q_CROSS_ENTROPY, *arguments)
+
+
+def qlog(x: Array, q: float | Array) -> Array:
+    """Return (x^(1-q) - 1) / (1-q), as `qfit.qlog` does. At x = 0 its gradient in x is 0.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, qfit
+    >>> round(float(qfit.jax.qlog(jnp.array(4.0), 0.5)), 4)
+    2.0
+    """
+    return _tensors.elementwise(JAX, _tensors.qlog, x, q)
+
+
+def qexp(x: Array, q: float | Array) -> Array:
+    """Return [1 + (1-q) x]_+ ^ (1/(1-q)), as `qfit.qexp` does. Past its end the gradients are 0.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, qfit
+    >>> round(float(qfit.jax.qexp(jnp.array(2.0), 0.5)), 4)
+    4.0
+    """
+    return _tensors.elementwise(JAX, _tensors.qexp, x, q)
+
+
+def tsallis_entropy(pk: Array, q: float | Array, axis: int = -1) -> Array:
+    """Return (1 - sum p^q) / (q - 1), as `qfit.tsallis_entropy` does, but along the last axis.
+
+    Parameters
+    ----------
+    pk : Array
+        Probabilities or counts; they are normalised. Zeros are left out, so gradients stay finite.
+        A row of zeros gives 0, and one with a negative entry NaN.
+    q : float or Array
+        It broadcasts against `pk`, with length 1 on `axis`.
+    axis : int
+        The axis of the states.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, qfit
+    >>> round(float(qfit.jax.tsallis_entropy(jnp.array([2, 1, 1, 0]), 2)), 4)
+    0.625
+    """
+    return _tensors.tsallis_entropy(JAX, pk, q, axis)
+
+
+def tsallis_divergence(pk: Array, rk: Array, q: float | Array, axis: int = -1) -> Array:
+    """Return (sum p^q r^(1-q) - 1) / (q - 1), as `qfit.tsallis_divergence` does.
+
+    Parameters
+    ----------
+    pk, q, axis
+        As in `tsallis_entropy`.
+    rk : Array
+        The reference, which broadcasts with `pk` and is normalised too.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, qfit
+    >>> round(float(qfit.jax.tsallis_divergence(jnp.array([3, 1]), jnp.ones(2), 2)), 4)
+    0.25
+    """
+    return _tensors.tsallis_divergence(JAX, pk, rk, q, axis)

@@ -1,1 +1,0 @@
-"""Models on the general engine, a file for each."""

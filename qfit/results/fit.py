@@ -1,0 +1,419 @@
+"""What a model tells of its fit, and the intervals and tests that follow for any model.
+
+A `Fit` has estimates, their covariance and a profile likelihood. The profile interval of a
+parameter holds the values t for which
+
+    2 (llf - llf_t) <= (z r)^2,
+
+where llf_t is the highest log-likelihood with the parameter held at t, and z is the critical value.
+Under a sandwich, r is the ratio of the robust standard error to the plain one, and otherwise 1.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import BoolArray, FloatArray, IntArray
+from .._core.arrays import read_only
+from .._core.checks import check_alpha, number
+from ..engine import maximum as engine
+from ..engine.likelihood import delta_gradient
+from ..engine.maximum import Maximum, failure, maximise
+from ..engine.sandwich import CovType, Sandwich, check_clusters, correlation, sandwich
+from .adequacy_kernels import MOST_CHECKED, moves, probability_distance
+from .report import Estimate, QTest, critical_value, two_sided_pvalue
+
+Function = Callable[..., FloatArray]
+"""A function that takes the parameters in order, each as an array."""
+
+# Under `_ENOUGH` values, z squared is raised for the inner and the outer bound of a quantile by
+# these times 1 / n - 1 / _ENOUGH. They were chosen by simulation.
+_ENOUGH, _INNER_FEW, _OUTER_FEW = 150, 2.0, 10.0
+_LARGE = 0.075
+# Over the root of the size, Kolmogorov's distance from a fit exceeds this in about 0.3% of samples,
+# and a little more for each parameter that was not fitted, up to the limit for a law that is given.
+_BY_CHANCE, _PER_HELD, _GIVEN_LAW = 1.35, 0.2, 1.8
+_RANDOM_WALK = 22.0  # a random walk makes more `moves` than this once in a hundred
+_SLOW = 0.15  # and fewer than this many for each value
+_INDEPENDENT_PER_MOVE = 1.5  # a distance is as noisy as that of so many independent values
+
+
+class Misfit(NamedTuple):
+    """For each fit: Kolmogorov's distance, the number of values, and their `moves`.
+
+    A test of fit rejects every model once there is enough data. An inadequate model has a misfit
+    that is both large and beyond chance. Daily stock returns lie 0.02 from their q-Gaussian, and
+    lognormal values or two modes 0.15 from theirs.
+    """
+
+    distance: FloatArray
+    size: FloatArray
+    moves: FloatArray
+    held: FloatArray | float = 0.0  # the number of the law's parameters that were not fitted
+
+    @classmethod
+    def of(cls, probabilities: FloatArray, held: float = 0.0) -> Misfit:
+        """Return the misfit of values, in their order, from the fitted F(x) of each."""
+        own = np.array(probabilities, float)
+        distance = probability_distance(own, own, np.empty(0))
+        crossings = moves(read_only(own), 0.5, 1.0)
+        return cls(np.array([distance]), np.array([own.size], float), np.array([crossings]), held)
+
+    @property
+    def wanders(self) -> BoolArray:
+        """Whether the values drift as a random walk does, and so have no one distribution."""
+        return (self.moves < _RANDOM_WALK) & (self.moves < _SLOW * self.size)
+
+    @property
+    def adequate(self) -> BoolArray:
+        size = np.minimum(np.minimum(self.size, MOST_CHECKED), _INDEPENDENT_PER_MOVE * self.moves)
+        chance = np.minimum(_BY_CHANCE + _PER_HELD * self.held, _GIVEN_LAW)
+        far = (self.distance > _LARGE) & (self.distance * np.sqrt(size) > chance)
+        return ~(far | self.wanders | np.isnan(self.size))
+
+    def sentences(self, advice: str) -> Iterator[str]:
+        """Yield what a single fit's notes lead with, if it is inadequate."""
+        if self.wanders[0]:
+            yield (
+                "The model does not describe this data: the values drift like a random walk, so"
+                " they have no one distribution, and q means nothing here. Fit their differences,"
+                " or the log returns of prices."
+            )
+        elif not self.adequate[0] and not math.isnan(self.size[0]):
+            yield (
+                "The model does not describe this data: its distribution function is off by up to"
+                f" {self.distance[0]:.2f}, so q says nothing about the tails. {advice}"
+            )
+
+
+def is_random_walk(values: FloatArray) -> bool:
+    """Tell whether finite values drift as levels or prices do."""
+    if not values.size:
+        return False
+    crossings = moves(read_only(values), float(values.mean()), float(values.std()))
+    return bool(Misfit(*np.array([[0.0], [values.size], [crossings]])).wanders[0])
+
+
+class Estimates(NamedTuple):
+    """What a fit found, with a row for each fit."""
+
+    params: FloatArray
+    llf: FloatArray
+    nobs: FloatArray
+    status: np.ndarray
+    free: BoolArray  # For each parameter, the same in all rows.
+
+
+class Covariance(NamedTuple):
+    """Each fit's covariance, kept free of units so that errors are finite at any scale.
+
+    It is 0 for a held parameter, and NaN where no standard error holds.
+    """
+
+    unitless: FloatArray
+    units: FloatArray  # The derivative of each parameter with respect to its coordinate.
+
+    def errors(self) -> FloatArray:
+        return np.sqrt(np.maximum(np.diagonal(self.unitless, axis1=1, axis2=2), 0)) * self.units
+
+    def matrix(self) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return self.unitless * self.units[:, :, None] * self.units[:, None, :]
+
+
+class Ratio(NamedTuple):
+    """Likelihood ratio statistics, as they are and as chi-squared with 1 df should read them."""
+
+    plain: FloatArray
+    calibrated: FloatArray
+
+
+class Influence(NamedTuple):
+    """Each observation's part in the error of q: to first order, the error is their sum.
+
+    A weight is included. Where a fit has no influence function, as for q <= 0, `on_q` is NaN.
+    """
+
+    positions: IntArray  # In the user's input, counting the values that were left out.
+    on_q: FloatArray
+    clusters: IntArray | None = None
+
+
+class Fit:
+    """One fit or a batch. Arrays have a row for each fit.
+
+    A model supplies `names`, `estimates`, `law`, `covariance`, `profile` and `ratio`. The other
+    members have defaults.
+    """
+
+    names: tuple[str, ...]
+    estimates: Estimates
+    law: str  # The law that q belongs to. Only the q's of one law can be compared.
+    shape: tuple[int, ...] = ()  # Of a batch.
+    cov_asked = "nonrobust"  # The user's `cov_type`, which may be "auto".
+    sandwich: Sandwich | None = None  # None if every fit's errors assume independent values.
+    misfit: Misfit | None = None
+    profiled: Sequence[int] | None = None  # If set, the other parameters have Wald's intervals.
+    q_names: tuple[str, ...] = ("q",)
+    overlapping = False  # Whether the fits of a batch share their values.
+
+    def covariance(self) -> Covariance:
+        raise NotImplementedError
+
+    def profile(self, index: int, z: FloatArray | float, calibrated: bool) -> FloatArray:
+        """Return each fit's bounds where the root of the likelihood ratio statistic reaches z."""
+        raise NotImplementedError
+
+    def ratio(self, q: float) -> Ratio:
+        """Check `q`, and return each fit's statistic against it."""
+        raise NotImplementedError
+
+    def maximum(self, row: int) -> Maximum | None:
+        """Return a fit as the engine's, so that functions of its parameters can be profiled."""
+        return None
+
+    def influence(self, row: int = 0) -> Influence:
+        raise ValueError("this fit does not know each observation's influence on q")
+
+    @cached_property
+    def errors(self) -> FloatArray:
+        return self.covariance().errors()
+
+    def error_ratio(self, index: int) -> FloatArray | float:
+        """Return the ratio of a parameter's robust standard error to its plain one, or 1."""
+        return self.sandwich.error_ratio(index) if self.sandwich else 1.0
+
+    def function_interval(
+        self, function: Function, alpha: float, z: FloatArray | float
+    ) -> FloatArray:
+        """Return each fit's bounds for a function: from its profile, or else Wald's.
+
+        `z` is the critical value for `alpha`, with any allowance for a small sample.
+        """
+        z = np.broadcast_to(z, self.size)
+        half = z * function_error(self, function)
+        bounds = function(*self.estimates.params.T)[:, None] + np.stack([-half, half], axis=1)
+        for row in range(self.size):
+            if not math.isnan(z[row]) and (best := self.maximum(row)) is not None:
+                robust = self.sandwich.row(row) if self.sandwich else None
+                bounds[row] = engine.function_interval(best, function, z[row], robust)
+        return bounds
+
+    @cached_property
+    def known_intervals(self) -> dict[tuple[int, float, str | None], FloatArray]:
+        """The intervals found so far, since a summary asks for q's more than once."""
+        return {}
+
+    @property
+    def size(self) -> int:
+        return self.estimates.llf.size
+
+    @property
+    def cov_types(self) -> np.ndarray:
+        return self.sandwich.kinds if self.sandwich else np.full(self.size, "nonrobust")
+
+    @property
+    def estimates_q(self) -> bool:
+        return "q" in self.names and bool(self.estimates.free[self.names.index("q")])
+
+    def critical_value(self, alpha: float) -> FloatArray | float:
+        return critical_value(alpha, self.sandwich.df if self.sandwich else None)
+
+    def shaped(self, rows: np.ndarray) -> Any:
+        """Give values that have a row for each fit the shape of the batch, or of a single fit."""
+        array = rows.reshape(self.shape + rows.shape[1:])
+        return array.copy() if array.ndim else array.item()
+
+    def as_estimate(self, value: FloatArray, error: FloatArray, bounds: FloatArray) -> Estimate:
+        return Estimate(*map(self.shaped, (value, error, *bounds.T)))
+
+
+def check_single(fit: Fit) -> None:
+    """Refuse a batch, or a fit with no estimate, for work that goes back to the data."""
+    if fit.shape:
+        raise ValueError("this needs a single fit: take one from the batch, or fit its data alone")
+    if math.isnan(fit.estimates.llf[0]):
+        status = str(fit.estimates.status[0])
+        raise ValueError(f"this series has no estimate: its status is {status!r}")
+
+
+def wald_interval(fit: Fit, index: int | slice, alpha: float) -> FloatArray:
+    """Return each fit's bounds along the last axis, for one parameter or several."""
+    value = fit.estimates.params[:, index]
+    half = (fit.critical_value(alpha) * fit.errors[:, index].T).T
+    return np.stack([value - half, value + half], axis=-1)
+
+
+def interval(fit: Fit, index: int, alpha: float, method: str | None = None) -> FloatArray:
+    """Return each fit's bounds for one parameter, by the default, "profile" or "wald" method."""
+    key = index, check_alpha(alpha), method
+    if key not in fit.known_intervals:
+        fit.known_intervals[key] = _find_interval(fit, *key)
+    return fit.known_intervals[key].copy()
+
+
+def _find_interval(fit: Fit, index: int, alpha: float, method: str | None) -> FloatArray:
+    if not fit.estimates.free[index]:
+        return fit.estimates.params[:, [index, index]]
+    if method == "wald" or (fit.profiled is not None and index not in fit.profiled):
+        return wald_interval(fit, index, alpha)
+    z, calibrated = fit.critical_value(alpha), method is None
+    if not fit.sandwich:
+        return fit.profile(index, z, calibrated)
+    # Unlike Wald's interval, this one keeps the likelihood's skew and the parameter's range.
+    unknown = fit.sandwich.too_few_clusters
+    z = np.where(unknown, 1.0, z * fit.error_ratio(index))
+    margin = fit.sandwich.critical_factors[:, index] if calibrated else np.ones(1)
+    bounds = fit.profile(index, z * margin, calibrated)
+    if fit.names[index] in fit.q_names and (margin > 1).any():  # Only q's upper limit needs it.
+        bounds[margin > 1, 0] = fit.profile(index, z, calibrated)[margin > 1, 0]
+    return np.where(unknown[:, None], math.nan, bounds)
+
+
+def ratio_test(fit: Fit, q: float) -> QTest:
+    """Return the test that rejects the values of q outside the default interval."""
+    if not fit.estimates_q:
+        raise ValueError("q was fixed, so there is nothing to test: fit with q free")
+    (statistic, calibrated), df = fit.ratio(q), None
+    if fit.sandwich:
+        index, df = fit.names.index("q"), fit.sandwich.df
+        inflation = fit.sandwich.critical_factor(index, q > fit.estimates.params[:, index]) ** 2
+        statistic, calibrated = statistic / inflation, calibrated / inflation
+    return QTest(fit.shaped(statistic), fit.shaped(two_sided_pvalue(np.sqrt(calibrated), df)))
+
+
+def function_error(fit: Fit, function: Function) -> FloatArray:
+    """Return the delta method's error, the root of g' C g for the function's gradient g."""
+    # Correlations and errors stay finite in units where a covariance would overflow.
+    change = delta_gradient(function, fit.estimates.params, fit.errors) * fit.errors
+    unit = np.abs(change).max(axis=1, keepdims=True)
+    change = np.where(unit == 0, 0.0, change / unit)
+    variance = np.einsum("ri,rij,rj->r", change, correlation(fit.covariance().unitless), change)
+    return unit[:, 0] * np.sqrt(np.maximum(variance, 0))
+
+
+def critical_values(fit: Fit, alpha: float, light: FloatArray | float = 0.0) -> FloatArray:
+    """Return each fit's critical values for the inner and the outer bound of a function.
+
+    Maximum likelihood makes a tail look lighter than it is, most of all with few values. So z
+    squared is raised by a correction of Bartlett's kind, and on the outer side by `light` too.
+    """
+    few = np.maximum(1 / np.maximum(fit.estimates.nobs, 1) - 1 / _ENOUGH, 0)
+    inner, outer = _INNER_FEW * few, _OUTER_FEW * few + light
+    if "q" in fit.names and not fit.estimates_q:
+        outer = inner
+    inner, outer = fit.critical_value(alpha) * np.sqrt(1 + np.array([inner, outer]))
+    if robust := fit.sandwich:
+        inner = inner * robust.critical_factors[:, 1:].max(axis=1, initial=1.0)
+        outer = outer * robust.critical_factors.max(axis=1)
+    return np.column_stack([inner, outer])
+
+
+def function_estimate(
+    fit: Fit, function: Function, alpha: float, z: FloatArray | None = None
+) -> Estimate:
+    """Return the estimate of a function of all the parameters. `z` replaces the critical value."""
+    critical = fit.critical_value(alpha) if z is None else z
+    with np.errstate(all="ignore"):
+        value, error = function(*fit.estimates.params.T), function_error(fit, function)
+        return fit.as_estimate(value, error, fit.function_interval(function, alpha, critical))
+
+
+def monotone_estimate(fit: Fit, function: Function, index: int, bounds: FloatArray) -> Estimate:
+    """Return the estimate of a monotone function of one parameter, which has these `bounds`."""
+    at, error = fit.estimates.params[:, [index]], fit.errors[:, [index]]
+    with np.errstate(all="ignore"):
+        error = (np.abs(delta_gradient(function, at, error)) * error)[:, 0]
+        return fit.as_estimate(function(at[:, 0]), error, np.sort(function(bounds), axis=1))
+
+
+class EngineFit(Fit):
+    """The maximum of any `Likelihood`.
+
+    `positions` are where its observations stood in the user's input, if any was left out.
+    """
+
+    def __init__(
+        self,
+        best: Maximum,
+        law: str,
+        cov_type: CovType | None = None,
+        clusters: IntArray | None = None,
+        positions: IntArray | None = None,
+    ) -> None:
+        if not best.converged:
+            raise failure(best.outcome)
+        self.best, self.law, self.names = best, law, best.likelihood.space.names
+        self.cov_type, self.clusters, self._positions = cov_type or CovType(), clusters, positions
+        self.cov_asked = self.cov_type.kind
+        if self.cov_asked in ("HAC", "cluster"):
+            best.likelihood.check_ordered(f"cov_type={self.cov_asked!r}")
+            check_clusters(clusters)
+        llf, nobs = np.array([[best.llf], [best.likelihood.count]])
+        self.estimates = Estimates(best.values[None], llf, nobs, np.array([best.status]), best.free)
+
+    @cached_property
+    def sandwich(self) -> Sandwich | None:  # type: ignore[override]
+        return self.sandwich_for(self.names.index("q") if self.estimates_q else None)
+
+    def sandwich_for(
+        self, shape: int | None, contrasts: FloatArray | None = None
+    ) -> Sandwich | None:
+        """Return the robust covariance of the coordinates, or of `contrasts` of them, if any.
+
+        The one at the index `shape` is treated as a q.
+        """
+        best, likelihood = self.best, self.best.likelihood
+        dependent = self.cov_asked == "auto" and likelihood.ordered and likelihood.is_dependent()
+        wanted = self.cov_type.decided(dependent=dependent, sampling=likelihood.sampling)
+        if wanted.kind == "nonrobust":
+            return None
+        scores, weights = best.scores(), likelihood.frequencies
+        rows = np.eye(len(self.names)) if contrasts is None else contrasts
+        regular = np.isfinite(best.covariance).all()
+        if not regular or contrasts is not None:  # Without an information, the scores stand in.
+            scores = np.nan_to_num(scores, posinf=0.0, neginf=0.0)
+            scores -= np.average(scores, axis=1, weights=weights)[:, None]
+        return sandwich(
+            rows @ best.covariance @ rows.T if regular else None,
+            (rows @ best.covariance if regular else rows) @ scores,
+            wanted,
+            weights=weights,
+            sampling=likelihood.sampling,
+            clusters=self.clusters,
+            shape=shape,
+        )
+
+    def covariance(self) -> Covariance:
+        plain = self.best.covariance[None]
+        matrix = self.sandwich.matrix if self.sandwich and np.isfinite(plain).all() else plain
+        return Covariance(matrix, self.best.likelihood.space.slopes(self.best.point)[None])
+
+    def profile(self, index: int, z: FloatArray | float, calibrated: bool) -> FloatArray:
+        return np.array([engine.parameter_interval(self.best, index, np.asarray(z).item())])
+
+    def held_llf(self, values: Mapping[str, float]) -> float:
+        """Return the highest log-likelihood with some more parameters held."""
+        best, likelihood = self.best, self.best.likelihood
+        starts = [best.values, *likelihood.starts()]
+        return maximise(likelihood, {**best.held, **values}, starts).llf
+
+    def ratio(self, q: float) -> Ratio:
+        statistic = np.array([max(2 * (self.best.llf - self.held_llf({"q": number(q, "q")})), 0.0)])
+        return Ratio(statistic, statistic)
+
+    def maximum(self, row: int) -> Maximum:
+        return self.best
+
+    def influence(self, row: int = 0) -> Influence:
+        best, index = self.best, self.names.index("q")
+        best.likelihood.check_ordered("the influence of each value")
+        on_q = best.likelihood.space.slopes(best.point)[index] * best.covariance[index]
+        on_q = on_q @ best.scores() * best.likelihood.frequencies
+        positions = np.arange(on_q.size) if self._positions is None else self._positions
+        return Influence(positions, on_q, self.clusters)

@@ -1,0 +1,270 @@
+"""What every plot needs: axes, literal labels and a bounded number of points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import FloatArray
+from .._core.arrays import as_times
+from .._runtime import pd
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_POINTS = 2000
+"""More points than an axis has pixels add nothing but time."""
+AxesArray = NDArray[np.object_]
+_FIRST_TICK = 2.5  # scales from 0 on a compressed axis, so that their labels stand apart
+_LONGEST_NAME = 40  # characters; a longer name would squeeze the axes
+
+
+def pyplot() -> ModuleType:
+    """Import matplotlib's pyplot, or say how to get it."""
+    try:
+        import matplotlib.pyplot
+    except ImportError:
+        raise ImportError("plots need matplotlib: run `pip install matplotlib`") from None
+    return matplotlib.pyplot
+
+
+def get_axes(ax: Axes | None = None) -> Axes:
+    """Return `ax`, or the axes of a new figure."""
+    if isinstance(ax, str):
+        raise ValueError(f"ax must be matplotlib axes; to choose a panel, pass kind={ax!r}")
+    return pyplot().subplots(layout="constrained")[1] if ax is None else ax
+
+
+def literal(text: object) -> str:
+    """Keep matplotlib from reading a user's label as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def short(label: object) -> str:
+    """Return a user's label as literal text, cut to its end if it is long."""
+    text = str(label)
+    return literal(text if len(text) <= _LONGEST_NAME else "…" + text[1 - _LONGEST_NAME :])
+
+
+def compress(ax: Axes, name: str, values: FloatArray, scale: float) -> None:
+    """Bend the axis `name` smoothly, from linear within a scale of 0 to logarithmic beyond."""
+    start, stop = np.ceil(np.log10(_FIRST_TICK * scale)), np.log10(np.abs(values).max())
+    stride = max(np.ceil((stop - start) / (2 if values.min() < -scale else 4)), 1)
+    ticks = 10 ** np.arange(start + stride - 1, stop, stride)
+    ticks = np.r_[-ticks[::-1], 0, ticks]
+    getattr(ax, f"set_{name}scale")("asinh", linear_width=scale)
+    axis = getattr(ax, f"{name}axis")
+    axis.set_ticks(ticks[(ticks >= values.min() - scale) & (ticks <= values.max())])
+    axis.set_ticks([], minor=True)
+
+
+def q_label(q: float) -> str:
+    return "uniform limit" if q == -np.inf else f"q = {q:.4g}"
+
+
+def thin(size: int, most: int = MOST_POINTS) -> NDArray[np.intp]:
+    """Return at most `most` evenly spaced indices, the first and the last among them."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(np.intp)
+
+
+# A legend that covers no data.
+#
+# Matplotlib's "best" place is only the least bad one, and it overlooks error bars.
+
+_PLACES = ("upper right", "upper left", "lower left", "lower right", "upper center", "lower center")
+_SLACK = 1.15  # on the legend's size, since the layout may yet shrink the axes
+_GAP = 8  # points, for the legend's margin and a marker's radius
+_STEPS = 200  # along a line of few vertices, which could otherwise cross the legend unseen
+_MOST_STRETCH = 1.8  # of the y axis; a legend that needs more goes beside the axes
+
+
+def _along(vertices: FloatArray) -> FloatArray:
+    count = len(vertices)
+    if not 1 < count < _STEPS:
+        return vertices
+    at = np.union1d(np.linspace(0, count - 1, _STEPS), np.arange(count))
+    return np.column_stack([np.interp(at, np.arange(count), each) for each in vertices.T])
+
+
+def _outlines(ax: Axes) -> Iterator[FloatArray]:
+    """Yield points, in pixels, on everything that is drawn."""
+    for line in ax.lines:
+        points = line.get_transform().transform(line.get_xydata())
+        if line.get_transform() is ax.get_xaxis_transform():  # an axvline grows with the axis
+            yield points + [0, _MOST_STRETCH * ax.bbox.height]
+        yield points if line.get_linestyle() == "None" else _along(points)
+    for patch in ax.patches:
+        points = _along(patch.get_transform().transform(patch.get_path().vertices))
+        yield points
+        yield points * [1, 0]  # a histogram is filled down to the axis
+    for collection in ax.collections:
+        for path in collection.get_paths():
+            yield _along(collection.get_transform().transform(path.vertices))
+
+
+def add_legend(ax: Axes) -> None:
+    """Put the legend in a free corner, or else lengthen the y axis to make one. Call it last."""
+    if not ax.get_legend_handles_labels()[0]:
+        return
+    legend = ax.legend(loc="upper right", frameon=False, fontsize="small")
+    pixels = _SLACK * np.array(legend.get_window_extent().size) + _GAP * ax.figure.dpi / 72
+    width, height = pixels / ax.bbox.size
+    bottom, _ = ax.get_ylim()  # this also brings the automatic limits up to date
+    with np.errstate(all="ignore"):
+        points = np.concatenate([np.empty((0, 2)), *_outlines(ax)])
+        x, y = ax.transAxes.inverted().transform(points[np.isfinite(points).all(axis=1)]).T
+    starts = {"left": 0.0, "center": (1 - width) / 2, "right": 1 - width}
+    stretches = {}
+    for place in _PLACES:
+        level, side = place.split()
+        column = y[(x >= starts[side]) & (x <= starts[side] + width)]
+        if level == "upper" and height < 1:
+            stretches[place] = max(column.max(initial=0) / (1 - height), 1.0)
+        elif level == "lower" and column.min(initial=1) >= height:
+            stretches[place] = 1.0
+    best = min(stretches, key=stretches.__getitem__, default=None)
+    if best is None or stretches[best] > _MOST_STRETCH:
+        legend.set(loc="upper left", bbox_to_anchor=(1, 1))
+        return
+    legend.set(loc=best)
+    if stretches[best] > 1:
+        ax.set_ylim(bottom, (ax.transAxes - ax.transData).transform((0, stretches[best]))[1])
+
+
+# The histogram of a quantity over replicates, beside its value in the data.
+
+_FARTHEST = (
+    6  # in widths of the central 80%; a replicate beyond would squeeze the rest into one bin
+)
+_MOST_BINS = 60
+
+
+def plot_replicates(
+    values: FloatArray, observed: float, name: str, xlabel: str, ax: Axes | None
+) -> Axes:
+    """Draw the histogram. The legend counts the replicates that are too far out, or missing."""
+    ax, shown = get_axes(ax), values[np.isfinite(values)]
+    if shown.size:
+        low, high = np.quantile(shown, [0.1, 0.9])
+        shown = shown[np.abs(shown - 0.5 * (low + high)) <= _FARTHEST * (high - low)]
+    hidden = values.size - shown.size
+    label = f"replicates ({hidden:,} of {values.size:,} not shown)" if hidden else "replicates"
+    ax.hist(
+        shown, int(np.clip(np.sqrt(shown.size), 1, _MOST_BINS)), color="C0", alpha=0.6, label=label
+    )
+    if np.isfinite(observed):
+        ax.vlines(observed, 0, ax.get_ylim()[1], color="C3", label=name)
+    ax.set(xlabel=literal(xlabel), ylabel="count")
+    add_legend(ax)
+    return ax
+
+
+# q with its confidence band, against windows, lags, thresholds or names.
+
+_MOST_MARKED = 60  # more markers would merge into a thick line
+_LARGE_FONT, _SMALL_FONT = 10, 7
+_LINE_HEIGHT, _LETTER_WIDTH = 1.4, 0.7  # in font sizes
+_ROOMY = 16  # points of axis for each name, from which the large font fits
+_GEOMETRIC = 8  # positions whose last is this many medians need a logarithmic axis
+
+
+def _positions(labels: Iterable[object]) -> np.ndarray | None:
+    """Return labels that are numbers or times in order; None for names."""
+
+    index = pd.Index(labels, tupleize_cols=False)
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else as_times(index)
+    if isinstance(index, pd.DatetimeIndex):
+        index = index.tz_localize(None)
+    elif isinstance(index, pd.TimedeltaIndex):
+        index = index.total_seconds()
+    elif index.inferred_type not in ("integer", "floating", "mixed-integer-float"):
+        return None
+    return index.to_numpy(None if isinstance(index, pd.DatetimeIndex) else float)
+
+
+def _label_axis(ax: Axes, names: np.ndarray) -> None:
+    """Write as many evenly spaced names as the axis has room for."""
+    points = 72 * ax.bbox.width / ax.figure.dpi
+    size = _LARGE_FONT if _ROOMY * names.size < points else _SMALL_FONT
+    ticks = np.arange(0, names.size, 1 + int(_LINE_HEIGHT * size * names.size / points))
+    texts = [short(name) for name in names[ticks]]
+    crowded = _LETTER_WIDTH * size * max(map(len, texts), default=0) * ticks.size > points
+    ax.set_xticks(ticks, texts, rotation=90 if crowded else 0, fontsize=size)
+
+
+def _view(q: FloatArray, low: FloatArray, high: FloatArray) -> tuple[float, float]:
+    """Return limits that show the estimates. Below 1, q runs to -inf, so stray ones are cut off."""
+    finite = [part[np.isfinite(part)] for part in (q, low, high)]
+    every = np.concatenate(finite)
+    if not every.size:
+        return 0.0, 2.0
+    middle = np.median(finite[0] if finite[0].size else every)
+    top = every.max()
+    bottom = max(every.min(), min(middle - 3 * (top - middle), middle - 2))
+    margin = 0.06 * (top - bottom) or 0.1
+    return bottom - margin, top + margin
+
+
+def plot_band(
+    labels: Iterable[object],
+    q: FloatArray,
+    low: FloatArray,
+    high: FloatArray,
+    ax: Axes | None = None,
+    xlabel: str = "",
+    *,
+    name: str | None = None,
+    level: str = "95%",
+    joined: bool = True,
+) -> Axes:
+    """Draw q and its interval. A failed fit leaves a gap; one below the view gets a triangle.
+
+    Labels that are numbers or times are `joined` by a line, unless they only count the fits.
+    """
+    ax, x = get_axes(ax), _positions(labels)
+    named = x is None
+    if x is None:
+        x = np.arange(q.size)
+        _label_axis(ax, np.fromiter(labels, object, q.size))
+    elif (x[1:] < x[:-1]).any():
+        order = x.argsort(kind="stable")
+        x, q, low, high = x[order], q[order], low[order], high[order]
+    if q.size > MOST_POINTS:
+        # Each run of neighbours keeps its extremes, so that no spike is lost.
+        starts = thin(q.size, MOST_POINTS // 2)
+        q = np.column_stack([np.fmin.reduceat(q, starts), np.fmax.reduceat(q, starts)]).ravel()
+        low, high = np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)
+        x, low, high = x[starts].repeat(2), low.repeat(2), high.repeat(2)
+    bottom, top = _view(q, low, high)
+    low, high, under = np.maximum(low, bottom), np.maximum(high, bottom), q < bottom
+    shown = np.where(under, np.nan, q)
+    label = f"{level} interval"
+    if ((named or not joined) and q.size < MOST_POINTS) or q.size == 1:
+        ax.vlines(x, low, high, color="C0", alpha=0.5, label=label)
+        ax.plot(x, shown, "o", color="C0", markersize=4 if q.size <= _MOST_MARKED else 2)
+    else:
+        ax.fill_between(x, low, high, color="C0", alpha=0.25, linewidth=0, label=label)
+        gaps = np.isnan(np.r_[np.nan, shown, np.nan])
+        marked = (gaps[:-2] & gaps[2:]) | (q.size <= _MOST_MARKED)
+        ax.plot(x, shown, "o-", color="C0", markersize=3, linewidth=1.2, markevery=marked.tolist())
+    if under.any():
+        at = np.full(under.sum(), bottom + 0.015 * (top - bottom))
+        ax.plot(x[under], at, "v", color="C3", markersize=4, label="lower, or the uniform limit")
+    if x.dtype.kind == "M":
+        from matplotlib.dates import ConciseDateFormatter
+
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    elif not named and x.size > 3 and x[0] > 0 and x[-1] > _GEOMETRIC * np.median(x):
+        ax.set_xscale("log")  # lags and thresholds that grow geometrically
+    elif not named and (x == np.rint(x)).all():
+        ax.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
+    ax.axhline(1.0, color="0.45", linestyle="--", linewidth=0.8)
+    ax.set(
+        xlabel=literal(xlabel), ylabel=f"q of {short(name)}" if name else "q", ylim=(bottom, top)
+    )
+    add_legend(ax)
+    return ax

@@ -1,0 +1,312 @@
+"""Many fits with the same settings, where a failure marks only its own row."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._core import FloatArray, IntArray
+from .._core.arrays import RealArray, as_float, read_only
+from .._core.checks import FitError, are_whole
+from .._core.threads import map_chunks, map_tasks
+from ..data.block_kernels import Screen
+from ..data.observations import Observations, check_span, check_support
+from ..data.screen_kernels import screen_rows
+from ..data.screening import (
+    IN_MEMORY,
+    SCREENED,
+    blank_findings,
+    handicap,
+    has_piles,
+    kept,
+    other_readings,
+    outline,
+    without_piles,
+)
+from ..data.settings import Records, Settings
+from ..engine.maximum import failure
+from ..engine.newton_kernels import Outcome, failed
+from .maxima import (
+    NO_VALUES,
+    Maxima,
+    SortedRows,
+    maximise,
+    maximise_series,
+    may_be_power_law,
+    rows_per_task,
+    take_power_law,
+    tasks,
+)
+from .search_kernels import estimate_all
+
+
+def maximise_each(settings: Settings, fits: Sequence[Callable[[], Maxima]]) -> Maxima:
+    """Run single fits as the rows of a batch."""
+    result = Maxima(settings, NO_VALUES, settings.records(len(fits)), {})
+    _fill_rows(result, dict(enumerate(fits)))
+    return result
+
+
+def _fill_rows(result: Maxima, fits: Mapping[int, Callable[[], Maxima]]) -> None:
+    row_settings = result.row_settings = result.row_settings or {}
+    # Small fits are mostly Python, which threads would only slow; large ones use threads within.
+    for row, fit in fits.items():
+        try:
+            single = fit()
+        except FitError as error:
+            if error.outcome == Outcome.MISSING and result.settings.nan_policy == "raise":
+                raise
+            result.records[row]["outcome"], result.records[row]["llf"] = error.outcome, math.nan
+        else:
+            result.records[row] = single.records[0]
+            result.own_data[row], row_settings[row] = single.observations(), single.settings
+
+
+def maximise_segments(
+    raw: RealArray,
+    starts: IntArray,
+    stops: IntArray,
+    settings: Settings,
+    weights: FloatArray | None = None,
+) -> Maxima:
+    """Fit ``raw[start:stop]`` for each pair, in compiled loops but for very long rows."""
+    if weights is not None:
+        settings = settings.for_weights(weights)
+
+    def single(row: int) -> Callable[[], Maxima]:
+        part = slice(starts[row], stops[row])
+        own = None if weights is None else weights[part]
+        return lambda: maximise_series(raw[part], settings, own)
+
+    large = stops - starts > IN_MEMORY
+    if large.all():
+        return maximise_each(settings, [single(row) for row in range(starts.size)])
+    result = _unfitted(raw, starts, stops, settings, weights)
+    records = result.records
+    records["stop"][large] = 0
+    map_chunks(
+        lambda part: estimate_all(result.values, records[part]),
+        starts.size,
+        rows_per_task(stops - starts),
+    )
+    missing = np.isnan(records["low"]) | np.isnan(records["high"])
+    if missing.any() and settings.nan_policy == "raise":
+        raise failure(
+            Outcome.MISSING,
+            "the data holds NaN. Pass nan_policy='omit' to leave such values"
+            " out, or 'propagate' to mark their series and fit the others",
+        )
+    records["outcome"][missing] = Outcome.MISSING
+    deferred = records["outcome"] == Outcome.RUNNING
+    large |= deferred & (records["stop"] - records["start"] > SCREENED)
+    if (rows := np.flatnonzero(deferred & ~large)).size:
+        _screen_and_fit(result, rows)
+        for row in rows[may_be_power_law(records[rows])].tolist():
+            take_power_law(result.observations(row), records[row : row + 1])
+    _fill_rows(result, {row: single(row) for row in np.flatnonzero(large).tolist()})
+    return result
+
+
+def _unfitted(
+    raw: RealArray,
+    starts: IntArray,
+    stops: IntArray,
+    settings: Settings,
+    weights: FloatArray | None,
+) -> Maxima:
+    """Return the values that take part, with a record for each segment of them."""
+    values, records = as_float(raw, "x"), settings.records(starts.size, screen=True)
+    records["start"], records["stop"] = starts, stops
+    keep = kept(raw, values, settings)
+    if weights is not None:
+        records["screen"] |= Screen.ALWAYS
+        keep = weights > 0 if keep is None else keep & (weights > 0)
+        weights = read_only(weights[keep])
+    if keep is not None and not keep.all():
+        before = np.r_[0, keep.cumsum()]
+        values, records["start"], records["stop"] = values[keep], before[starts], before[stops]
+    return Maxima(settings, read_only(values), records, {}, weights=weights)
+
+
+def _screen_and_fit(result: Maxima, rows: NDArray[np.intp]) -> None:
+    settings, records = result.settings, result.records
+    findings = result.findings = blank_findings(settings, rows.size)
+    frequencies = result.weights is not None and settings.weight_type == "frequency"
+    findings["weighted"] = frequencies
+    findings["automatic"] = records["shows_signs"][rows]
+    if frequencies and settings.resolution is not None:
+        findings["automatic"] = True
+    records["finding"][rows] = np.arange(rows.size)
+
+    def work(part: NDArray[np.intp]) -> None:
+        fits, places = records[part], records["finding"][part]
+        found, table = findings[places], result.sorted_rows(fits)
+        screen_rows(table.values, table.weights if frequencies else np.empty((part.size, 0)), found)
+        if settings.p == 1:
+            fits["held_loc"] = found["floor"]
+        fits["packed"] = _needs_packing(found) | (result.weights is not None)
+        plain, packed = np.flatnonzero(fits["packed"] == 0), np.flatnonzero(fits["packed"])
+        estimate_all(result.values, own := fits[plain])
+        fits[plain] = own
+        first = found[packed]
+        fits[packed] = _fit_packed(table.select(packed), first, fits[packed])
+        found[packed] = first
+        for rows, other in other_readings(found.copy()):
+            second = _fit_packed(table.select(rows), other, fits[rows])
+            better = _merits(second, other) > _merits(fits[rows], found[rows])
+            fits[rows[better]], found[rows[better]] = second[better], other[better]
+        records[part], findings[places] = fits, found
+
+    map_tasks(work, tasks(rows, (records["stop"] - records["start"])[rows]))
+
+
+def _merits(fits: Records, found: Records) -> FloatArray:
+    merits = fits["llf"] + found["log_steps"] - handicap(found)
+    return np.where(np.isnan(merits) | failed(fits["outcome"]), -math.inf, merits)
+
+
+def _needs_packing(found: Records) -> NDArray[np.bool_]:
+    truncated = (found["limit_low"] > found["floor"]) | (found["limit_high"] < math.inf)
+    return has_piles(found) | truncated | (found["step"] > 0)
+
+
+def _fit_packed(table: SortedRows, found: Records, fits: Records) -> Records:
+    if fits.size:
+        with table.packed(found, fits) as samples:
+            accepted = fits["outcome"] == Outcome.RUNNING
+            estimate_all(samples, own := fits[accepted])
+            fits[accepted], fits["llf"][~accepted] = own, math.nan
+    return fits
+
+
+# The fit of a histogram's counts.
+
+_SAME_EDGE = 1e-9  # relative: a bin's edge this near the threshold is meant to be on it
+_CHOSEN_DIGITS = 3  # an outer edge with so few digits was chosen, and is no value of the data
+_SLIVER = 1e-6  # in bins: the interval that stands for an extreme value
+# The extremes leave about one value's chance beyond each, so to say that nothing lies outside costs
+# about 2 in log-likelihood. It costs more than this for one histogram in a thousand.
+_COMPLETE_WITHIN = 10.0
+_ONE_BIN = 0.9  # a bin with this share of the values holds the core
+_EMPTY_VALUES = 8.0  # a gap that would hold so many values shows that the law starts above it
+
+
+def _checked(
+    counts: ArrayLike, edges: ArrayLike, settings: Settings
+) -> tuple[FloatArray, FloatArray]:
+    heights, ends = as_float(counts, "counts"), as_float(edges, "edges").copy()
+    if heights.ndim != 1 or ends.shape != (heights.size + 1,):
+        raise ValueError(
+            "counts must be 1-D, with one more edge than counts;"
+            f" got shapes {heights.shape} and {ends.shape}"
+        )
+    if not (ends[1:] > ends[:-1]).all():
+        raise ValueError("edges must increase strictly")
+    if not ((heights >= 0) & (heights < math.inf)).all():
+        raise ValueError("counts must be finite and not negative")
+    if settings.weight_type != "frequency" and not are_whole(heights):
+        raise ValueError(
+            "the counts are not whole numbers. Densities and yields do not say how many values"
+            " there were: pass the counts, or use fit_spectrum with the heights' errors. If they"
+            " are counts after all, pass weight_type='frequency'"
+        )
+    if settings.threshold is not None:
+        first = ends.searchsorted(settings.threshold - _SAME_EDGE * abs(settings.threshold))
+        heights, ends = heights[first:], ends[first:]
+    return heights, ends
+
+
+def _binned(counts: FloatArray, edges: FloatArray, settings: Settings) -> Observations:
+    """Return a histogram as observations, truncated to its outer edges."""
+    used = np.flatnonzero(counts)
+    if not used.size:
+        raise failure(Outcome.EMPTY, "the data is empty: no bin that is fitted has a count")
+    floor = settings.floor
+    start, stop = settings.truncation or (floor, math.inf)
+    limits = max(edges[0].item(), start), min(edges[-1].item(), stop)
+    observations = Observations(
+        settings.p,
+        NO_VALUES,
+        ends=np.stack([edges[used], edges[used + 1]], axis=1),
+        counts=counts[used],
+        truncation=None if limits == (floor, math.inf) else limits,
+        floor=floor,
+        edges=edges,
+    )
+    check_support(observations, outline(NO_VALUES))
+    check_span(used[-1] - used[0] + 1, settings, "bins")
+    return observations
+
+
+def _may_end_on_extremes(counts: FloatArray, edges: FloatArray, settings: Settings) -> bool:
+    """Tell whether the outer edges may be the least and greatest values, as NumPy's default are."""
+    low, high = edges[0].item(), edges[-1].item()
+    if settings.truncation or settings.threshold is not None or not math.isfinite(high - low):
+        return False
+    chosen = all(float(f"{edge:.{_CHOSEN_DIGITS}g}") == edge for edge in (low, high))
+    return counts[0] >= 1 and counts[-1] >= 1 and not chosen and low != -high
+
+
+def _complete(counts: FloatArray, edges: FloatArray, settings: Settings) -> Observations:
+    """Return the histogram as that of every value, with the two extremes on its outer edges."""
+    low, high, width = edges[0].item(), edges[-1].item(), edges[1] - edges[0]
+    missed = counts[0] * (low - settings.floor) / width
+    if settings.open_start and missed > _EMPTY_VALUES:
+        settings = settings.starting_at(low)
+    inner = counts.copy()
+    inner[[0, -1]] -= 1
+    sliver = _SLIVER * width
+    fine = np.r_[-math.inf, low, low + sliver, edges[1:-1], high - sliver, high, math.inf]
+    observations = _binned(np.r_[0, 1, inner, 1, 0], fine, settings)
+    return replace(observations, edges=np.r_[-math.inf, edges[1:-1], math.inf], on_extremes=True)
+
+
+def _maximise_complete(counts: FloatArray, edges: FloatArray, settings: Settings) -> Maxima:
+    """Heavy tails stretch NumPy's bins until one holds the whole core, and hides where loc is."""
+    observations, fullest = _complete(counts, edges, settings), counts.argmax()
+    hidden = settings.loc_is_free and counts[fullest] > _ONE_BIN * counts.sum()
+    try:
+        found = maximise(observations, settings)
+        if not (hidden and found.outcome[0] == Outcome.UNIFORM):
+            return found
+    except FitError:
+        if not hidden:
+            raise
+    middle = edges[fullest : fullest + 2].mean().item()
+    return maximise(observations, replace(settings, loc=middle))
+
+
+def maximise_histogram(counts: ArrayLike, edges: ArrayLike, settings: Settings) -> Maxima:
+    """Fit counts in bins. What lies outside them is unknown, unless they end on the extremes."""
+    heights, ends = _checked(counts, edges, settings)
+    bins = without_piles(heights, ends, settings)
+    if not bins.remarks:
+        return _maximise_bins(heights, ends, settings)
+    try:
+        if bins.counts.size < heights.size:  # an outer edge is no extreme value any more
+            maxima = maximise(_binned(bins.counts, bins.edges, settings), settings)
+        else:
+            maxima = _maximise_bins(bins.counts, bins.edges, settings)
+    except FitError as error:
+        raise failure(error.outcome, f"{error}. {' '.join(bins.remarks)}") from None
+    maxima.own_data[0] = replace(maxima.own_data[0], remarks=bins.remarks)
+    return maxima
+
+
+def _maximise_bins(heights: FloatArray, ends: FloatArray, settings: Settings) -> Maxima:
+    truncated = _binned(heights, ends, settings)
+    if not _may_end_on_extremes(heights, ends, settings):
+        return maximise(truncated, settings)
+    try:
+        windowed = maximise(truncated, settings)
+    except FitError:
+        return _maximise_complete(heights, ends, settings)
+    with suppress(FitError):
+        complete = _maximise_complete(heights, ends, settings)
+        on_bins = replace(truncated, truncation=None, floor=complete.settings.floor)
+        if on_bins.likelihood(*complete.point()).llf > windowed.llf[0] - _COMPLETE_WITHIN:
+            return complete
+    return windowed

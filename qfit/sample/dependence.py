@@ -1,0 +1,447 @@
+"""Serial dependence and sandwiches for the compiled fits, of any number and any size.
+
+From q = 0 down a fit has no influence function. Then the scores of the law with q = 1 stand in,
+that of the scale for q too: the fit's own intervals are widened by as much as dependence and
+weights widen the errors of those scores' sums. Censored values have lost their places, so there
+the other values' influences stand in likewise.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core import BoolArray, FloatArray, IntArray
+from .._core.arrays import as_float, as_real, is_censored, label_codes
+from .._core.threads import map_chunks
+from ..data.block_kernels import LOC, SCALE
+from ..data.observations import CentredPoint, Observations
+from ..data.screening import IN_MEMORY, Chunks, is_dask, kept
+from ..data.settings import Settings
+from ..engine.dependence_kernels import (
+    CHOSEN,
+    OCTAVES,
+    PIECE,
+    any_dependence,
+    come_in_clusters,
+    extremal_index,
+    fill_dependent,
+    is_dependent,
+    screen,
+    values_are_sorted,
+)
+from ..engine.newton_kernels import Outcome, failed
+from ..engine.sandwich import (
+    MOST_BLOCKS,
+    CovType,
+    Sandwich,
+    Sums,
+    allow_for_long_memory,
+    assemble,
+    check_clusters,
+    reduce_piece,
+    sandwich,
+    unseen_tail_margin,
+)
+from .maxima import NO_VALUES, Maxima, inverse_information, rows_per_task, scores, wald_holds
+from .profile_kernels import Fits, Sandwiches, fill_exact, fill_rounded
+
+Result = TypeVar("Result")
+
+# A piece's scores take 80 bytes a value, so each thread is given a small share of a long series.
+_PIECES, _LEAST_PIECE = 64, 1 << 13
+
+
+def _in_pieces(
+    function: Callable[[FloatArray], Result], piece: int, values: FloatArray
+) -> list[Result]:
+    return [function(values[start : start + piece]) for start in range(0, values.size, piece)]
+
+
+def _each_piece(
+    function: Callable[[FloatArray], Result], values: Chunks, piece: int = PIECE
+) -> list[Result]:
+    return [each for chunk in values.map(partial(_in_pieces, function, piece)) for each in chunk]
+
+
+def is_tally(data: Observations) -> bool:
+    """Tell whether values are listed by their frequencies, so that their order is not time's."""
+    if data.weights is None or data.sampling:
+        return False
+    steps = np.diff(data.weights)
+    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
+
+
+def values_depend(data: Observations, loc: float, scale: float) -> bool:
+    """Tell whether the exact or rounded values of one data set are serially dependent."""
+    if isinstance(data.values, Chunks):
+        tests = 2.0 * max(data.values.size / PIECE, data.values.pieces)
+        return any_dependence(_each_piece(partial(screen, loc, scale, tests), data.values), 1.0)
+    return not is_tally(data) and is_dependent(data.values, loc, scale)
+
+
+def _slices(maxima: Maxima, rows: IntArray) -> tuple[IntArray, IntArray]:
+    records = maxima.records
+    return records["start"][rows], np.minimum(records["stop"][rows], maxima.values.size)
+
+
+def _shared_rows(maxima: Maxima) -> BoolArray:
+    """Which fits succeeded, on a slice of `maxima.values`."""
+    shared = ~failed(maxima.outcome)
+    shared[list(maxima.own_data)] = False
+    return shared
+
+
+def dependent_rows(maxima: Maxima) -> BoolArray:
+    """Tell, for each fit, whether its values are serially dependent."""
+    out, (locs, scales) = np.zeros(maxima.size, bool), maxima.as_seen()
+    rows = np.flatnonzero(_shared_rows(maxima))
+
+    def test(part: slice) -> None:
+        own = rows[part]
+        found = np.empty(own.size, bool)
+        fill_dependent(found, maxima.values, *_slices(maxima, own), locs[own], scales[own], 1.0)
+        out[own] = found
+
+    map_chunks(test, rows.size, rows_per_task(maxima.count))
+    # Weights can make a pattern of their own, and spikes can make one or hide one.
+    doubted = (out & (maxima.weights is not None)) | maxima.piled
+    for row in np.flatnonzero(doubted & _shared_rows(maxima)).tolist():
+        out[row] = values_depend(maxima.observations(row), locs[row], scales[row])
+    for row, data in maxima.own_data.items():
+        if not failed(maxima.outcome[row]):
+            maxima.check_unchanged(row)
+            out[row] = values_depend(data, locs[row], scales[row])
+    return out
+
+
+def _has_influence(maxima: Maxima, kind: str) -> BoolArray:
+    return maxima.outcome == Outcome.CONVERGED if kind == "HC0" else wald_holds(maxima)
+
+
+def _stand_in(maxima: Maxima) -> FloatArray:
+    """Return the matrix that picks each free parameter's stand-in from the scores."""
+    return np.eye(3)[[SCALE, LOC, SCALE]] * maxima.settings.free[:, None]
+
+
+def _grids(maxima: Maxima, rows: IntArray) -> FloatArray:
+    """Return each row's step, which is 0 for exact values, its shift and its limits."""
+    grids, places = np.zeros((rows.size, 4)), maxima.records["finding"][rows]
+    if maxima.findings is not None:
+        found = maxima.findings[places[places >= 0]]
+        low = np.maximum(found["limit_low"], found["floor"])
+        grids[places >= 0] = np.c_[found["step"], found["shift"], low, found["limit_high"]]
+    return grids
+
+
+def _compiled(maxima: Maxima, rows: IntArray, cov_type: CovType) -> Sandwich:
+    """Return the HC0 or HAC sandwiches of rows that are slices, with no spikes or caps."""
+    plain, own = inverse_information(maxima)[rows], _has_influence(maxima, cov_type.kind)[rows]
+    points = np.column_stack([maxima.records[name][rows] for name in CentredPoint._fields])
+    points[~own, 0] = 0.0
+    lags = CHOSEN if cov_type.maxlags is None else cov_type.maxlags
+    fits = Fits(
+        maxima.values,
+        NO_VALUES if maxima.weights is None else maxima.weights,
+        *_slices(maxima, rows),
+        counts=maxima.count[rows],
+        points=points,
+        breads=np.where(own[:, None, None], plain, _stand_in(maxima)),
+        p=maxima.settings.p,
+        maxlags=0 if cov_type.kind == "HC0" else lags,
+        lead=int(maxima.settings.free.argmax()),
+    )
+    out, grids = Sandwich.nonrobust(plain), _grids(maxima, rows)
+    octaves, skews = np.empty((rows.size, 3, OCTAVES)), np.empty(rows.size)
+    found = Sandwiches(out.matrix, np.empty_like(plain), out.maxlags, out.df, octaves, skews)
+    exact, rounded = np.flatnonzero(grids[:, 0] == 0), np.flatnonzero(grids[:, 0])
+    each = rows_per_task(fits.stops - fits.starts)
+    map_chunks(lambda at: fill_exact(found, fits, exact[at]), exact.size, each)
+    map_chunks(lambda at: fill_rounded(found, fits, rounded[at], grids), rounded.size, each)
+    out.kinds[:], out.plain[~own] = cov_type.kind, found.independent[~own]
+    if cov_type.kind == "HC0":
+        counted = ~maxima.sampling[rows]  # a frequency stands for that many separate values
+        out.df[:], out.matrix[counted] = math.inf, found.independent[counted]
+    elif lags == CHOSEN:
+        allow_for_long_memory(out, octaves, skews, _shape(maxima))
+    return out
+
+
+def _shape(maxima: Maxima) -> int | None:
+    return 0 if maxima.settings.q_is_free else None
+
+
+def _reduce(
+    blank: Observations,
+    point: CentredPoint,
+    bread: FloatArray,
+    mean: FloatArray,
+    cov_type: CovType,
+    total: int,
+    values: FloatArray,
+    weights: FloatArray | None = None,
+    clusters: IntArray | None = None,
+) -> Sums:
+    """Reduce the influences of some `values`, observed as `blank` says."""
+    influences = bread @ replace(blank, values=values).scores(point)[0][1:]
+    influences -= mean[:, None]
+    return reduce_piece(influences, cov_type, total, weights, clusters, sampling=blank.sampling)
+
+
+def _score_total(
+    blank: Observations, point: CentredPoint, values: FloatArray, weights: FloatArray | None = None
+) -> FloatArray:
+    """Return the total weight of some `values`, and the sums of their scores."""
+    terms = replace(blank, values=values).scores(point)[0]
+    terms[0] = 1.0
+    return terms.sum(axis=1) if weights is None else terms @ weights
+
+
+def _over_values(
+    function: Callable[..., Result], data: Observations, clusters: IntArray | None = None
+) -> list[Result]:
+    """Call `function` on each piece of the values, with its weights and clusters if it has any."""
+    length = min(max(data.values.size // _PIECES, _LEAST_PIECE), PIECE)
+    if isinstance(data.values, Chunks) and clusters is None:
+        return _each_piece(function, data.values, length)
+    columns = [data.gather(), data.weights] + ([] if clusters is None else [clusters])
+
+    def piece(part: slice) -> Result:
+        return function(*(None if column is None else column[part] for column in columns))
+
+    return map_chunks(piece, data.values.size, length)
+
+
+def single_sandwich(
+    maxima: Maxima, cov_type: CovType, clusters: IntArray | None = None, least_lags: int = 0
+) -> Sandwich:
+    """Return the sandwich of one fit, with data of any kind."""
+    maxima.check_unchanged()
+    data, point, plain = maxima.observations(), maxima.point(), inverse_information(maxima)[0]
+    own = bool(_has_influence(maxima, cov_type.kind)[0])
+    if data.counts.size and cov_type.kind == "HC0":
+        if not own:
+            return Sandwich.nonrobust(plain[None])._replace(kinds=np.array(["HC0"]))
+        each, weights = scores(maxima)
+        return sandwich(plain, plain @ each, cov_type, weights=weights, sampling=data.sampling)
+    blank = replace(data, values=NO_VALUES, weights=None, ends=np.empty((0, 2)), counts=np.empty(0))
+    blank = replace(blank, order=None)  # it places censored values in the whole, not in a piece
+    stand_in, bread, mean = not own or bool(data.counts.size), plain, np.zeros(3)
+    if not own:
+        point, bread = point._replace(k=0.0), _stand_in(maxima)
+    if stand_in:
+        totals = np.sum(_over_values(partial(_score_total, blank, point), data), axis=0)
+        mean = bread @ totals[1:] / totals[0]
+    reduce = partial(_reduce, blank, point, bread, mean, cov_type, data.values.size)
+    pieces = _over_values(reduce, data, data.beside_values(clusters))
+    found = assemble(pieces, None if stand_in else plain, cov_type, _shape(maxima), least_lags)
+    return (found.applied_to(plain[None]) if stand_in else found)._replace(clusters=clusters)
+
+
+def fill_rows(
+    out: Sandwich,
+    maxima: Maxima,
+    wanted: BoolArray,
+    cov_type: CovType,
+    least_lags: IntArray,
+    clusters: Callable[[int], IntArray | None],
+) -> None:
+    """Put a sandwich of one kind in the `wanted` rows, of those fits that have an estimate."""
+    out.kinds[wanted] = cov_type.kind
+    wanted = wanted & ~failed(maxima.outcome)
+    if cov_type.kind != "cluster":
+        starts, stops = _slices(maxima, np.arange(maxima.size))
+        together = wanted & _shared_rows(maxima) & ~maxima.piled
+        together &= (stops - starts <= MOST_BLOCKS) & (least_lags == 0)
+        if (rows := np.flatnonzero(together)).size:
+            out.put(rows, _compiled(maxima, rows, cov_type))
+        wanted &= ~together
+    for row in np.flatnonzero(wanted).tolist():
+        out.put([row], single_sandwich(maxima.row(row), cov_type, clusters(row), least_lags[row]))
+
+
+# From the keywords `cov_type` and `cov_kwds` to the sandwiches of one fit or many.
+
+_MOST_TIMED = 1 << 21  # of a longer series, this many values show whether exceedances cluster
+_MOST_TIMED_EXCEEDANCES = 50_000  # with more, the values themselves show what matters
+_BUNCHED = 0.85  # above this extremal index, too few exceedances have a neighbour to move an error
+
+
+class OriginalInput(NamedTuple):
+    """The values that the user passed, some of which a fit may have left out.
+
+    Fit i of a batch was given ``values[starts[i]:stops[i]]``; without `starts`, each was given all.
+    """
+
+    values: ArrayLike
+    weights: ArrayLike | None = None
+    starts: IntArray | None = None
+    stops: IntArray | None = None
+    order: IntArray | None = None  # where each of `values` stood, if they were regrouped
+    separate: bool = False  # whether each slice is a series of its own, with positions from 0
+
+    @classmethod
+    def of(cls, x: ArrayLike, weights: ArrayLike | None, fitted: int) -> "OriginalInput | None":
+        """Return one series, of which `fitted` values take part; None if those are all of them."""
+        if is_censored(x) or is_dask(x):
+            return cls(x)
+        raw = as_real(x, "x")
+        if raw.size == fitted:
+            return None
+        # As in the fit itself, a small input is copied, so that the result outlives changes to it.
+        own = None if weights is None else np.array(weights, float)
+        return cls(raw.copy() if raw.size <= IN_MEMORY else raw, own)
+
+    def row(self, row: int) -> "OriginalInput":
+        if self.starts is None or self.stops is None:
+            return self
+        return self._replace(starts=self.starts[row : row + 1], stops=self.stops[row : row + 1])
+
+    def part(self, row: int) -> slice:
+        if self.starts is None or self.stops is None:
+            return slice(0, None)
+        return slice(self.starts[row], self.stops[row])
+
+    def positions(self, row: int, data: Observations, settings: Settings) -> IntArray:
+        if is_censored(self.values):
+            raise ValueError("CensoredData does not keep the positions of its values")
+        part = self.part(row)
+        raw = as_real(self.values, "x")[part]
+        values = as_float(raw, "x")
+        keep = kept(raw, values, settings)
+        keep = np.ones(raw.size, bool) if keep is None else keep
+        if self.weights is not None:
+            keep &= np.asarray(self.weights)[part] > 0
+        found = np.flatnonzero(keep) + (0 if self.separate else part.start)
+        if data.kept is not None:
+            found = found[data.kept]
+        if found.size != data.listed:  # a long series does not list its spikes
+            found = found[np.isin(values[keep], data.cells[0])]
+        return found if self.order is None else self.order[found]
+
+    def within_slice(self, row: int, positions: IntArray) -> IntArray:
+        """Turn a fit's `positions` into ones that count only the values that it was given."""
+        part = self.part(row)
+        if self.order is not None:
+            return self.order[part].searchsorted(positions)
+        return positions if self.separate else positions - part.start
+
+    def exceedances_cluster(self, row: int, data: Observations, threshold: float) -> bool:
+        """Tell whether the values above the threshold come in bunches."""
+        if is_censored(self.values) or data.values.size > _MOST_TIMED_EXCEEDANCES:
+            return False
+        if is_dask(self.values):
+            raw = _head(self.values)
+        else:
+            raw = cast(np.ndarray, self.values)[self.part(row)][:_MOST_TIMED]
+        values = as_float(raw, "x")
+        exceeds = values[~np.isnan(values)] > threshold
+        bunched = come_in_clusters(exceeds) and extremal_index(np.flatnonzero(exceeds)) < _BUNCHED
+        return bunched and not values_are_sorted(data.gather()) and not is_tally(data)
+
+
+def _head(x: ArrayLike) -> np.ndarray:
+    """Return the first values of a Dask array, whose chunks may be of unknown sizes."""
+    parts: list[np.ndarray] = []
+    for block in x.blocks:  # type: ignore[union-attr]
+        parts.append(block.compute()[:_MOST_TIMED])
+        if sum(map(len, parts)) >= _MOST_TIMED:
+            break
+    return np.concatenate(parts)
+
+
+class CovarianceOptions(NamedTuple):
+    """What errors are to allow for. Nothing is computed until they are asked for."""
+
+    cov_type: CovType = CovType()
+    origin: OriginalInput | None = None  # None if each fit took all its values
+    codes: IntArray | None = None  # the cluster at each position
+    least_lags: IntArray | None = None  # for each fit, a floor for a chosen bandwidth
+
+    def row(self, row: int) -> "CovarianceOptions":
+        lags = None if self.least_lags is None else self.least_lags[row : row + 1]
+        return self._replace(origin=self.origin and self.origin.row(row), least_lags=lags)
+
+    def positions(self, data: Observations, settings: Settings, row: int = 0) -> IntArray:
+        """Return where each of a fit's exact or rounded values stood in the user's input."""
+        if self.origin is None:
+            return np.arange(data.listed)
+        return self.origin.positions(row, data, settings)
+
+    def clusters(self, maxima: Maxima, row: int) -> IntArray | None:
+        if self.codes is None or self.origin is None:
+            return self.codes
+        return self.codes[self.positions(maxima.observations(row), maxima.row(row).settings, row)]
+
+    def dependent(self, maxima: Maxima) -> BoolArray:
+        """Tell, for each fit, whether its values or the times of its exceedances are dependent."""
+        found = dependent_rows(maxima)
+        if self.least_lags is not None:
+            found |= self.least_lags > 0
+        if self.origin is not None and maxima.settings.threshold is not None:
+            for row in np.flatnonzero(~found & ~failed(maxima.outcome)).tolist():
+                threshold = cast(float, maxima.row(row).settings.threshold)
+                data = maxima.observations(row)
+                found[row] = self.origin.exceedances_cluster(row, data, threshold)
+        return found
+
+    def sandwich(self, maxima: Maxima) -> Sandwich | None:
+        """Return each fit's robust covariance, or None if no fit has one."""
+        if self.cov_type.kind == "nonrobust":
+            return None
+        wanted = {self.cov_type._replace(groups=None): np.ones(maxima.size, bool)}
+        if self.cov_type.kind == "auto":
+            dependent, sampling = self.dependent(maxima), maxima.sampling
+            if not (dependent | sampling).any():
+                return None
+            wanted = {CovType("HAC"): dependent, CovType("HC0"): sampling & ~dependent}
+        out = Sandwich.nonrobust(inverse_information(maxima))
+        floors = np.zeros(maxima.size, np.int64) if self.least_lags is None else self.least_lags
+        for cov_type, rows in wanted.items():
+            fill_rows(out, maxima, rows, cov_type, floors, partial(self.clusters, maxima))
+        if maxima.settings.q_is_free:
+            # A sample whose rare large values drew small weights has a low q and a low error too.
+            weighted = maxima.sampling & (out.kinds == "HC0") & ~failed(maxima.outcome)
+            if weighted.any():
+                worth = maxima.count / np.fmax.reduce(out.error_ratios(), axis=1, initial=1.0) ** 2
+                out.critical_factors[weighted, 0] = unseen_tail_margin(worth[weighted])
+        single = maxima.size == 1 and not failed(maxima.outcome[0])
+        return out._replace(clusters=self.clusters(maxima, 0)) if single else out
+
+
+AUTO: CovarianceOptions = CovarianceOptions()
+
+
+def check_cov_options(
+    cov_type: CovType, origin: OriginalInput | None, size: int | None
+) -> CovarianceOptions:
+    """Check that cluster labels, if any, suit `size` positions; None if there is no such count."""
+    if cov_type.kind in ("HAC", "cluster") and origin is not None and is_censored(origin.values):
+        raise ValueError(
+            f"cov_type={cov_type.kind!r} needs the values one by one and in their order, which"
+            " censored data does not keep; use 'auto' or 'HC0'"
+        )
+    if cov_type.kind != "cluster":
+        return CovarianceOptions(cov_type, origin)
+    if size is None:
+        raise ValueError("cov_type='cluster' needs values that can be matched to labels one by one")
+    codes, _ = label_codes(cov_type.groups, size, "groups")
+    check_clusters(codes)
+    return CovarianceOptions(cov_type._replace(groups=None), origin, codes)
+
+
+def series_cov_options(
+    cov_type: CovType, x: ArrayLike, weights: ArrayLike | None, fitted: int
+) -> CovarianceOptions:
+    """Return the allowance for one series, of which `fitted` exact or rounded values take part."""
+    if cov_type.kind == "cluster" and is_dask(x):
+        x = np.asarray(x)  # its labels are in memory too
+    origin = OriginalInput.of(x, weights, fitted)
+    return check_cov_options(cov_type, origin, len(x) if cov_type.kind == "cluster" else None)  # type: ignore[arg-type]
+
+
+# What a fit left out that still counts among the values: spikes, and those below a threshold.

@@ -1,0 +1,475 @@
+"""Any continuous family as a model: a few formulas in, a full fit out.
+
+The expected shortfall integrates the quantile over the log of the share, as far out as it keeps its
+digits. Beyond, the tail is taken as generalised Pareto, with the shape that the last quantiles show.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from .._core import BoolArray, FloatArray, Operand
+from .._core.arrays import Seed, in_order_of, name_of
+from .._core.checks import held_parameters
+from .._runtime import pd
+from ..data.empirical import Law, limits, simulated
+from ..data.observations import Observations, observe_readings
+from ..data.settings import FitOptions, Request, check_options
+from ..engine.likelihood import Likelihood, Parameter, Sample, Space
+from ..engine.maximum import maximise
+from ..engine.sandwich import CovKeywords
+from ..results.adequacy_kernels import probability_distance
+from ..results.checks import DISTANCES, LEAST_TAIL, EngineReplicator, Replicator
+from ..results.fit import EngineFit, Misfit
+from ..results.report import Derived, Estimate, Record, for_each
+from ..results.result import ModelResult
+from ..results.vuong import Candidate, NestedTest
+from .dependence import series_cov_options, values_depend
+from .quantiles import EngineLaw, FittedRate, RiskMeasure, find_rate, quantile
+from .replicates import law_distance, visible_step
+from .result import data_notes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .rivals import Rival, Rivals
+
+_READING_OPTIONS = ("truncation", "resolution", "nan_policy", "rounding", "weight_type")
+_MOST_TYPICAL = 1024  # values that give the quartiles for the test of dependence
+
+
+class Family:
+    """A continuous family for `fit_family`.
+
+    A subclass writes `parameters`, `starts`, `logpdf`, `cdf` and `ppf`. The last three take the
+    parameters in order, and must broadcast them against their first argument. Override `sf` and
+    `isf` too if the far upper tail matters.
+
+    Attributes
+    ----------
+    title : str
+        The name in summaries.
+    lowest : float
+        Where the support starts for all parameters, if it does.
+    functions : dict
+        Functions of the parameters that the result's `estimate` knows by name.
+
+    Examples
+    --------
+    >>> import numpy as np, qfit
+    >>> class Exponential(qfit.Family):
+    ...     title, lowest = "Exponential", 0.0
+    ...     def parameters(self, x):
+    ...         return [qfit.Parameter.positive("mean")]
+    ...     def starts(self, x):
+    ...         return [[np.median(x)]]
+    ...     def logpdf(self, x, mean):
+    ...         return -x / mean - np.log(mean)
+    >>> round(qfit.fit_family(Exponential(), [1.3, 0.2, 4.5]).mean, 6)
+    2.0
+    """
+
+    title = "Model"
+    lowest = -math.inf
+    functions: Mapping[str, Derived] = {}
+
+    def parameters(self, x: FloatArray) -> Sequence[Parameter]:
+        """Return the parameters. `x` holds typical values, from which to take their units."""
+        raise NotImplementedError
+
+    def starts(self, x: FloatArray) -> Iterable[ArrayLike]:
+        """Return sets of parameter values to start from. The highest maximum wins."""
+        raise NotImplementedError
+
+    def logpdf(self, x: FloatArray, *params: Operand) -> FloatArray:
+        raise NotImplementedError
+
+    def cdf(self, x: FloatArray, *params: Operand) -> FloatArray:
+        raise NotImplementedError
+
+    def ppf(self, share: FloatArray, *params: Operand) -> FloatArray:
+        raise NotImplementedError
+
+    def pdf(self, x: FloatArray, *params: Operand) -> FloatArray:
+        with np.errstate(all="ignore"):
+            return np.where(x < self.lowest, 0.0, np.exp(self.logpdf(x, *params)))
+
+    def sf(self, x: FloatArray, *params: Operand) -> FloatArray:
+        return 1 - self.cdf(x, *params)
+
+    def isf(self, share: FloatArray, *params: Operand) -> FloatArray:
+        return self.ppf(1 - share, *params)
+
+    def tails(self, x: FloatArray, *params: Operand) -> tuple[FloatArray, FloatArray]:
+        return self.cdf(x, *params), self.sf(x, *params)
+
+    def rvs(self, *params: Operand, size: int | tuple[int, ...], rng: Seed) -> FloatArray:
+        return self.ppf(np.random.default_rng(rng).random(size), *params)
+
+
+class FamilyLikelihood(Likelihood):
+    """A family's likelihood for observations of any kind. Equal rounded values share one term."""
+
+    statistics = tuple(DISTANCES)
+
+    def __init__(self, family: Family, observations: Observations) -> None:
+        self.family = family
+        self.observe(observations)
+        self.space = Space(family.parameters(self._typical))
+
+    def observe(self, observations: Observations) -> None:
+        self.observations, self.ordered = observations, observations.ordered
+        self.sampling = observations.sampling
+        ends, weights = observations.intervals
+        if observations.truncation:
+            ends, weights = ends[:-1], weights[:-1]
+        values = np.empty(0) if observations.step else observations.gather()
+        if not observations.step:
+            own = np.ones(values.size) if observations.weights is None else observations.weights
+            weights = np.concatenate([own, weights])
+        self.sample, self.weights = Sample(values, ends, weights, observations.truncation), weights
+
+    @property
+    def _typical(self) -> FloatArray:
+        return self.observations.typical_values()
+
+    def terms(self, values: FloatArray) -> FloatArray:
+        terms, observed = self.sample.terms(self.family, values), self.observations
+        if observed.step:  # a cell's probability over its width compares with a density
+            terms[:, : observed.cells[0].size] -= math.log(observed.step)
+        return terms
+
+    def starts(self) -> Iterable[ArrayLike]:
+        return self.family.starts(self._typical)
+
+    @property
+    def frequencies(self) -> FloatArray:
+        return self.observations.frequencies
+
+    def scores(self, point: FloatArray, free: BoolArray) -> FloatArray:
+        scores, observed = super().scores(point, free), self.observations
+        if observed.step:
+            cells = observed.cells[0]
+            own = scores[:, cells.searchsorted(observed.gather())]
+            scores = np.hstack([own, scores[:, cells.size :]])
+        return scores if observed.order is None else scores[:, observed.order]
+
+    def is_dependent(self) -> bool:
+        if not self.observations.values.size:
+            return False
+        x = self._typical
+        x = np.sort(x[:: 1 + x.size // _MOST_TYPICAL])
+        lower, median, upper = x[np.arange(1, 4) * x.size // 4].tolist()
+        return values_depend(self.observations, median, (upper - lower) / 2 or np.ptp(x) or 1.0)
+
+    def observing(self, observations: Observations) -> Self:
+        other = super().reweighted(self.weights)
+        other.observe(observations)
+        return other
+
+    def reweighted(self, frequencies: FloatArray) -> Self:
+        return self.observing(self.observations.reweighted(frequencies))
+
+    def law(self, values: FloatArray) -> Law:
+        return Law(self.family, values.tolist(), *limits(self.observations))
+
+    def distance(self, statistic: str, values: FloatArray, generator: Generator) -> float:
+        with np.errstate(all="ignore"):
+            return law_distance(statistic, self.observations, self.law(values), LEAST_TAIL)
+
+    def simulate(self, values: FloatArray, generator: np.random.Generator) -> Self:
+        (drawn,) = simulated(self.observations, self.law(values))(generator, 1)
+        if not isinstance(drawn, Observations):
+            drawn = replace(self.observations, values=drawn, weights=None)
+        return self.observing(drawn)
+
+
+Inverse = Callable[[FloatArray], FloatArray]
+"""From shares to the levels that have them beyond, in a row for each law."""
+_LAST = 2.0**-36  # 1 minus a power of 2 is exact, should the law know only its `ppf`
+_RATIO = 16.0  # between the three shares that show the shape
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(96)
+
+
+def _pareto(inverse: Inverse, share: float) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return the level at `share`, and the signed scale and the shape of the tail from there."""
+    near, middle, far = inverse(share * _RATIO ** np.array([2.0, 1.0, 0.0])).T
+    growth = np.clip(np.nan_to_num((far - middle) / (middle - near)), 1e-12, None)
+    shape = np.log(growth) / math.log(_RATIO)
+    slope = np.where(shape == 0, 1 / math.log(_RATIO), shape / (1 - 1 / growth))
+    return far, (far - middle) * slope, shape
+
+
+def outer_shape(inverse: Inverse) -> FloatArray:
+    return _pareto(inverse, _LAST)[2]
+
+
+def tail_mean(inverse: Inverse, share: float) -> FloatArray:
+    last = min(_LAST, share / _RATIO**2)
+    depth, place = math.log(share / last), (_NODES + 1) / 2
+    shares = share * np.exp(-depth * place**2)  # nodes crowd where the weight is
+    within = inverse(shares) @ (_WEIGHTS * depth * place * shares)
+    far, scale, shape = _pareto(inverse, last)
+    beyond = np.where(shape < 1, far + scale / (1 - shape), scale * math.inf)
+    return (within + last * beyond) / share
+
+
+class FamilyFit(EngineFit):
+    """The fit of a family to a user's series, which is read as the `request` says."""
+
+    def __init__(
+        self,
+        likelihood_of: Callable[[Observations], FamilyLikelihood],
+        x: ArrayLike,
+        request: Request,
+        fixed: Mapping[str, float] | None,
+    ) -> None:
+        self.settings, weights, cov_type = request
+        weights = None if weights is None else in_order_of(x, weights, "weights")
+        readings = list(map(likelihood_of, observe_readings(x, self.settings, weights)))
+        fits = [
+            (maximise(each, held_parameters(fixed, each.space.names)), each) for each in readings
+        ]
+        best, self.likelihood = max(fits, key=lambda pair: pair[1].observations.merit(pair[0].llf))
+        data = self.likelihood.observations
+        self.cov_options = allowed = series_cov_options(cov_type, x, weights, data.listed)
+        positions = allowed.positions(data, self.settings) if data.ordered else None
+        clusters = None if allowed.codes is None else allowed.codes[positions]
+        super().__init__(best, self.likelihood.family.title, cov_type, clusters, positions)
+
+    @cached_property
+    def frame(self) -> tuple[float, float]:
+        """A loc and a scale for the fitted law: its start or median, and its quartiles' distance."""
+        lower, median, upper = self.likelihood.law(self.best.values).ppf(
+            np.array([0.25, 0.5, 0.75])
+        )
+        floor = self.likelihood.observations.floor
+        return median if floor == -math.inf else floor, upper - lower
+
+    @cached_property
+    def misfit(self) -> Misfit:  # type: ignore[override]
+        likelihood, law = self.likelihood, self.likelihood.law(self.best.values)
+        values, ends, weights, _ = likelihood.sample
+        exact = law.cdf(values)
+        lower, upper = (np.concatenate([exact, law.cdf(side)]) for side in ends.T)
+        found = Misfit.of(law.cdf(likelihood.observations.gather()), (~self.best.free).sum())
+        size = weights.sum() ** 2 / (weights @ weights) if likelihood.sampling else likelihood.count
+        distance = probability_distance(lower, upper, weights)
+        return found._replace(
+            distance=np.array([distance]),
+            size=np.array([size]),
+            moves=found.moves * size / found.size,
+        )
+
+
+class _FamilyLaw(EngineLaw):
+    fit: FamilyFit
+
+    def __init__(self, fit: FamilyFit) -> None:
+        self.fit = fit
+
+    @cached_property
+    def rates(self) -> Mapping[int, FittedRate]:  # type: ignore[override]
+        data = self.fit.likelihood.observations
+        rest = find_rate(data, self.fit.settings, self.fit.cov_options, self.fit.cov_types[0])
+        return {} if rest is None else {0: rest}
+
+    def beyond(self, row: int, values: FloatArray, upper: bool) -> FloatArray:
+        return self.fit.likelihood.family.tails(values, *self.fit.best.values)[int(upper)]
+
+    def _inverse(self, upper: bool, params: Sequence[FloatArray], shares: FloatArray) -> FloatArray:
+        family = self.fit.likelihood.family
+        return (family.isf if upper else family.ppf)(shares, *(each[:, None] for each in params))
+
+    def outer_shape(self, upper: bool, *params: FloatArray) -> FloatArray:
+        return outer_shape(partial(self._inverse, upper, params))
+
+    def function(self, kind: RiskMeasure, share: float, *params: FloatArray) -> FloatArray:
+        inverse = partial(self._inverse, kind.upper, params)
+        return tail_mean(inverse, share) if kind.mean else inverse(np.array([share]))[:, 0]
+
+
+class _FamilyReplicator(EngineReplicator):
+    fit: FamilyFit
+
+    def for_test(self) -> Replicator[Likelihood]:
+        likelihood, held = self.fit.likelihood, self.best.held
+        observed = likelihood.observations
+        if step := visible_step(observed, self.fit.settings, self.fit.frame[1] / 2):
+            self.best = self.maximise(likelihood.observing(replace(observed, step=step)), held)
+        self.step = step or observed.step
+        return super().for_test()
+
+
+class _Frozen(NamedTuple):
+    """A family at one set of parameters, as a rival's formulas see a SciPy law."""
+
+    family: Family
+    params: FloatArray
+
+    def logpdf(self, x: FloatArray) -> FloatArray:
+        return self.family.logpdf(x, *self.params)
+
+    def cdf(self, x: FloatArray) -> FloatArray:
+        return self.family.cdf(x, *self.params)
+
+    def sf(self, x: FloatArray) -> FloatArray:
+        return self.family.sf(x, *self.params)
+
+
+class FamilyResult(ModelResult):
+    """The fit of a `Family`, from `fit_family`. Each parameter is an attribute."""
+
+    fit: FamilyFit
+    _RECORDED = (*ModelResult._RECORDED, "resolution", "spikes")
+
+    def __init__(self, fit: FamilyFit, series_name: str | None) -> None:
+        self.fit, self.series_name, self._law = fit, series_name, _FamilyLaw(fit)
+
+    @property
+    def _functions(self) -> Mapping[str, Derived]:
+        return self.fit.likelihood.family.functions
+
+    def _law_at_one(self) -> str:
+        return "the classical law"
+
+    def _replicator(self) -> Replicator:
+        return _FamilyReplicator(self.fit)
+
+    def _options(self) -> Record:
+        read = self.fit.settings.keywords()
+        return {name: read[name] for name in _READING_OPTIONS} | super()._options()
+
+    def _findings(self) -> Iterator[str]:
+        yield from self.fit.misfit.sentences("Look at plot() to see where.")
+        yield from data_notes(self.fit.likelihood.observations, self.fit.settings)
+
+    @property
+    def spikes(self) -> dict[float, int]:
+        """The values that were left out for being repeated far beyond chance, with their counts."""
+        return self.fit.likelihood.observations.spikes
+
+    @property
+    def resolution(self) -> float | None:
+        """The step with which the values were fitted as rounded, or None if as exact."""
+        return self.fit.likelihood.observations.step
+
+    def quantile(self, p: ArrayLike, alpha: float = 0.05) -> Estimate:
+        """Return the value below which a share p of the values lie; see `FitResult.quantile`."""
+        return for_each(p, partial(quantile, self._law), alpha)
+
+    def expected_shortfall(self, p: ArrayLike, alpha: float = 0.05) -> Estimate:
+        """Return the mean of the values above their `quantile` at p, or below it if p < 0.5."""
+        return for_each(p, partial(quantile, self._law, mean=True), alpha)
+
+    def _nested(self, rival: Rival, found: Candidate) -> NestedTest | None:
+        """Return the test of a rival that is a member of the family."""
+        return None
+
+    def compare(self, rivals: Rivals | None = None) -> pd.DataFrame:
+        """Compare the fit with other families by AIC and by Vuong's test.
+
+        Parameters
+        ----------
+        rivals : sequence of str or of SciPy distributions, optional
+            By default the q-Gaussian and its usual rivals or, for a family with a `lowest` value,
+            the q-exponential and its own.
+
+        Returns
+        -------
+        DataFrame
+            A row for each family, the best AIC first. Vuong's test does not hold for a rival that
+            is a special case of a family of your own: hold parameters, and compare the two `llf`.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> x = qfit.asymmetric_qgaussian(1.7, 1.2).rvs(2000, rng=0)
+        >>> qfit.fit_asymmetric(x).compare(["qgaussian", "laplace"]).index[0]
+        'asymmetric_qgaussian'
+        """
+        from .rivals import USUAL, Rival, RivalFitter
+
+        fit, (loc, scale) = self.fit, self.fit.frame
+        family, base = fit.likelihood.family, fit.settings.family
+        name = getattr(family, "name", family.title)
+        if rivals is None:
+            rivals = [base, *(each for each in USUAL[base] if each != name)]
+        own = Rival("", _Frozen(family, self.params), True), np.array([-loc, 1.0]) / scale
+        fitter = RivalFitter(fit, fit.likelihood.observations, fit.settings, (loc, scale), own)
+        return fitter.table(name, rivals, self._nested)
+
+    def plot(
+        self, ax: Axes | np.ndarray | None = None, kind: str | None = None
+    ) -> Axes | np.ndarray:
+        """Draw the fit against the data.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw one panel, which is "density" unless `kind` says otherwise.
+        kind : {"density", "ratio", "tail", "qq", "all"}, optional
+            As for `FitResult.plot`.
+
+        Returns
+        -------
+        Axes, or an array of Axes for "all"
+        """
+        from .plots import DataPanels
+
+        likelihood, frame = self.fit.likelihood, self.fit.frame
+        laws = {"fit": likelihood.law(self.params)}
+        panels = DataPanels(likelihood.observations, laws, *frame, self.series_name)
+        return panels.plot(self._title(), ax, kind)
+
+
+def fit_family(
+    family: Family,
+    x: ArrayLike,
+    *,
+    fixed: Mapping[str, float] | None = None,
+    weights: ArrayLike | None = None,
+    truncation: tuple[float | None, float | None] | None = None,
+    resolution: float | str | None = "auto",
+    cov_type: str = "auto",
+    cov_kwds: CovKeywords | None = None,
+    nan_policy: str = "raise",
+    rounding: str = "auto",
+    weight_type: str = "auto",
+) -> FamilyResult:
+    """Fit a family of your own by maximum likelihood.
+
+    Parameters
+    ----------
+    family : Family
+    x : array_like or scipy.stats.CensoredData
+        One series.
+    fixed, weights, truncation, resolution, cov_type, cov_kwds, nan_policy, rounding, weight_type
+        As for `fit`.
+
+    Returns
+    -------
+    FamilyResult
+        With the methods of the result of `fit`.
+
+    Examples
+    --------
+    See `Family`.
+    """
+    options = FitOptions(truncation=truncation, resolution=resolution, nan_policy=nan_policy)
+    options |= FitOptions(rounding=rounding, weight_type=weight_type, weights=weights)
+    options |= FitOptions(cov_type=cov_type, cov_kwds=cov_kwds)
+    # The data is read as for the built-in family that has the same support.
+    if family.lowest > -math.inf:
+        request = check_options("qexponential", options | FitOptions(fixed={"loc": family.lowest}))
+    else:
+        request = check_options("qgaussian", options)
+    return FamilyResult(FamilyFit(partial(FamilyLikelihood, family), x, request, fixed), name_of(x))

@@ -1,0 +1,580 @@
+"""Fits of one series, of each series along an axis, and of a histogram."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack, cast, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core import FloatArray, IntArray
+from .._core.arrays import (
+    as_float,
+    as_real,
+    censored_parts,
+    in_order_of,
+    is_censored,
+    label_codes,
+    name_of,
+)
+from .._core.checks import FitError, check_axis, whole_number
+from ..data.observations import as_weights
+from ..data.screening import is_dask, is_on_cluster, screen_series
+from ..data.settings import FitOptions, Request, Settings, check_options, make_settings
+from ..engine.sandwich import CovKeywords, CovType, check_cov_type
+from ..results.fit import is_random_walk
+from .batches import maximise_each, maximise_histogram, maximise_segments
+from .dependence import CovarianceOptions, OriginalInput, check_cov_options, series_cov_options
+from .intervals import without_maximum
+from .maxima import Maxima, maximise_series
+from .model import SampleFit
+from .result import BatchResult, FitResult
+
+_AUTO = CovType()
+
+
+@overload
+def fit(
+    x: ArrayLike, dist: str = ..., *, axis: None, **options: Unpack[FitOptions]
+) -> FitResult: ...
+@overload
+def fit(
+    x: Sequence[float], dist: str = ..., *, axis: int = ..., **options: Unpack[FitOptions]
+) -> FitResult: ...
+@overload
+def fit(
+    x: Sequence[Sequence[float]], dist: str = ..., *, axis: int = ..., **options: Unpack[FitOptions]
+) -> BatchResult: ...
+@overload
+def fit(
+    x: ArrayLike, dist: str = ..., *, axis: int = ..., **options: Unpack[FitOptions]
+) -> FitResult | BatchResult: ...
+def fit(
+    x: ArrayLike,
+    dist: str = "qgaussian",
+    *,
+    threshold: float | None = None,
+    fixed: Mapping[str, float] | None = None,
+    weights: ArrayLike | None = None,
+    truncation: tuple[float | None, float | None] | None = None,
+    resolution: float | str | None = "auto",
+    cov_type: str = "auto",
+    cov_kwds: CovKeywords | None = None,
+    axis: int | None = 0,
+    nan_policy: str = "raise",
+    estimator: str = "auto",
+    rounding: str = "auto",
+    weight_type: str = "auto",
+) -> FitResult | BatchResult:
+    """Estimate q, loc and scale.
+
+    The estimate is the best interior maximum of the likelihood. If the uniform limit (q = -inf) is
+    higher, as it often is by chance in a small sample, it is the adjusted estimate: the peak of the
+    likelihood integrated over loc and log scale. `status` is then "adjusted".
+
+    Parameters
+    ----------
+    x : array_like, scipy.stats.CensoredData or Dask array
+        The values. Masked entries are left out. An array of several dimensions is a batch.
+    dist : {"qgaussian", "qexponential"}, default "qgaussian"
+        The family. The q-exponential's loc is `threshold` or a fixed value; or else 0, or the
+        least value if the data plainly starts above 0.
+    threshold : float, optional
+        Fit a q-exponential to the values strictly above this one.
+    fixed : dict, optional
+        Values at which to hold any of "q", "loc" and "scale".
+    weights : array_like, optional
+        How many times each value was observed or, if they are not whole numbers, sampling weights.
+    truncation : (low, high), optional
+        Values outside this range could not be observed. None leaves a side open.
+    resolution : "auto", float or None, default "auto"
+        The step to which the values were rounded. With "auto", values on a grid are fitted as
+        intervals whenever that could move q. None fits every value as it stands: as exact, with no
+        spike left out, no cap censored, and a q-exponential's start at 0.
+    rounding : {"auto", "nearest", "down", "up"}, default "auto"
+        How they were rounded. "auto" is "nearest", unless the first cell of a q-exponential shows
+        otherwise, as that of counts does.
+    weight_type : {"auto", "frequency", "sampling"}, default "auto"
+        With "auto", whole numbers are frequencies. Of sampling weights only the ratios matter.
+    cov_type : {"auto", "nonrobust", "HC0", "HAC", "cluster"}, default "auto"
+        Errors, intervals and tests that assume independent values ("nonrobust"), or allow for a
+        wrong family ("HC0"), for serial dependence too ("HAC"), or for dependence within groups
+        ("cluster"). "auto" is "HAC" if the values are serially dependent, "HC0" if they have
+        sampling weights, and otherwise "nonrobust".
+    cov_kwds : dict, optional
+        ``{"maxlags": int}`` overrides the HAC bandwidth; ``{"groups": labels}`` names the clusters.
+    axis : int or None, default 0
+        The axis along which each series of a batch runs. None fits all values as one series.
+    nan_policy : {"raise", "omit", "propagate"}, default "raise"
+        With "propagate", a series that holds NaN gets NaN estimates and the status "nan".
+    estimator : {"auto", "ml", "adjusted"}, default "auto"
+        Maximum likelihood ("ml"), or the estimate that allows for loc and scale being unknown
+        ("adjusted"), which errs less in small samples. "auto" is "ml" wherever that is finite.
+
+    Returns
+    -------
+    FitResult, or BatchResult for a batch
+
+    Raises
+    ------
+    FitError
+        If a single series has no estimate. In a batch, `status` says so instead.
+
+    Notes
+    -----
+    With z = (x - loc) / scale, p = 2 for the q-Gaussian or 1 for the q-exponential, and the shape
+    k = (q - 1) / (p + 1 - q), the density goes as ``(1 + k |z|**p)**(-(1 + k) / (p k))``.
+    For k > 0 those are Student's t with 1 / k degrees of freedom [1]_, and the generalised Pareto
+    law of shape k [2]_.
+
+    References
+    ----------
+    .. [1] SciPy's documentation of `scipy.stats.t`.
+    .. [2] SciPy's documentation of `scipy.stats.genpareto`.
+
+    Examples
+    --------
+    >>> import numpy as np, qfit
+    >>> x = np.random.default_rng(0).standard_t(3, 10_000)  # df = 3 is q = 1.5
+    >>> result = qfit.fit(x)
+    >>> round(result.q, 1), result.test_q(1).pvalue < 0.001
+    (1.5, True)
+    >>> qfit.fit(np.abs(x), "qexponential", threshold=2).loc
+    2.0
+    """
+    settings = make_settings(
+        dist, threshold, fixed, truncation, resolution, nan_policy, estimator, rounding, weight_type
+    )
+    if weights is not None:
+        weights = in_order_of(x, weights, "weights")
+    usual = cov_type == "auto" and not cov_kwds
+    wanted = _AUTO if usual else check_cov_type(cov_type, cov_kwds)
+    series = x
+    if not (type(x) is np.ndarray and x.ndim == 1 and axis == 0) and not is_censored(x):
+        array = cast(np.ndarray, x) if is_dask(x) else as_real(x, "x")
+        if axis is None:
+            weights = None if weights is None else as_weights(weights, array.shape).ravel()
+            any_order = weights is None and wanted.kind == "nonrobust" and type(array) is np.ndarray
+            array = array.ravel("K") if any_order else array.ravel()
+        elif array.ndim:
+            axis = check_axis(axis, array.shape)
+            if array.ndim > 1 and not is_dask(array):
+                return _fit_along(x, array, axis % array.ndim, settings, weights, wanted)
+        series = array
+    try:
+        maxima = maximise_series(series, settings, weights)
+    except FitError as error:
+        maxima = without_maximum(error, series, settings, weights)
+    if usual and type(series) is np.ndarray and maxima.values.size == series.size:
+        return FitResult(SampleFit(maxima), name_of(x))
+    fitted = maxima.observations().listed
+    result = FitResult(
+        SampleFit(maxima, series_cov_options(wanted, series, weights, fitted)), name_of(x)
+    )
+    if is_on_cluster(series):
+        _ = result.bse  # while the workers still have the values
+    return result
+
+
+def _fit_along(
+    table: ArrayLike,
+    x: np.ndarray,
+    axis: int,
+    settings: Settings,
+    weights: ArrayLike | None,
+    cov_type: CovType,
+) -> BatchResult:
+    """Fit each series of `x`, which is the user's `table` as an array."""
+    rows = np.moveaxis(x, axis, -1)
+    shape, length = rows.shape[:-1], rows.shape[-1]
+    flat_weights = None
+    if weights is not None and np.ndim(weights) == 1:
+        flat_weights = np.broadcast_to(as_weights(weights, (length,)), rows.shape).ravel()
+    elif weights is not None:
+        flat_weights = np.moveaxis(as_weights(weights, x.shape), axis, -1).ravel()
+    flat = rows.flatten()  # a copy, so that the result outlives changes to the input
+    starts = np.arange(np.prod(shape)) * length
+    maxima = maximise_segments(flat, starts, starts + length, settings, flat_weights)
+
+    labels = getattr(table, "index" if axis else "columns", None)
+    if labels is None or callable(labels):
+        labels = np.arange(starts.size) if len(shape) == 1 else list(np.ndindex(shape))
+    origin = OriginalInput(flat, flat_weights, starts, starts + length, separate=True)
+    return BatchResult(
+        SampleFit(maxima, check_cov_options(cov_type, origin, length), shape, "series"), labels
+    )
+
+
+def fit_binned(
+    counts: ArrayLike,
+    edges: ArrayLike,
+    dist: str = "qgaussian",
+    *,
+    threshold: float | None = None,
+    fixed: Mapping[str, float] | None = None,
+    truncation: tuple[float | None, float | None] | None = None,
+    cov_type: str = "auto",
+    estimator: str = "auto",
+    weight_type: str = "auto",
+) -> FitResult:
+    """Estimate q, loc and scale from a histogram, by the likelihood of its counts.
+
+    Parameters
+    ----------
+    counts : array_like
+        The number of values in each bin, not a density.
+    edges : array_like
+        The edges, one more than the counts, as from `numpy.histogram`. What lies outside them is
+        taken as unknown, unless they are the least and the greatest value, as NumPy's default
+        edges are. To say that nothing lies outside, make the outer edges infinite.
+    dist, fixed, truncation, estimator
+        As for `fit`.
+    threshold : float, optional
+        Fit a q-exponential to the bins that start at or above this value.
+    cov_type : {"auto", "nonrobust", "HC0"}, default "auto"
+        As for `fit`.
+    weight_type : {"auto", "frequency"}, default "auto"
+        Counts that are not whole numbers are refused, unless this is "frequency".
+
+    Returns
+    -------
+    FitResult
+
+    Examples
+    --------
+    >>> import numpy as np, qfit
+    >>> x = np.random.default_rng(0).standard_t(3, 100_000)
+    >>> round(qfit.fit_binned(*np.histogram(x, 20, (-5, 5))).q, 1)
+    1.5
+    """
+    settings = make_settings(
+        dist, threshold, fixed, truncation, estimator=estimator, weight_type=weight_type
+    )
+    maxima = maximise_histogram(counts, edges, settings)
+    wanted = check_cov_type(cov_type, None)
+    if wanted.kind == "HAC":
+        raise ValueError("cov_type='HAC' needs the values in their order, which bins do not keep")
+    return FitResult(SampleFit(maxima, CovarianceOptions(wanted)))
+
+
+# Many fits from one data set: by window, lag or threshold.
+
+MOST_FITS = 2_500_000  # with their intervals, these take 6 GB
+MOST_LAGGED_VALUES = 200_000_000
+_OVERLAPS = 3  # the least HAC bandwidth for overlapping sums, in lengths of the overlap
+_LEAST_EXCEEDANCES = 30  # above the highest default threshold
+_DEFAULT_THRESHOLDS = 30
+
+
+def one_series(x: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, FloatArray | None]:
+    raw = as_real(x, "x")
+    if raw.ndim != 1:
+        raise ValueError(f"x must be one series; got shape {raw.shape}")
+    return raw, None if weights is None else as_weights(
+        in_order_of(x, weights, "weights"), raw.shape
+    )
+
+
+def fit_segments(
+    raw: np.ndarray,
+    weights: FloatArray | None,
+    starts: IntArray,
+    stops: IntArray,
+    request: Request,
+    order: IntArray | None = None,
+) -> tuple[Maxima, CovarianceOptions]:
+    """Fit slices of `raw`, which is the user's series taken in `order`."""
+    maxima = maximise_segments(raw, starts, stops, request.settings, weights)
+    origin = OriginalInput(raw, None if weights is None else weights.copy(), starts, stops, order)
+    return maxima, check_cov_options(request.cov_type, origin, raw.size)
+
+
+def _batch(maxima: Maxima, cov_options: CovarianceOptions, by: str) -> SampleFit:
+    return SampleFit(maxima, cov_options, maxima.records.shape, by)
+
+
+def fit_rolling(
+    x: ArrayLike, window: int, step: int = 1, dist: str = "qgaussian", **options: Unpack[FitOptions]
+) -> BatchResult:
+    """Fit every full window of a series.
+
+    Parameters
+    ----------
+    x : array_like
+        The series. Each fit is labelled by its window's last position, or by a pandas index there.
+    window : int
+        The number of values in a window, counting any that are missing.
+    step : int, default 1
+        The distance between windows.
+    dist : {"qgaussian", "qexponential"}, default "qgaussian"
+        The family.
+    **options
+        The keywords of `fit`, but for `axis`.
+
+    Returns
+    -------
+    BatchResult
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.fit_rolling(qfit.qgaussian(1.5).rvs(1000, rng=0), 500, step=250).labels
+    array([499, 749, 999])
+    """
+    request = check_options(dist, options)
+    raw, weights = one_series(x, request.weights)
+    window, step = whole_number(window, "window"), whole_number(step, "step")
+    if window > raw.size:
+        raise ValueError(f"window is {window}, but the series has only {raw.size} values")
+    if (raw.size - window) // step >= MOST_FITS:
+        raise ValueError(f"that is more than {MOST_FITS:,} windows, the limit: raise `step`")
+    stops = np.arange(window, raw.size + 1, step)
+    index = getattr(x, "index", None)
+    labels = stops - 1 if index is None or callable(index) else index[stops - 1]
+    fits = fit_segments(raw.copy(), weights, stops - window, stops, request)
+    return BatchResult(_batch(*fits, "window_end"), labels, name_of(x), window=window, step=step)
+
+
+def fit_lags(
+    x: ArrayLike, lags: ArrayLike, dist: str = "qgaussian", **options: Unpack[FitOptions]
+) -> BatchResult:
+    """Fit the sums of consecutive values, for each number of terms: q against aggregation lag.
+
+    All overlapping sums are used, and HAC errors allow for the overlap.
+
+    Parameters
+    ----------
+    x : array_like
+        Increments, such as log returns. With nan_policy="omit", no sum spans a gap.
+    lags : array_like of int
+        The numbers of terms; 1 is the series itself.
+    dist : {"qgaussian", "qexponential"}, default "qgaussian"
+        The family.
+    **options
+        The keywords of `fit`, but for `axis` and `weights`.
+
+    Returns
+    -------
+    BatchResult
+
+    Examples
+    --------
+    >>> import qfit
+    >>> q = qfit.fit_lags(qfit.qgaussian(1.4).rvs(20_000, rng=0), [1, 30]).q
+    >>> bool(q[1] < q[0])  # independent terms add up towards a normal law
+    True
+    """
+    settings, weights, cov_type = check_options(dist, options)
+    if weights is not None:
+        raise ValueError("fit_lags takes no weights: sums need each value in its place")
+    raw, _ = one_series(x, None)
+    listed = [whole_number(lag, "each lag") for lag in np.ravel(lags)]
+    if max(listed, default=0) > raw.size:
+        raise ValueError(f"a lag of {max(listed)} is longer than the series, {raw.size} values")
+    terms = np.array(listed, dtype=int)
+    if terms.size * raw.size > MOST_LAGGED_VALUES:
+        raise ValueError(f"lags times values may be at most {MOST_LAGGED_VALUES:,}: use fewer lags")
+    values = as_float(raw, "x")
+    if isinstance(raw, np.ma.MaskedArray) and not np.isnan(raw.compressed()).any():
+        settings = replace(settings, nan_policy="omit")
+    found = screen_series(values, settings.resolution) if settings.resolution else None
+    remarks: tuple[str, ...] = ()
+    if found and found.fills and (settings.nan_policy == "omit" or not np.isnan(values).any()):
+        values = np.where(np.isin(values, found.fills), np.nan, values)  # no sum may span a gap
+        remarks = tuple(
+            f"{fill:.12g} looks like a marker for missing data: {found.spikes[fill]:,} left out,"
+            " with the sums that hold them."
+            for fill in found.fills
+        )
+        settings = replace(settings, nan_policy="omit")
+    if is_random_walk(values[np.isfinite(values)]):
+        raise ValueError(
+            "fit_lags sums increments, but these values drift like levels or prices: pass their"
+            " differences, or their log returns"
+        )
+    fits = [
+        partial(lambda lag: maximise_series(_moving_sums(values, lag), settings), lag)
+        for lag in terms
+    ]
+    maxima = maximise_each(settings, fits)
+    for row, data in maxima.own_data.items():
+        maxima.own_data[row] = replace(data, remarks=remarks)
+    robust = check_cov_options(cov_type, None, None)._replace(least_lags=_OVERLAPS * (terms - 1))
+    return BatchResult(_batch(maxima, robust, "lag"), terms, name_of(x))
+
+
+def _moving_sums(values: FloatArray, lag: int) -> FloatArray:
+    """Add by doubling: a running total would spread a NaN, or a huge value's rounding error."""
+    if lag == 1:
+        return values.copy()
+    half = _moving_sums(values, lag // 2)
+    with np.errstate(invalid="ignore"):
+        sums = half[: -(lag // 2)] + half[lag // 2 :]
+        return sums[:-1] + values[lag - 1 :] if lag % 2 else sums
+
+
+def fit_thresholds(
+    x: ArrayLike,
+    thresholds: ArrayLike | None = None,
+    dist: str = "qexponential",
+    **options: Unpack[FitOptions],
+) -> BatchResult:
+    """Fit a q-exponential above each threshold, to see from where q settles.
+
+    Parameters
+    ----------
+    x : array_like or scipy.stats.CensoredData
+        The values.
+    thresholds : array_like, optional
+        By default, 30 values from the median to the one that leaves 30 above it.
+    dist : "qexponential"
+        The only family that has a threshold.
+    **options
+        The keywords of `fit`, but for `axis` and `threshold`.
+
+    Returns
+    -------
+    BatchResult
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.fit_thresholds(qfit.qexponential(1.3).rvs(200_000, rng=0), [0, 1, 2]).q.round(1)
+    array([1.3, 1.3, 1.3])
+    """
+    if "threshold" in options:
+        raise TypeError("pass `thresholds`, not `threshold`")
+    settings, weights, cov_type = check_options(dist, {**options, "threshold": 0.0})
+    name = name_of(x)
+    if not is_censored(x):
+        x, weights = one_series(x, weights)
+    levels = _usual_thresholds(x) if thresholds is None else as_float(thresholds, "thresholds")
+    levels = levels.flatten()
+    each = [check_options(dist, {**options, "threshold": level}).settings for level in levels]
+    maxima = maximise_each(settings, [partial(maximise_series, x, own, weights) for own in each])
+    robust = series_cov_options(cov_type, x, weights, fitted=0)
+    return BatchResult(_batch(maxima, robust, "threshold"), levels, name)
+
+
+def _usual_thresholds(x: ArrayLike) -> FloatArray:
+    values = as_float(censored_parts(x)[0] if is_censored(x) else x, "x")
+    values = np.sort(values[np.isfinite(values)])
+    if values.size < 2 * _LEAST_EXCEEDANCES:
+        raise ValueError(f"pass `thresholds`: {values.size} values are too few to choose them from")
+    above = np.geomspace(values.size // 2, _LEAST_EXCEEDANCES, _DEFAULT_THRESHOLDS).astype(int)
+    return np.unique(values[-1 - above])
+
+
+# A fit for each group of values.
+
+_MOST_JOINED = 20_000_000  # up to this many values, groups are copied into one compiled batch
+_NO_GROUPS = "pass `groups`, or give x as a mapping or a list of arrays"
+
+Groups = Mapping[Any, ArrayLike] | Sequence[ArrayLike]
+
+
+def fit_groups(
+    x: ArrayLike | Groups,
+    groups: ArrayLike | None = None,
+    dist: str = "qgaussian",
+    **options: Unpack[FitOptions],
+) -> BatchResult:
+    """Fit each group of values.
+
+    Parameters
+    ----------
+    x : array_like, mapping, sequence of arrays, data frame, torch.nn.Module or groupby
+        Values with `groups`; or the groups themselves, such as a PyTorch module's parameters. Each
+        is flattened, and may be `scipy.stats.CensoredData`. Each column of a pandas, polars
+        or Arrow table is a group. A groupby is that of a pandas Series or an xarray DataArray.
+    groups : array_like, optional
+        A label for each value. The fits are in the order of the sorted labels. Two pandas
+        Series are paired by their indexes.
+    dist : {"qgaussian", "qexponential"}, default "qgaussian"
+        The family.
+    **options
+        The keywords of `fit`, but for `axis`. With a mapping or a sequence, `weights` is one too.
+
+    Returns
+    -------
+    BatchResult
+
+    Examples
+    --------
+    >>> import qfit
+    >>> layers = {"a": qfit.qgaussian(1.2).rvs((300, 200), rng=0), "b": [1.0, 1.0, 1.0]}
+    >>> result = qfit.fit_groups(layers)
+    >>> result.q.round(1), result.status.tolist()
+    (array([1.2, nan]), ['ok', 'constant'])
+    """
+    request = check_options(dist, options)
+    if isinstance(groups, str):
+        raise ValueError(
+            f"groups needs a label for each value; got {groups!r}. Pass a column itself, not its"
+            " name, and a family as dist="
+        )
+    if groups is None:
+        return _fit_separate(x, request)
+    raw, weights = one_series(x, request.weights)  # type: ignore[arg-type]
+    codes, labels = label_codes(in_order_of(x, groups, "groups"), raw.size, "groups")
+    small = np.uint16 if len(labels) < 1 << 16 else codes.dtype  # NumPy sorts these by radix
+    order = np.argsort(codes.astype(small), kind="stable")
+    sizes = np.bincount(codes, minlength=len(labels))
+    stops, weights = sizes.cumsum(), None if weights is None else weights[order]
+    fits = fit_segments(raw[order], weights, stops - sizes, stops, request, order)
+    return BatchResult(_batch(*fits, "group"), labels, name_of(x))
+
+
+def _fit_separate(x: Any, request: Request) -> BatchResult:
+    """Fit groups that come apart already: a mapping, a sequence, or a groupby."""
+    settings, weights = request.settings, request.weights
+    if hasattr(type(x), "named_parameters"):  # a PyTorch module
+        x = dict(x.named_parameters())
+    elif hasattr(type(x), "groups") and hasattr(type(x), "first"):  # pandas' or xarray's groupby
+        x = dict(iter(x))
+        if any(hasattr(type(part), "data_vars") for part in x.values()):
+            raise ValueError("choose one variable to group, as in dataset['value'].groupby('key')")
+        if any(hasattr(type(part), "columns") for part in x.values()):
+            raise ValueError("choose one column of the groups, as in frame.groupby('key')['value']")
+    elif hasattr(type(x), "agg") and not hasattr(type(x), "__len__"):  # polars' group_by
+        raise ValueError("pass the values and the labels, as in frame['value'], frame['key']")
+    elif names := _column_names(x):
+        if len(set(names)) < len(names):
+            raise ValueError("the table has several columns of one name; rename them")
+        x = {name: x[name] for name in names}
+    elif not hasattr(x, "__getitem__") or getattr(x, "ndim", None) == 0:
+        raise ValueError(_NO_GROUPS)
+    labels = list(x.keys()) if hasattr(x, "keys") else list(range(len(x)))
+    parts = [_flat_group(x, label) for label in labels]
+    sizes = np.array([len(part) for part in parts], dtype=int)
+    alike = len({(type(part), getattr(part, "dtype", None)) for part in parts}) == 1
+    if weights is None and alike and type(parts[0]) is np.ndarray and sizes.sum() < _MOST_JOINED:
+        stops = sizes.cumsum()
+        origin = OriginalInput(np.concatenate(parts), None, stops - sizes, stops, separate=True)
+        maxima = maximise_segments(np.asarray(origin.values), stops - sizes, stops, settings)
+    else:
+        each = [None if weights is None else np.ravel(weights[key]) for key in labels]  # type: ignore[index]
+        pairs = zip(parts, each, strict=True)
+        fits = [partial(maximise_series, part, settings, own) for part, own in pairs]
+        maxima, origin = maximise_each(settings, fits), None
+    return BatchResult(
+        _batch(maxima, check_cov_options(request.cov_type, origin, None), "group"), labels
+    )
+
+
+def _column_names(x: object) -> list[Hashable]:
+    """Return the names in an Arrow, polars or pandas table, and none for anything else."""
+    if hasattr(x, "column_names"):
+        return list(x.column_names)
+    return list(getattr(x, "columns", ()))
+
+
+def _flat_group(x: Mapping[Hashable, Any], label: Hashable) -> np.ndarray:
+    values = x[label]
+    if is_censored(values):
+        return values
+    values = as_real(values, f"group {label!r}")
+    if not values.ndim and not isinstance(x, Mapping):
+        raise ValueError(_NO_GROUPS)
+    return values.ravel()

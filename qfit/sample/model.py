@@ -1,0 +1,294 @@
+"""The compiled fit of q, loc and scale, as the `Fit` that results and checks work on.
+
+Errors come from the observed information in (k, loc / scale, log scale), or from a sandwich.
+Intervals come from the integrated likelihood in small samples, and from the profile in large ones.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import BoolArray, FloatArray
+from .._core.arrays import read_only
+from .._core.threads import map_chunks
+from ..data.empirical import Law, limits
+from ..data.screening import Chunks
+from ..data.settings import PARAMETERS, Records, check_q
+from ..engine.maximum import STATUS, Maximum
+from ..engine.newton_kernels import Outcome, failed
+from ..engine.sandwich import Sandwich
+from ..results.adequacy_kernels import fill_distances, fill_moves, moves
+from ..results.fit import (
+    Covariance,
+    Estimates,
+    Fit,
+    Function,
+    Influence,
+    Misfit,
+    Ratio,
+    check_single,
+    interval,
+)
+from .dependence import AUTO, CovarianceOptions, is_tally
+from .intervals import (
+    Intervals,
+    adjust,
+    as_engine_maximum,
+    profile_interval,
+    ratio_statistic,
+    reported,
+    rescued,
+)
+from .maxima import (
+    Maxima,
+    at_power_law,
+    inverse_information,
+    rows_per_task,
+    scores,
+    units,
+    wald_holds,
+)
+
+if TYPE_CHECKING:
+    from scipy.stats import rv_continuous
+
+
+_EDGES_BELOW, _NARROW_CORE_ABOVE = -0.35, 2.0  # in k
+
+
+def misfit(maxima: Maxima) -> Misfit:
+    distances, good = np.full(maxima.size, math.nan), ~failed(maxima.outcome)
+
+    def measure(values: FloatArray, records: Records, rows: NDArray[np.intp]) -> None:
+        fill_distances(own := np.empty(rows.size), values, records)
+        distances[rows] = own
+
+    maxima.apply(measure)
+    sizes, crossings = np.where(good, maxima.count, math.nan), _moves(maxima, good)
+    # Unequal sampling weights are worth fewer values. That matters only where the misfit is large.
+    doubted = ~Misfit(distances, sizes, crossings).adequate
+    for row in np.flatnonzero(good & doubted & maxima.sampling).tolist():
+        weights = maxima.observations(row).frequencies
+        sizes[row] = weights.sum() ** 2 / (weights @ weights)
+    # A fit that rests on a few values, at its edges or in its core, may suit the rest no better
+    # than a given law would.
+    irregular = (maxima.k < _EDGES_BELOW) | (maxima.k > _NARROW_CORE_ABOVE)
+    held = np.where(irregular, len(PARAMETERS), (~maxima.settings.free).sum())
+    return Misfit(distances, sizes, crossings, held)
+
+
+def _moves(maxima: Maxima, good: NDArray[np.bool_]) -> FloatArray:
+    records, out = maxima.records, np.full(maxima.size, math.inf)
+    locs, scales = maxima.as_seen()
+    shared = good.copy()
+    shared[list(maxima.own_data)] = False
+    rows = np.flatnonzero(shared)
+
+    def measure(part: slice) -> None:
+        at, own = rows[part], np.empty(rows[part].size)
+        stops = np.minimum(records["stop"][at], maxima.values.size)
+        fill_moves(own, maxima.values, records["start"][at], stops, locs[at], scales[at])
+        out[at] = own * maxima.count[at] / (stops - records["start"][at])
+
+    map_chunks(measure, rows.size, rows_per_task(maxima.count))
+    for row, data in maxima.own_data.items():
+        if good[row] and data.values.size and not is_tally(data):
+            values = data.values.outline.sample if isinstance(data.values, Chunks) else data.values
+            # Frequencies and censored values add to what each listed value tells.
+            per_value = data.count / data.values.size
+            out[row] = per_value * moves(read_only(values), locs[row], scales[row])
+    return out
+
+
+TITLES = {"qgaussian": "q-Gaussian", "qexponential": "q-exponential"}
+_STATUSES = np.array([STATUS[outcome] for outcome in sorted(STATUS)])
+
+
+def _holding(bounds: FloatArray, estimates: FloatArray) -> FloatArray:
+    """Stretch each interval to its estimate, which in a small sample can lie off its middle."""
+    np.minimum(bounds[:, 0], estimates, out=bounds[:, 0])
+    np.maximum(bounds[:, 1], estimates, out=bounds[:, 1])
+    return bounds
+
+
+def scipy_family(name: str) -> rv_continuous:
+    """Return `qgaussian` or `qexponential`. They load scipy.stats, which a plain fit does without."""
+    from ..distributions import univariate
+
+    return getattr(univariate, name)
+
+
+def law_of(maxima: Maxima) -> Law:
+    """Return the law of a single fit, as it is seen through any truncation."""
+    family, parameters = scipy_family(maxima.settings.family), maxima.parameters()[0].tolist()
+    return Law(family, parameters, *limits(maxima.observations()))
+
+
+class SampleFit(Fit):
+    """The compiled fits of q, loc and scale to one series or to many.
+
+    A batch has a `shape`, and is `by` series, group, window_end, lag or threshold.
+    """
+
+    names = PARAMETERS
+
+    def __init__(
+        self,
+        maxima: Maxima,
+        cov_options: CovarianceOptions = AUTO,
+        shape: tuple[int, ...] = (),
+        by: str = "",
+    ) -> None:
+        self.cov_options, self.cov_asked = cov_options, cov_options.cov_type.kind
+        self.shape, self.by, self.law = shape, by, TITLES[maxima.settings.family]
+        self.overlapping = by in ("window_end", "threshold", "lag")
+        # Profiles and sandwiches rest on the maximum, and all else on the reported estimate.
+        self.likeliest = maxima
+        self.maxima = reported(maxima, self._temper)
+
+    def _temper(self) -> FloatArray | float:
+        """Return how many independent values each value is worth, as far as q goes."""
+        return np.fmax(self.error_ratio(0), 1.0) ** -2
+
+    @cached_property
+    def sandwich(self) -> Sandwich | None:  # type: ignore[override]
+        return self.cov_options.sandwich(rescued(self.likeliest))
+
+    @cached_property
+    def parameters(self) -> FloatArray:
+        parameters = self.maxima.parameters()
+        parameters[self.at_power_law, 2] = 0.0
+        return parameters
+
+    @cached_property
+    def at_power_law(self) -> BoolArray:
+        return at_power_law(self.maxima.records)
+
+    @cached_property
+    def estimates(self) -> Estimates:  # type: ignore[override]
+        maxima = self.maxima
+        statuses = _STATUSES[maxima.outcome]
+        statuses[self.at_power_law] = "power_law_limit"
+        return Estimates(self.parameters, maxima.llf, maxima.count, statuses, maxima.settings.free)
+
+    @cached_property
+    def _unitless(self) -> FloatArray:
+        free, holds = self.maxima.settings.free, wald_holds(self.maxima)
+        matrix = self.sandwich.matrix if self.sandwich else inverse_information(self.maxima)
+        if self.maxima is not self.likeliest:
+            adjusted = self.maxima.outcome == Outcome.ADJUSTED
+            peaks = replace(self.maxima, records=self.maxima.records.copy())
+            peaks.outcome[adjusted] = Outcome.CONVERGED  # their Hessians are those of the integral
+            error_ratio = np.column_stack(
+                [self.error_ratio(i) * np.ones(peaks.size) for i in range(3)]
+            )
+            own = inverse_information(peaks) * error_ratio[:, :, None] * error_ratio[:, None, :]
+            if self.sandwich:
+                own[self.sandwich.too_few_clusters] = math.nan
+            matrix, holds = np.where(adjusted[:, None, None], own, matrix), wald_holds(peaks)
+        return np.where(~holds[:, None, None] & np.outer(free, free), math.nan, matrix)
+
+    @cached_property
+    def errors(self) -> FloatArray:
+        errors = self.covariance().errors()
+        errors[self.at_power_law, 2] = math.nan
+        return errors
+
+    @cached_property
+    def _interval_makers(self) -> dict[int | None, Intervals]:
+        return {}
+
+    def intervals(self, index: int | None) -> Intervals:
+        """Return the default intervals of the robust fits, as widened for one parameter.
+
+        With None, return those of the other fits, which serve all parameters.
+        """
+        if index not in self._interval_makers:
+            rows = ~failed(self.maxima.outcome)
+            if self.sandwich:
+                rows &= self.sandwich.used == (index is not None)
+            error_ratio = 1.0 if index is None else self.error_ratio(index)
+            self._interval_makers[index] = Intervals(self.likeliest, rows, error_ratio)
+        return self._interval_makers[index]
+
+    def _by_default(self, index: int, ask: Callable[[Intervals], FloatArray]) -> FloatArray:
+        """Return each fit's answer from the intervals that apply to it."""
+        if not self.sandwich:
+            return ask(self.intervals(None))
+        answers, plain = ask(self.intervals(index)), ~self.sandwich.used
+        if plain.any():
+            answers[plain] = ask(self.intervals(None))[plain]
+        return answers
+
+    def profile(self, index: int, z: FloatArray | float, calibrated: bool) -> FloatArray:
+        if not (calibrated and self.maxima.settings.free[index]):
+            return profile_interval(self.likeliest, index, z)
+        bounds = self._by_default(index, lambda intervals: intervals.bounds(index, z))
+        return _holding(bounds, self.parameters[:, index])
+
+    def ratio(self, q: float) -> Ratio:
+        q = check_q(self.maxima.settings.family, q, "q")
+        plain = ratio_statistic(self.likeliest, q)
+        calibrated = self._by_default(0, lambda intervals: intervals.statistic(q, plain.copy()))
+        return Ratio(np.where(failed(self.likeliest.outcome), calibrated, plain), calibrated)
+
+    def maximum(self, row: int) -> Maximum | None:
+        return as_engine_maximum(self.maxima.row(row))
+
+    def beta(self, q: FloatArray, loc: FloatArray, scale: FloatArray) -> FloatArray:
+        p = self.maxima.settings.p
+        return (1 / scale) ** p / (p + 1 - q)
+
+    @cached_property
+    def misfit(self) -> Misfit:  # type: ignore[override]
+        return misfit(self.maxima)
+
+    @cached_property
+    def adjusted(self) -> Maxima:
+        """The adjusted estimates, whichever are reported."""
+        maxima, settings = self.maxima, self.maxima.settings
+        if settings.estimator == "adjusted" or not settings.q_is_free:
+            return maxima
+        return adjust(maxima, maxima.outcome != Outcome.ADJUSTED, self._temper())
+
+    def covariance(self) -> Covariance:
+        return Covariance(self._unitless, units(self.maxima))
+
+    def function_interval(
+        self, function: Function, alpha: float, z: FloatArray | float
+    ) -> FloatArray:
+        profile = partial(super().function_interval, function, alpha, z)
+        if function != self.beta or not self.maxima.settings.free.any():
+            return profile()
+        bounds = self.intervals(None).beta_bounds(z, profile)
+        if (rows := self.at_power_law).any():  # Beta is infinite, and the scale bounds it below.
+            q, scale = interval(self, 0, alpha)[:, 0], interval(self, 2, alpha)[:, 1]
+            bounds[rows, 0], bounds[rows, 1] = self.beta(q, q, scale)[rows], math.inf
+        return _holding(bounds, function(*self.parameters.T))
+
+    def influence(self, row: int = 0) -> Influence:
+        maxima, cov_options = self.likeliest.row(row), self.cov_options
+        positions = cov_options.positions(maxima.observations(), maxima.settings, row)
+        on_q = np.full(positions.size, math.nan)
+        if wald_holds(maxima)[0]:
+            maxima.check_unchanged()
+            each, weights = scores(maxima)
+            on_q = units(maxima)[0, 0] * inverse_information(maxima)[0, 0] @ each
+            on_q = (on_q if weights is None else on_q * weights)[: positions.size]
+        clusters = None if cov_options.codes is None else cov_options.codes[positions]
+        if self.by == "group" and cov_options.origin is not None:
+            positions = cov_options.origin.within_slice(row, positions)
+        return Influence(positions, on_q, clusters)
+
+    def checked(self) -> Maxima:
+        """Return a single fit's maximum, for work that goes back to the data."""
+        check_single(self)
+        self.maxima.check_unchanged()
+        return self.maxima

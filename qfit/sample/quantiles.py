@@ -1,0 +1,496 @@
+"""Quantiles and expected shortfalls of the values, from a law that was fitted to most of them.
+
+A fit may leave out spikes, and the values below a threshold. Those still count among the values. So
+if a share r of the values was fitted, the quantile with a share s of all values beyond it is the
+law's with s / r beyond, once any spikes out there are taken off s. Its interval is the profile
+interval of the law's quantile, with the error of r added.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import BoolArray, FloatArray, IntArray
+from .._core.arrays import RealArray, as_float, as_real, is_censored
+from .._core.checks import check_alpha, probability
+from ..data.observations import Observations
+from ..data.screening import is_dask, real_values
+from ..data.settings import Records, Settings
+from ..engine.dependence_kernels import (
+    block_starts,
+    come_in_clusters,
+    is_dependent,
+    values_are_sorted,
+)
+from ..engine.maximum import function_interval
+from ..engine.newton_kernels import failed
+from ..engine.sandwich import CovType, Sandwich, sandwich
+from ..results.fit import EngineFit, Fit, Function, critical_values, function_error, interval
+from ..results.report import Estimate
+from .dependence import CovarianceOptions, OriginalInput
+from .maxima import at_power_law, off_the_plateau
+from .model import SampleFit, scipy_family
+from .profile_kernels import fill_level_bounds, fill_levels
+
+_NEARLY_NO_MEAN = 0.99  # from this shape up, the search for a shortfall's inner end starts lower
+_FAR_ERRORS = 3.0  # no interval of k reaches this many times its textbook width
+_SAME_SHARE = 1e-12  # 1 - 0.9 is not quite 0.1
+
+
+class RiskMeasure(NamedTuple):
+    upper: bool
+    mean: bool  # the mean beyond the quantile, and not the quantile
+
+
+class FittedRate(NamedTuple):
+    """What one fit left out, in shares of all the real values."""
+
+    rate: float  # the share that was fitted
+    spikes: Mapping[float, float]
+    error: float  # of the log of `rate`, were the values independent
+    error_ratio: float = 1.0  # of that error, for dependence
+    threshold: float | None = None  # below which the others lie
+
+    def moved(self, errors: float) -> "FittedRate":
+        """Return the shares with the log odds of `rate` moved by so many errors."""
+        if self.rate >= 1:
+            return self
+        step = errors * self.error * self.error_ratio / (1 - self.rate)
+        rate = self.rate / (self.rate + (1 - self.rate) * math.exp(-step))
+        factor = (1 - rate) / (1 - self.rate)
+        spikes = {value: share * factor for value, share in self.spikes.items()}
+        return self._replace(rate=rate, spikes=spikes)
+
+
+_MOST_TESTED = 1 << 18
+_MOST_BLOCKS = 1024
+_ENOUGH_FOR_SCALE = 256
+
+
+def design_factor(events: BoolArray, groups: IntArray | None = None) -> float:
+    """Return the error of a count of events over that of independent ones.
+
+    It comes from the counts in `groups`, or else from the series of counts in short blocks of time.
+    """
+    if groups is None:
+        edges = np.append(block_starts(events.size, -(-events.size // _MOST_BLOCKS)), events.size)
+        counts, sizes = np.diff(np.flatnonzero(events).searchsorted(edges)), np.diff(edges)
+    else:
+        counts, sizes = np.bincount(groups, events), np.bincount(groups)
+    rate = counts.sum() / events.size
+    if not 0 < rate < 1 or sizes.size < 2:
+        return 1.0
+    excess, plain = counts - rate * sizes, events.size * rate * (1 - rate)
+    if groups is not None:
+        return math.sqrt(max(excess @ excess * sizes.size / (sizes.size - 1) / plain, 1.0))
+    robust = sandwich(np.array([[plain]]), excess[None], CovType("HAC"))
+    return max(float(robust.error_ratio(0)[0] * robust.critical_factors[0, 0]), 1.0)
+
+
+def _may_be_bunched(events: BoolArray, values: RealArray) -> bool:
+    """Tell whether events may come in bunches, other than because the values were sorted.
+
+    Rare events seldom show a long memory, so the values are asked too.
+    """
+    head = as_float(values[:_MOST_TESTED], "x")
+    head = head[np.isfinite(head)]
+    if not head.size or values_are_sorted(head):
+        return False
+    few = head[:: 1 + head.size // _ENOUGH_FOR_SCALE]
+    centre = float(np.median(few))
+    spread = float(np.abs(few - centre).mean())
+    return come_in_clusters(events[:_MOST_TESTED]) or (
+        spread > 0 and is_dependent(head, centre, spread)
+    )
+
+
+def _listed(origin: OriginalInput | None) -> bool:
+    return origin is not None and not (is_censored(origin.values) or is_dask(origin.values))
+
+
+def find_rate(
+    data: Observations,
+    settings: Settings,
+    cov_options: CovarianceOptions,
+    cov_type: str,
+    row: int = 0,
+) -> FittedRate | None:
+    """Return what one fit left out, if anything. `cov_type` is the one that it came to use."""
+    fills, threshold = data.screening.fills if data.screening else (), settings.threshold
+    spikes = {value: float(count) for value, count in data.spikes.items() if value not in fills}
+    if not spikes and threshold is None:
+        return None
+    origin = cov_options.origin
+    if not _listed(origin):
+        uncounted = (
+            origin is not None or data.edges is not None or cov_options.least_lags is not None
+        )
+        if threshold is not None and uncounted:
+            raise ValueError(
+                "this fit did not count the values below its threshold, so it has no quantiles of"
+                " all the values: pass an array to fit_tail. `dist` is the law above the threshold"
+            )
+        total = data.count + sum(spikes.values())
+        rate, shares = data.count / total, {value: n / total for value, n in spikes.items()}
+        return FittedRate(rate, shares, math.sqrt((1 - rate) / data.count), threshold=threshold)
+    origin = cast(OriginalInput, origin)
+    part = origin.part(row)
+    raw = as_real(origin.values, "x")[part]
+    real, values = real_values(raw), np.ma.getdata(raw)
+    for fill in fills:
+        real &= values != fill
+    total, fitted, count = float(np.count_nonzero(real)), data.count, data.count
+    if origin.weights is not None:
+        weights = as_float(origin.weights, "weights")[part] * real
+        total = weights.sum()
+        if data.sampling:
+            spikes = {
+                value: n * _mean_weight(weights, values, value) for value, n in spikes.items()
+            }
+            above = weights if threshold is None else weights[values > threshold]
+            fitted = above.sum() - sum(spikes.values())
+            count = data.count**2 / float(data.frequencies @ data.frequencies)
+    rate, error_ratio = min(fitted / total, 1.0), 1.0
+    if cov_type in ("HAC", "cluster") or cov_options.cov_type.kind == "auto":
+        left = np.isin(values, list(spikes)) if threshold is None else values <= threshold
+        groups = cov_options.codes
+        if groups is not None and not origin.separate:
+            groups = groups[part] if origin.order is None else groups[origin.order[part]]
+        events = ~left[real]
+        if cov_type in ("HAC", "cluster") or _may_be_bunched(events, values):
+            error_ratio = design_factor(events, None if groups is None else groups[real])
+    shares = {value: n / total for value, n in spikes.items()}
+    return FittedRate(rate, shares, math.sqrt((1 - rate) / count), error_ratio, threshold)
+
+
+def _mean_weight(weights: FloatArray, values: RealArray, spike: float) -> float:
+    distance = np.abs(values - spike)
+    return float(weights[distance == np.nanmin(distance)].mean())
+
+
+class LawQuantiles(NamedTuple):
+    """A level of each fitted law."""
+
+    value: FloatArray
+    error: FloatArray
+    bounds: FloatArray
+    error_ratio: FloatArray | float  # the ratio of the robust error to the plain one
+
+
+class AffineMap(NamedTuple):
+    """A level of the values is `offset` plus `factor` times the law's, with `share` beyond it."""
+
+    share: FloatArray
+    offset: FloatArray
+    factor: FloatArray
+
+    def of(self, levels: FloatArray) -> FloatArray:
+        return self.offset + np.where(self.factor == 0, 0.0, self.factor * levels)
+
+
+def among_spikes(
+    kind: RiskMeasure, tail: float, rest: FittedRate, beyond: Callable[[FloatArray], FloatArray]
+) -> tuple[float, float, float]:
+    """Return one row of a `AffineMap`. `beyond` gives the law's share beyond any values."""
+    spikes = sorted(rest.spikes.items(), reverse=kind.upper)
+    outside = beyond(np.array([value for value, _ in spikes])).tolist() if spikes else []
+    left, total = tail, 0.0  # of the tail, after the spikes within it; and their part of its sum
+    for (value, share), law in zip(spikes, outside, strict=True):
+        if left <= rest.rate * law:
+            break
+        taken = min(share, left - rest.rate * law)
+        if taken < share and not kind.mean:
+            return 0.5, value, 0.0
+        left, total = left - taken, total + taken * value
+    if left > rest.rate * (1 + _SAME_SHARE):
+        return math.nan, math.nan, math.nan
+    if left <= _SAME_SHARE * tail:
+        return 0.5, total / tail, 0.0
+    share = min(left / rest.rate, 1.0)
+    return (share, total / tail, left / tail) if kind.mean else (share, 0.0, 1.0)
+
+
+def with_rate(
+    law: LawQuantiles, moved: FloatArray, z: FloatArray, rates: Mapping[int, FittedRate]
+) -> LawQuantiles:
+    """Add the error of a rate. The rows of `moved` are the levels at the two ends of its interval.
+
+    On each side the two distances add as errors do. What dependence adds to either variance is
+    taken to have one cause, such as a spell of high volatility, and so to be fully correlated.
+    """
+    error_ratio, floors = np.ones(z.size), np.full(z.size, math.nan)
+    for row, rest in rates.items():
+        error_ratio[row], floors[row] = rest.error_ratio, rest.threshold
+    shifts = moved - law.value
+    shifts = np.nan_to_num(np.where(np.isnan(shifts), -shifts[::-1], shifts), nan=0.0)
+    shifts = np.abs([shifts.min(axis=0, initial=0), shifts.max(axis=0, initial=0)])
+    shared = np.sqrt((1 - np.fmax(law.error_ratio, 1) ** -2) * (1 - error_ratio**-2))
+
+    def added(own: FloatArray, other: FloatArray) -> FloatArray:
+        return np.hypot(own + shared * other, np.sqrt(1 - shared**2) * other)
+
+    low, high = added(np.abs(law.bounds.T - law.value), shifts)
+    # In a very heavy tail the two act as factors on the height above the threshold.
+    least = law.bounds[:, 0] - shifts[0] * (law.bounds[:, 0] - floors) / (law.value - floors)
+    bounds = np.column_stack([np.fmax(law.value - low, least), law.value + high])
+    bounds = np.where(np.isfinite(law.value)[:, None], bounds, law.bounds)
+    return law._replace(error=added(law.error, shifts.mean(axis=0) / z), bounds=bounds)
+
+
+# A shape below the first of these raises the outer critical value. They were chosen by simulation.
+_LIGHT_BELOW, _LIGHTEST, _OUTER_LIGHT = 0.15, 0.4, 20.0
+_ADJUSTED_BELOW = 100  # with fewer values, the adjusted estimate takes over where a tail is light
+_FARTHEST_PROFILE = 3.0  # the largest z to which a level's outer bound follows the likelihood
+
+
+class FittedLaw:
+    """The law of each row of a fit. A share is its probability beyond a quantile, or NaN."""
+
+    fit: Fit
+    rates: Mapping[int, FittedRate]  # For each fit that left out real values.
+
+    def values(self, kind: RiskMeasure, shares: FloatArray) -> FloatArray:
+        raise NotImplementedError
+
+    def estimates(self, kind: RiskMeasure, shares: FloatArray, alpha: float) -> LawQuantiles:
+        raise NotImplementedError
+
+    def beyond(self, row: int, values: FloatArray, upper: bool) -> FloatArray:
+        raise NotImplementedError
+
+
+def stretched(
+    law: FittedLaw, kind: RiskMeasure, value: FloatArray, bound: FloatArray, by: FloatArray
+) -> FloatArray:
+    """Return an outer bound moved `by` times as far from `value`, in the log of its height.
+
+    Strong dependence can multiply z by ten. That far out, the likelihood of independent values
+    is so flat that its bound would be hundreds of times any value seen.
+    """
+    if not (by > 1).any():
+        return bound
+    quantile = kind._replace(mean=False)
+    median, quartile = (law.values(quantile, np.full(by.size, p)) for p in (0.5, 0.25))
+    near, far = np.arcsinh((np.array([value, bound]) - median) / (quartile - median))
+    moved = median + (quartile - median) * np.sinh(near + by * (far - near))
+    return np.where((by > 1) & ~np.isnan(moved), moved, bound)
+
+
+def _affine_map(
+    law: FittedLaw, kind: RiskMeasure, tail: float, rates: Mapping[int, FittedRate]
+) -> AffineMap:
+    rows = np.full((law.fit.size, 3), [tail, 0.0, 1.0])
+    for row, rest in rates.items():
+        rows[row] = among_spikes(kind, tail, rest, partial(law.beyond, row, upper=kind.upper))
+    return AffineMap(*rows.T.copy())
+
+
+def tail_quantile(
+    law: FittedLaw,
+    kind: RiskMeasure,
+    tail: float,
+    alpha: float,
+    rates: Mapping[int, FittedRate],
+) -> LawQuantiles:
+    """Return the quantile or shortfall with a share `tail` of all the values beyond it.
+
+    It is NaN if that lies below a threshold.
+    """
+    mapped = _affine_map(law, kind, tail, rates)
+    with np.errstate(all="ignore"):
+        own = law.estimates(kind, mapped.share, alpha)
+        if not rates:
+            return own
+        error = np.where(mapped.factor == 0, 0.0, mapped.factor * own.error)
+        own = LawQuantiles(mapped.of(own.value), error, mapped.of(own.bounds.T).T, own.error_ratio)
+        z = law.fit.critical_value(alpha) * np.ones(law.fit.size)
+        moved = np.empty((2, z.size))
+        for out, side in zip(moved, (-1, 1), strict=True):
+            others = {row: rest.moved(side * z[row]) for row, rest in rates.items()}
+            other = _affine_map(law, kind, tail, others)
+            out[:] = other.of(law.values(kind, other.share))
+        return with_rate(own, moved, z, rates)
+
+
+def quantile(law: FittedLaw, p: float, alpha: float, *, mean: bool = False) -> Estimate:
+    """Return the quantile of all the values at p or, with `mean`, the mean beyond it."""
+    p = probability(p, "p")
+    cut = [rest for rest in law.rates.values() if rest.threshold is not None]
+    upper = p >= 0.5 or bool(cut)
+    if mean and cut and p < 0.5:
+        raise ValueError(
+            f"p = {p:g} asks for the lower tail, but only values above a threshold were"
+            " fitted: use fit_tail with side='lower'"
+        )
+    found = tail_quantile(
+        law, RiskMeasure(upper, mean), 1 - p if upper else p, check_alpha(alpha), law.rates
+    )
+    if cut and not law.fit.shape and math.isnan(found.value[0]):
+        raise ValueError(
+            f"the level at p = {p:g} lies below the threshold {cut[0].threshold:g}, which only"
+            f" {cut[0].rate:.3%} of the values exceed. Raise p, or lower the threshold"
+        )
+    return law.fit.as_estimate(found.value, found.error, found.bounds)
+
+
+def _critical_values(fit: Fit, kind: RiskMeasure, alpha: float, shapes: FloatArray) -> FloatArray:
+    """Return each fit's critical values for the two ends. A light tail raises the outer one."""
+    count = np.maximum(fit.estimates.nobs, 1)
+    light = np.clip(_LIGHT_BELOW - np.nan_to_num(shapes), 0, _LIGHTEST)
+    light *= np.minimum(count / _ADJUSTED_BELOW, 1) / np.sqrt(count)
+    return critical_values(fit, alpha, _OUTER_LIGHT * light)[:, :: 1 if kind.upper else -1]
+
+
+def beyond_profile(z: FloatArray, robust: Sandwich | None) -> FloatArray:
+    """Return the factor of each widened `z` that is left to `stretched`."""
+    if robust is None:
+        return np.ones(z.size)
+    return np.where(robust.used, np.fmax(z / _FARTHEST_PROFILE, 1.0), 1.0)
+
+
+class CompiledLaw(FittedLaw):
+    """The q-Gaussians or q-exponentials of a compiled fit, whose quantiles have kernels."""
+
+    fit: SampleFit
+
+    def __init__(self, fit: SampleFit) -> None:
+        self.fit = fit
+
+    @cached_property
+    def rates(self) -> Mapping[int, FittedRate]:  # type: ignore[override]
+        maxima, kinds = self.fit.maxima, self.fit.cov_types
+        partial = maxima.piled | (maxima.settings.threshold is not None)
+        found = {}
+        for row in np.flatnonzero(partial & ~failed(maxima.outcome)).tolist():
+            settings = (maxima.row_settings or {}).get(row, maxima.settings)
+            rest = find_rate(
+                maxima.observations(row), settings, self.fit.cov_options, kinds[row], row
+            )
+            if rest is not None:
+                found[row] = rest
+        return found
+
+    @cached_property
+    def gaps(self) -> FloatArray:
+        """How far above loc the exceedances start: rounded ones do so on the edge of a cell."""
+        maxima, gaps = self.fit.maxima, np.zeros(self.fit.maxima.size)
+        if maxima.settings.threshold is not None:
+            for row in np.flatnonzero(maxima.records["truncated"]).tolist():
+                if limits := maxima.observations(row).truncation:
+                    gaps[row] = limits[0] - maxima.point(row).centre
+        return gaps
+
+    def beyond(self, row: int, values: FloatArray, upper: bool) -> FloatArray:
+
+        law = scipy_family(self.fit.maxima.settings.family)
+        q, loc, scale = self.fit.maxima.parameters()[row]
+        if not upper:
+            return law.cdf(values, q, loc, scale)
+        seen = law.sf(loc + self.gaps[row], q, loc, scale) if self.gaps[row] else 1.0
+        return np.minimum(law.sf(values, q, loc, scale) / seen, 1.0)
+
+    def _values_and_slopes(self, kind: RiskMeasure, shares: FloatArray) -> FloatArray:
+
+        fill_levels(
+            out := np.empty((shares.size, 4)), self.fit.maxima.records, *kind, shares, self.gaps
+        )
+        out[failed(self.fit.maxima.outcome)] = math.nan
+        endless = at_power_law(self.fit.maxima.records) & (self.gaps == 0)
+        if endless.any() and not self.fit.shape:
+            raise ValueError(
+                "a pure power law has no quantiles without a least value: pass the values to"
+                " fit_tail, with the truncation as the threshold"
+            )
+        out[endless] = math.nan
+        return out
+
+    def values(self, kind: RiskMeasure, shares: FloatArray) -> FloatArray:
+        return self._values_and_slopes(kind, shares)[:, 0]
+
+    def estimates(self, kind: RiskMeasure, shares: FloatArray, alpha: float) -> LawQuantiles:
+
+        maxima, found = self.fit.maxima, self._values_and_slopes(kind, shares)
+        value, slopes = found[:, 0], np.where(maxima.settings.free, found[:, 1:], 0.0)
+        variance = np.einsum("ri,rij,rj->r", slopes, self.fit.covariance().unitless, slopes)
+        error_ratio: FloatArray | float = 1.0
+        if self.fit.sandwich:
+            error_ratio = self.fit.sandwich.error_ratio_along(
+                np.nan_to_num(slopes, posinf=1, neginf=-1)
+            )
+        bounds = (_critical_values(self.fit, kind, alpha, maxima.k).T * error_ratio).T.copy()
+        bounds[np.isnan(value)] = math.nan
+        outer, shapes = int(kind.upper), maxima.k
+        endless = np.zeros(maxima.size, bool)
+        if kind.mean and (kind.upper or maxima.settings.p == 2):
+            reach = _FAR_ERRORS * bounds[:, outer] * (1 + shapes) / np.sqrt(maxima.count)
+            if ((shapes + reach > 1) | (maxima.records["has_intervals"] != 0)).any():
+                low, high = interval(self.fit, 0, alpha).T
+                endless = (high >= 1 + maxima.settings.p / 2) & ~np.isnan(value)
+                least = (low - 1) / (maxima.settings.p + 1 - low)
+                start = np.fmax(0.5 * (least + 1), 0.0)
+                shapes = np.where(shapes > _NEARLY_NO_MEAN, np.minimum(start, shapes), shapes)
+                bounds[endless, outer] = math.nan
+
+        stretch = beyond_profile(bounds[:, outer], self.fit.sandwich)
+        bounds[:, outer] /= stretch
+
+        def work(values: FloatArray, records: Records, rows: NDArray[np.intp]) -> None:
+            off_the_plateau(records)
+            records["k"], own = shapes[rows], bounds[rows]
+            fill_level_bounds(own, values, records, *kind, shares[rows], self.gaps[rows])
+            bounds[rows] = own
+
+        maxima.apply(work)
+        bounds[:, outer] = stretched(self, kind, value, bounds[:, outer], stretch)
+        bounds[endless, outer] = math.inf if kind.upper else -math.inf
+        np.minimum(bounds[:, 0], value, out=bounds[:, 0])
+        np.maximum(bounds[:, 1], value, out=bounds[:, 1])
+        return LawQuantiles(value, maxima.scale * np.sqrt(variance), bounds, error_ratio)
+
+
+class EngineLaw(FittedLaw):
+    """The law of a fit on the engine, whose quantiles are profiled as any function is."""
+
+    fit: EngineFit
+
+    def function(self, kind: RiskMeasure, share: float, *params: FloatArray) -> FloatArray:
+        """Return the quantile or shortfall for each set of parameters."""
+        raise NotImplementedError
+
+    def outer_shape(self, upper: bool, *params: FloatArray) -> FloatArray:
+        """Return the Pareto shape of one tail. From 1 up, the tail has no mean."""
+        raise NotImplementedError
+
+    def values(self, kind: RiskMeasure, shares: FloatArray) -> FloatArray:
+        return self.function(kind, shares[0], *self.fit.estimates.params.T)
+
+    def _bounds(self, function: Function, critical: FloatArray) -> FloatArray:
+        if np.isnan(critical).any():
+            return np.full(2, math.nan)
+        found = {
+            z: function_interval(self.fit.best, function, z, self.fit.sandwich)
+            for z in set(critical)
+        }
+        return np.array([found[z][side] for side, z in enumerate(critical)])
+
+    def estimates(self, kind: RiskMeasure, shares: FloatArray, alpha: float) -> LawQuantiles:
+        function, value = partial(self.function, kind, shares[0]), self.values(kind, shares)
+        shape, error = partial(self.outer_shape, kind.upper), function_error(self.fit, function)
+        critical = _critical_values(self.fit, kind, alpha, shape(*self.fit.estimates.params.T))[0]
+        # Of an infinite shortfall, it is known only that it lies beyond the quantile.
+        quantile = partial(self.function, kind._replace(mean=False), shares[0])
+        error_ratio = self.fit.sandwich.error_ratios().max() if self.fit.sandwich else 1.0
+        outer, followed = int(kind.upper), critical.copy()
+        stretch = beyond_profile(critical[[outer]] * error_ratio, self.fit.sandwich)
+        followed[outer] /= stretch[0]
+        bounds = self._bounds(function if np.isfinite(error[0]) else quantile, followed)
+        bounds[outer] = stretched(self, kind, value, bounds[[outer]], stretch)[0]
+        if kind.mean:
+            heaviest = self._bounds(shape, np.full(2, critical.max()))[1]
+            if heaviest >= 1 or np.isinf(value[0]):
+                bounds[outer] = math.inf if kind.upper else -math.inf
+        return LawQuantiles(value, error, bounds[None], error_ratio)

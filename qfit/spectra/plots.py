@@ -1,0 +1,184 @@
+"""A spectrum with its fitted curve, above the ratio of the two."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .._core import FloatArray
+from .._runtime import special
+from ..results.plots import AxesArray, add_legend, pyplot
+from .curve_kernels import BELOW, EXPOSURE, Y
+from .problem import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_HEIGHTS = (3, 1)
+_FAINT = 0.25  # of an empty bin's upper limit: under this, the curve has no ratio worth showing
+_CURVE = "C3"
+_WIDEST_RATIO = 2.0  # above 1: beyond this, a few sparse bins would flatten all the others
+
+
+class Picture(NamedTuple):
+    """Measured points, and the curve along a finer x."""
+
+    x: FloatArray
+    widths: FloatArray | None
+    y: FloatArray
+    errors: FloatArray  # below and above
+    fitted: FloatArray
+    along: FloatArray
+    parts: FloatArray  # a row for each component
+    band: FloatArray  # low and high; NaN if the fit has no covariance
+    labels: tuple[str, str]
+    log_x: bool
+
+
+def _panels(ax: Axes | None) -> tuple[Axes, Axes]:
+    if ax is None:
+        figure = pyplot().figure(figsize=(5.6, 5.6), layout="constrained")
+        return tuple(figure.subplots(2, sharex=True, height_ratios=_HEIGHTS))
+    if (place := ax.get_subplotspec()) is None:
+        raise ValueError("ax must be a subplot, so that the ratio panel can be split off it")
+    cells = place.subgridspec(2, 1, height_ratios=_HEIGHTS, hspace=0.05)
+    ax.set_subplotspec(cells[0])
+    ax.tick_params(labelbottom=False)
+    return ax, ax.figure.add_subplot(cells[1], sharex=ax)
+
+
+def _draw_points(ax: Axes, picture: Picture, y: FloatArray, errors: FloatArray) -> None:
+    half = None if picture.widths is None else picture.widths / 2
+    ax.errorbar(
+        picture.x, y, errors, half, "ko", markersize=3.5, elinewidth=0.9, zorder=3, label="data"
+    )
+
+
+def plot_spectrum(
+    picture: Picture, legend: str, level: str, names: Sequence[str], ax: Axes | None = None
+) -> AxesArray:
+    """Draw both panels. `legend` labels the curve, `level` its band and `names` its components."""
+    x, _, y, errors, fitted, along, parts, band, labels, log_x = picture
+    top, bottom = _panels(ax)
+    curve, seen = parts.sum(axis=0), y > 0
+    _draw_points(top, picture, np.where(seen, y, np.nan), errors)
+    limits = ~seen & (y + errors[1] > 0)
+    if limits.any():  # a log axis has no place for an empty bin
+        ends = (y + errors[1])[limits]
+        top.plot(x[limits], ends, "v", color="0.5", markersize=3.5, label="upper limit")
+    top.set(yscale="log", xscale="log" if log_x else "linear", ylabel=labels[1])
+    shown = np.concatenate([y[seen], (y + errors[1])[seen | limits]])
+    top.set_ylim(shown.min() / 3, 2 * max(shown.max(), np.nanmax(fitted)))
+    top.plot(along, curve, color=_CURVE, label=legend)
+    if len(parts) > 1:
+        for number, (part, name) in enumerate(zip(parts, names, strict=True)):
+            top.plot(along, part, "--", color=f"C{(0, 2, 4, 1)[number]}", linewidth=1, label=name)
+    with np.errstate(all="ignore"):
+        scale = np.where(fitted > np.where(seen, 0.0, _FAINT * errors[1]), fitted, np.nan)
+        ratio, spread, relative = y / scale, errors / scale, band / curve
+    if np.isfinite(band).any():
+        top.fill_between(along, *band, color=_CURVE, alpha=0.2, lw=0, label=f"{level} band")
+        visible = curve > top.get_ylim()[0]
+        bottom.fill_between(along, relative[0], relative[1], visible, color=_CURVE, alpha=0.2, lw=0)
+    add_legend(top)
+    bottom.axhline(1, color=_CURVE, linewidth=1)
+    _draw_points(bottom, picture, ratio, spread)
+    reach = min(1.1 * np.nan_to_num(np.abs(ratio - 1) + spread.max(axis=0)).max(), _WIDEST_RATIO)
+    bottom.set(xlabel=labels[0], ylabel="data / fit", ylim=(max(1 - reach, -0.1), 1 + reach))
+    for panel in top, bottom:
+        panel.tick_params(which="both", direction="in", top=True, right=True)
+    return np.array([top, bottom], dtype=object)
+
+
+# The arrays behind the plot of a spectrum.
+
+_CURVE_POINTS, _MOST_GROUPS = 400, 60
+_STEP = 1e-5  # in coordinates
+_WIDE = 50.0  # x gets a log axis if it spans this factor, in steps that grow with it
+_ONE_SIGMA = math.erfc(math.sqrt(0.5)) / 2
+
+Heights = Callable[[FloatArray], FloatArray]
+"""From rows of coordinates to heights by row, component and place."""
+
+
+def _count_errors(counts: FloatArray) -> FloatArray:
+    """Return the distances to the ends of the exact 68% interval of a Poisson mean."""
+
+    low = np.nan_to_num(special.gammaincinv(counts, _ONE_SIGMA))
+    return np.array([counts - low, special.gammaincinv(counts + 1, 1 - _ONE_SIGMA) - counts])
+
+
+def _groups(x: FloatArray) -> np.ndarray:
+    """Number the distinct values of x, or slices of its range if there are many."""
+    distinct, codes = np.unique(x, return_inverse=True)
+    if distinct.size <= _MOST_GROUPS:
+        return codes
+    slices = np.digitize(x, np.linspace(distinct[0], distinct[-1], _MOST_GROUPS + 1)[1:-1])
+    return np.unique(slices, return_inverse=True)[1]
+
+
+def _is_wide(x: FloatArray) -> bool:
+    return bool(0 < _WIDE * x.min() < x.max() and np.median(x) < x.max() / 5)
+
+
+def _band(heights: Heights, point: FloatArray, covariance: FloatArray, z: float) -> FloatArray:
+    """Return the range of the curve over the parameters that lie z errors from the estimate.
+
+    For each place it tries those that the delta method takes for the extremes there.
+    """
+    curve, *moved = heights(np.vstack([point, point + _STEP * np.eye(point.size)])).sum(axis=1)
+    slopes = (np.array(moved) / curve - 1).T / _STEP
+    directions = slopes @ covariance
+    steps = z * directions / np.sqrt((directions * slopes).sum(axis=1, keepdims=True))
+    steps = steps[np.isfinite(steps).all(axis=1)]
+    if not steps.size:
+        return np.full((2, curve.size), math.nan)
+    extremes = heights(np.vstack([point - steps, point + steps])).sum(axis=1)
+    return np.array([np.fmin.reduce(extremes), np.fmax.reduce(extremes)])
+
+
+def picture(
+    problem: Problem, row: int, point: FloatArray, covariance: FloatArray, z: float, across: bool
+) -> Picture:
+    """Return one row's plot. Velocities are averaged in slices along one axis, or `across` it."""
+    data, part = problem.data, problem.model.parts[0]
+    used = data.used[row]
+    spectrum, grid = data.spectra[:, row, used], data.grid.select(used)
+    x, widths, labels = grid.centres, None, part.labels
+    if part.velocities:
+        x = np.linalg.norm(x[1:], axis=0) if across else x[0]
+        labels = r"$v_\perp$" if across else r"$v_\parallel$", labels[1]
+    elif grid.binned:
+        widths = grid.sizes
+    codes = _groups(x) if part.velocities else np.arange(x.size)
+    weights = spectrum[EXPOSURE] if data.poisson else np.ones(x.size)
+    total = np.bincount(codes, weights)
+    x, y = np.bincount(codes, x) / np.bincount(codes), np.bincount(codes, spectrum[Y])
+    if data.poisson:
+        errors = _count_errors(y.astype(float))
+    else:
+        errors = np.array([np.sqrt(np.bincount(codes, side**2)) for side in spectrum[BELOW:]])
+
+    def at_points(points: FloatArray) -> FloatArray:
+        heights = problem.model.heights(problem.rule, problem.frame, points)[..., used] * weights
+        return np.apply_along_axis(lambda each: np.bincount(codes, each) / total, -1, heights)
+
+    log_x, along, heights = not part.velocities and _is_wide(x), x, at_points
+    if not part.velocities:
+        start = (
+            grid.low.min() if grid.low.min() > 0 or not (log_x or problem.invariant) else x.min()
+        )
+        along = (np.geomspace if log_x else np.linspace)(start, grid.high.max(), _CURVE_POINTS)
+
+        def heights(points: FloatArray) -> FloatArray:
+            return problem.heights(along, points)
+
+    if problem.invariant:
+        labels = labels[0], r"$d^2N / (2\pi p_T\,dy\,dp_T)$"
+    with np.errstate(all="ignore"):
+        parts, band = heights(point[None])[0], _band(heights, point, covariance, z)
+    fitted = at_points(point[None])[0].sum(axis=0)
+    return Picture(x, widths, y / total, errors / total, fitted, along, parts, band, labels, log_x)

@@ -1,0 +1,1 @@
+"""The tail beyond a threshold: its q, quantiles, shortfalls and return levels."""
