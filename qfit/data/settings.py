@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,8 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 from .._core import BoolArray, FloatArray, checks
 from .._core.checks import are_whole
 from ..distributions.standard_kernels import shape_from_q
-from ..engine.sandwich import CovKeywords, CovType, check_cov_type
+from ..engine.sandwich import CovKeywords, CovName, CovType, check_cov_type
 from .block_kernels import RECORD, Screen
+
+# These types let a type checker catch a misspelt option.
+DistName = Literal["qgaussian", "qexponential"]
+NanPolicy = Literal["raise", "omit", "propagate"]
+EstimatorName = Literal["auto", "ml", "adjusted"]
+Rounding = Literal["auto", "nearest", "down", "up"]
+WeightType = Literal["auto", "frequency", "sampling"]
+Step = float | Literal["auto"] | None
 
 PARAMETERS = ("q", "loc", "scale")
 POWERS = {"qgaussian": 2, "qexponential": 1}
@@ -255,13 +263,13 @@ class ExcessOptions(TypedDict, total=False):
     fixed: Mapping[str, float] | None
     weights: ArrayLike | None
     truncation: tuple[float | None, float | None] | None
-    resolution: float | str | None
-    cov_type: str
+    resolution: Step
+    cov_type: CovName
     cov_kwds: CovKeywords | None
-    nan_policy: str
-    estimator: str
-    rounding: str
-    weight_type: str
+    nan_policy: NanPolicy
+    estimator: EstimatorName
+    rounding: Rounding
+    weight_type: WeightType
 
 
 class FitOptions(ExcessOptions, total=False):

@@ -14,7 +14,7 @@ w stand for w separate observations.
 import math
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,7 @@ from .._runtime import special
 from . import dependence_kernels
 from .dependence_kernels import OCTAVES, block_starts, fill_octaves
 
+CovName = Literal["auto", "nonrobust", "HC0", "HAC", "cluster", "hc0", "hac"]
 COV_TYPES = {kind.lower(): kind for kind in ("auto", "nonrobust", "HC0", "HAC", "cluster")}
 _OPTIONS = {"HAC": {"maxlags"}, "cluster": {"groups"}}
 

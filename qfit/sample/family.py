@@ -22,10 +22,18 @@ from .._core.checks import held_parameters
 from .._runtime import pd
 from ..data.empirical import Law, limits, simulated
 from ..data.observations import Observations, observe_readings
-from ..data.settings import FitOptions, Request, check_options
+from ..data.settings import (
+    FitOptions,
+    NanPolicy,
+    Request,
+    Rounding,
+    Step,
+    WeightType,
+    check_options,
+)
 from ..engine.likelihood import Likelihood, Parameter, Sample, Space
 from ..engine.maximum import maximise
-from ..engine.sandwich import CovKeywords
+from ..engine.sandwich import CovKeywords, CovName
 from ..results.adequacy_kernels import probability_distance
 from ..results.checks import DISTANCES, LEAST_TAIL, EngineReplicator, Replicator
 from ..results.fit import EngineFit, Misfit
@@ -438,12 +446,12 @@ def fit_family(
     fixed: Mapping[str, float] | None = None,
     weights: ArrayLike | None = None,
     truncation: tuple[float | None, float | None] | None = None,
-    resolution: float | str | None = "auto",
-    cov_type: str = "auto",
+    resolution: Step = "auto",
+    cov_type: CovName = "auto",
     cov_kwds: CovKeywords | None = None,
-    nan_policy: str = "raise",
-    rounding: str = "auto",
-    weight_type: str = "auto",
+    nan_policy: NanPolicy = "raise",
+    rounding: Rounding = "auto",
+    weight_type: WeightType = "auto",
 ) -> FamilyResult:
     """Fit a family of your own by maximum likelihood.
 

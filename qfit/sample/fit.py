@@ -1,5 +1,7 @@
 """Fits of one series, of each series along an axis, and of a histogram."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,8 +23,20 @@ from .._core.arrays import (
 from .._core.checks import FitError, check_axis, whole_number
 from ..data.observations import as_weights
 from ..data.screening import is_dask, is_on_cluster, screen_series
-from ..data.settings import FitOptions, Request, Settings, check_options, make_settings
-from ..engine.sandwich import CovKeywords, CovType, check_cov_type
+from ..data.settings import (
+    DistName,
+    EstimatorName,
+    FitOptions,
+    NanPolicy,
+    Request,
+    Rounding,
+    Settings,
+    Step,
+    WeightType,
+    check_options,
+    make_settings,
+)
+from ..engine.sandwich import CovKeywords, CovName, CovType, check_cov_type
 from ..results.fit import is_random_walk
 from .batches import maximise_each, maximise_histogram, maximise_segments
 from .dependence import CovarianceOptions, OriginalInput, check_cov_options, series_cov_options
@@ -36,36 +50,40 @@ _AUTO = CovType()
 
 @overload
 def fit(
-    x: ArrayLike, dist: str = ..., *, axis: None, **options: Unpack[FitOptions]
+    x: ArrayLike, dist: DistName = ..., *, axis: None, **options: Unpack[FitOptions]
 ) -> FitResult: ...
 @overload
 def fit(
-    x: Sequence[float], dist: str = ..., *, axis: int = ..., **options: Unpack[FitOptions]
+    x: Sequence[float], dist: DistName = ..., *, axis: int = ..., **options: Unpack[FitOptions]
 ) -> FitResult: ...
 @overload
 def fit(
-    x: Sequence[Sequence[float]], dist: str = ..., *, axis: int = ..., **options: Unpack[FitOptions]
+    x: Sequence[Sequence[float]],
+    dist: DistName = ...,
+    *,
+    axis: int = ...,
+    **options: Unpack[FitOptions],
 ) -> BatchResult: ...
 @overload
 def fit(
-    x: ArrayLike, dist: str = ..., *, axis: int = ..., **options: Unpack[FitOptions]
+    x: ArrayLike, dist: DistName = ..., *, axis: int = ..., **options: Unpack[FitOptions]
 ) -> FitResult | BatchResult: ...
 def fit(
     x: ArrayLike,
-    dist: str = "qgaussian",
+    dist: DistName = "qgaussian",
     *,
     threshold: float | None = None,
     fixed: Mapping[str, float] | None = None,
     weights: ArrayLike | None = None,
     truncation: tuple[float | None, float | None] | None = None,
-    resolution: float | str | None = "auto",
-    cov_type: str = "auto",
+    resolution: Step = "auto",
+    cov_type: CovName = "auto",
     cov_kwds: CovKeywords | None = None,
     axis: int | None = 0,
-    nan_policy: str = "raise",
-    estimator: str = "auto",
-    rounding: str = "auto",
-    weight_type: str = "auto",
+    nan_policy: NanPolicy = "raise",
+    estimator: EstimatorName = "auto",
+    rounding: Rounding = "auto",
+    weight_type: WeightType = "auto",
 ) -> FitResult | BatchResult:
     """Estimate q, loc and scale.
 
@@ -209,14 +227,14 @@ def _fit_along(
 def fit_binned(
     counts: ArrayLike,
     edges: ArrayLike,
-    dist: str = "qgaussian",
+    dist: DistName = "qgaussian",
     *,
     threshold: float | None = None,
     fixed: Mapping[str, float] | None = None,
     truncation: tuple[float | None, float | None] | None = None,
-    cov_type: str = "auto",
-    estimator: str = "auto",
-    weight_type: str = "auto",
+    cov_type: CovName = "auto",
+    estimator: EstimatorName = "auto",
+    weight_type: WeightType = "auto",
 ) -> FitResult:
     """Estimate q, loc and scale from a histogram, by the likelihood of its counts.
 
@@ -295,7 +313,11 @@ def _batch(maxima: Maxima, cov_options: CovarianceOptions, by: str) -> SampleFit
 
 
 def fit_rolling(
-    x: ArrayLike, window: int, step: int = 1, dist: str = "qgaussian", **options: Unpack[FitOptions]
+    x: ArrayLike,
+    window: int,
+    step: int = 1,
+    dist: DistName = "qgaussian",
+    **options: Unpack[FitOptions],
 ) -> BatchResult:
     """Fit every full window of a series.
 
@@ -337,7 +359,7 @@ def fit_rolling(
 
 
 def fit_lags(
-    x: ArrayLike, lags: ArrayLike, dist: str = "qgaussian", **options: Unpack[FitOptions]
+    x: ArrayLike, lags: ArrayLike, dist: DistName = "qgaussian", **options: Unpack[FitOptions]
 ) -> BatchResult:
     """Fit the sums of consecutive values, for each number of terms: q against aggregation lag.
 
@@ -417,7 +439,7 @@ def _moving_sums(values: FloatArray, lag: int) -> FloatArray:
 def fit_thresholds(
     x: ArrayLike,
     thresholds: ArrayLike | None = None,
-    dist: str = "qexponential",
+    dist: DistName = "qexponential",
     **options: Unpack[FitOptions],
 ) -> BatchResult:
     """Fit a q-exponential above each threshold, to see from where q settles.
@@ -477,7 +499,7 @@ Groups = Mapping[Any, ArrayLike] | Sequence[ArrayLike]
 def fit_groups(
     x: ArrayLike | Groups,
     groups: ArrayLike | None = None,
-    dist: str = "qgaussian",
+    dist: DistName = "qgaussian",
     **options: Unpack[FitOptions],
 ) -> BatchResult:
     """Fit each group of values.

@@ -25,7 +25,7 @@ from .._core.arrays import RealArray, as_float, as_times, name_of
 from .._core.checks import FitError, whole_number
 from .._runtime import pd
 from ..data.screening import IN_MEMORY, real_values
-from ..data.settings import FitOptions, check_options
+from ..data.settings import FitOptions, Rounding, check_options
 from ..engine.maximum import failure
 from ..engine.newton_kernels import Outcome
 from ..sample.fit import fit, one_series
@@ -228,7 +228,7 @@ def choose(top: Top, options: FitOptions) -> tuple[float, list[float]]:
 
 
 LEAST_EXCEEDANCES = 10
-_MIRRORED = {"up": "down", "down": "up"}
+_MIRRORED: dict[Rounding | None, Rounding] = {"up": "down", "down": "up"}
 
 
 class Excesses(NamedTuple):
