@@ -19,7 +19,15 @@ from .._core.arrays import as_float
 from .._core.checks import check_alpha, number, one_of
 from .._runtime import optimize, pd
 from ..entropy import escort
-from ..results.report import Estimate, Report, Summary, estimates_table, write_summary
+from ..results.report import (
+    Estimate,
+    Record,
+    Report,
+    Summary,
+    estimate_fields,
+    estimates_table,
+    write_summary,
+)
 from .curve import FEWEST_SIZES, as_column, logarithm
 from .fit import StateCountResult, as_sentence, entropy_per_size, fit_state_count
 from .growth import FASTER_THAN_POWERS
@@ -219,6 +227,8 @@ class ExtensiveResult(Report):
     _sensitivity: float = field(default=1.0, repr=False)
     _limited: int = field(default=0, repr=False)
 
+    _RECORDED = ("N", "reason", "notes")
+
     def __float__(self) -> float:
         return self.q
 
@@ -284,6 +294,13 @@ class ExtensiveResult(Report):
             title += f", N from {self.N[0]:g} to {self.N[-1]:g}"
         table = estimates_table({"q": self.estimate("q", alpha)}, alpha)
         return write_summary(title, self.notes, [table], [])
+
+    def _options(self) -> Record:
+        sampled = self._limited > 0 or any(isinstance(each, Sample) for each in self._states)
+        return {"sampled": sampled}
+
+    def _record(self, alpha: float) -> Record:
+        return estimate_fields("q", self.estimate("q", alpha)) | super()._record(alpha)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the columns N and entropy_per_size."""

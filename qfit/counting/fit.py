@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -15,8 +15,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._core import FloatArray
 from .._core.checks import check_alpha, number, one_of, whole_number
-from .._runtime import pd, special
-from ..results.report import Estimate, Report, Summary, estimates_table, write_summary
+from .._runtime import __version__, pd, special
+from ..results.report import (
+    Estimate,
+    Record,
+    Report,
+    Summary,
+    as_json,
+    estimate_fields,
+    estimates_table,
+    write_summary,
+)
 from . import block_kernels
 from .curve import FEWEST_SIZES, CountTable, Curve, make_curve, read
 from .growth import Decision, Exponent, exact_decision, fixed_exponent, series_decision, undecided
@@ -90,6 +99,9 @@ class StateCountResult(Report):
     _decision: Decision = field(repr=False)
     _noise: str = field(repr=False)
     _limited: CountTable = field(repr=False)
+    _keywords: Record = field(default_factory=dict, repr=False)
+
+    _RECORDED = ("growth", "nobs", "corrections", "n_min", "reason", "notes")
 
     @classmethod
     def build(
@@ -191,6 +203,13 @@ class StateCountResult(Report):
         table = estimates_table({name: self.estimate(name, alpha) for name in _NAMES}, alpha)
         return write_summary(title, self.notes, [table], remarks)
 
+    def _options(self) -> Record:
+        return self._keywords
+
+    def _record(self, alpha: float) -> Record:
+        q, rho = (estimate_fields(name, self.estimate(name, alpha)) for name in _NAMES)
+        return q | rho | super()._record(alpha)
+
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each count: N, log_w, local_slope, entropy_per_size and fitted."""
 
@@ -277,7 +296,8 @@ def fit_table(
         decision = Decision(decision.growth, decision.reason, exponent)
         if data.log_se is None and not cumulative:
             noise = "taken as independent, of equal relative size"
-    return StateCountResult.build(data, decision, noise, limited)
+    result = StateCountResult.build(data, decision, noise, limited)
+    return replace(result, _keywords={"corrections": corrections, "cumulative": cumulative})
 
 
 # W(N) from a sequence of symbols.
@@ -333,8 +353,8 @@ class StateCounts:
             used = CountTable(used.sizes, np.log(totals), np.sqrt(unseen) / totals + _LEAST_ERROR)
         count = used.sizes.size
         why = f"the sample's length limits all but {count} of the counts"
+        cumulative = self.kind == "vocabulary"
         if count >= FEWEST_SIZES:
-            cumulative = self.kind == "vocabulary"
             result = fit_table(used, corrections, cumulative=cumulative, limited=limited)
             if result.growth == "exponential" or not self.limited.any():
                 return result
@@ -342,9 +362,9 @@ class StateCounts:
                 why = "the longer blocks outnumber the law of the shorter ones"
             elif count >= _FEWEST_BLOCKS:
                 return result
-        return StateCountResult.build(
-            used, undecided(f"{why}; use a longer sample"), "none", limited
-        )
+        decision = undecided(f"{why}; use a longer sample")
+        result = StateCountResult.build(used, decision, "none", limited)
+        return replace(result, _keywords={"corrections": corrections, "cumulative": cumulative})
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the counts, those that the sample limits, and the estimated totals; return the axes.
@@ -363,6 +383,18 @@ class StateCounts:
         """Return the columns N, W, limited and unseen."""
 
         return pd.DataFrame({name: getattr(self, name) for name in ("N", "W", "limited", "unseen")})
+
+    def to_dict(self) -> Record:
+        """Return the attributes as plain JSON values, with "qfit_version" and the "options" used.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> qfit.count_states("abracadabra", max_length=4).to_dict()["W"]
+        [5, 7, 7, 7]
+        """
+        options = {"kind": self.kind, "max_length": self.N.size}
+        return as_json(vars(self) | {"qfit_version": __version__, "options": options})
 
 
 def _outgrown(result: StateCountResult, limited: CountTable) -> bool:

@@ -21,7 +21,8 @@ from scipy.special import digamma, exprel, gammaln, poch
 from .._core import FloatArray
 from .._core.arrays import as_float
 from .._core.checks import check_alpha, finite
-from ..results.report import Estimate, critical_value
+from .._runtime import __version__
+from ..results.report import Estimate, Record, as_json, critical_value, estimate_fields
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -140,10 +141,26 @@ class EntropyEstimate(Estimate):
         The indices.
     plug_in : float or ndarray
         The entropy of the sample's own frequencies.
+    alpha : float
+        One minus the coverage of the interval.
     """
 
     q: FloatArray | float
     plug_in: FloatArray | float
+    alpha: float
+
+    def to_dict(self) -> Record:
+        """Return plain JSON values: "entropy" with its error and limits, and the attributes.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> record = qfit.estimate_entropy([50, 30, 20], 2).to_dict()
+        >>> record["entropy_low"] < 0.62 < record["entropy_high"], record["options"]["q"]
+        (True, 2.0)
+        """
+        about = {"qfit_version": __version__, "options": {"q": self.q, "alpha": self.alpha}}
+        return as_json(estimate_fields("entropy", self) | vars(self) | about)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the estimate, its interval and the plug-in value against q; return the axes."""
@@ -339,7 +356,8 @@ def estimate_entropy(counts: ArrayLike, q: ArrayLike, *, alpha: float = 0.05) ->
     >>> qfit.estimate_entropy(counts, 0).high
     inf
     """
-    critical = float(critical_value(check_alpha(alpha)))
+    alpha = check_alpha(alpha)
+    critical = float(critical_value(alpha))
     indices = as_float(q, "q") if np.ndim(q) else np.array(finite(q, "q"))
     if not (indices.size and np.all((indices >= 0) & (indices <= _HIGHEST_Q))):
         raise ValueError(
@@ -351,4 +369,5 @@ def estimate_entropy(counts: ArrayLike, q: ArrayLike, *, alpha: float = 0.05) ->
     *fields, plug_in = columns if indices.ndim else columns.tolist()
     result = EntropyEstimate(*fields)
     result.q, result.plug_in = indices.copy() if indices.ndim else float(indices), plug_in
+    result.alpha = alpha
     return result

@@ -37,7 +37,7 @@ _LEAST_PAUSE, _PAUSE_FACTOR = 0.25, 20  # between saves: seconds, and multiples 
 _RENAME_PAUSES = (0.01, 0.05, 0.25, 1.0)  # seconds; a scanner or a backup may hold the file briefly
 
 
-def _name(function: Callable[..., object] | str) -> str:
+def function_name(function: Callable[..., object] | str) -> str:
     if isinstance(function, str):
         return f"qfit:{function}"
     function = getattr(function, "func", function)
@@ -54,9 +54,11 @@ def _settings(design: Design) -> dict[str, object]:
         "alpha": repr(design.alpha),
         "fixed": [repr(design.settings.loc), repr(design.settings.scale)],
         "rng": f"{design.seed:032x}",
-        "sampler": None if design.sampler is None else _name(design.sampler),
+        "sampler": None if design.sampler is None else function_name(design.sampler),
         "estimator": design.settings.estimator,
-        "estimators": [[name, _name(function)] for name, function in design.estimators.items()],
+        "estimators": [
+            [name, function_name(function)] for name, function in design.estimators.items()
+        ],
     }
 
 

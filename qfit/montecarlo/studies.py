@@ -23,8 +23,16 @@ from ..distributions.univariate_kernels import least_variance
 from ..engine.maximum import STATUS
 from ..engine.newton_kernels import Outcome, failed
 from ..results.plots import AxesArray, add_legend, literal, pyplot
-from ..results.report import Report, Summary, Table, critical_value, format_level, write_summary
-from .checkpoint import METHOD, METHODS, Ledger, complete
+from ..results.report import (
+    Record,
+    Report,
+    Summary,
+    Table,
+    critical_value,
+    format_level,
+    write_summary,
+)
+from .checkpoint import METHOD, METHODS, Ledger, complete, function_name
 from .design import FIELDS, RAISED, Estimators, Sampler, make_design
 
 if TYPE_CHECKING:
@@ -191,13 +199,13 @@ class StudyResult(Report):
     (StudyResult(qgaussian, cells=1, replicates=100), 100)
     """
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, keywords: Record) -> None:
         design = ledger.design
         self.family, self.alpha = design.settings.family, design.alpha
         self.replicates = design.replicates
         self._p, self._scale_is_free = design.settings.p, design.settings.scale_is_free
         self._fits, self._errors = ledger.fits, ledger.errors
-        self._methods = ledger.methods
+        self._methods, self._keywords = ledger.methods, keywords
         self._cells, self._names = design.cells, design.names
 
     def __repr__(self) -> str:
@@ -235,6 +243,31 @@ class StudyResult(Report):
         """Return a fresh copy of `table`."""
 
         return pd.DataFrame(self._rows())
+
+    def _options(self) -> Record:
+        return self._keywords
+
+    def _record(self, alpha: float) -> Record:
+        return {"dist": self.family} | self.to_frame().to_dict("list")
+
+    def to_dict(self, alpha: float | None = None) -> Record:
+        """Return plain JSON values: a list for each column of `table`, and the "options" used.
+
+        Parameters
+        ----------
+        alpha : float, optional
+            Only the study's own will do, since its intervals are already drawn.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> record = qfit.montecarlo.study(q=1.5, nobs=[50, 90], replicates=20, rng=0).to_dict()
+        >>> record["nobs"], record["options"]["rng"]
+        ([50, 90], 0)
+        """
+        if alpha not in (None, self.alpha):
+            raise ValueError(f"this study has alpha = {self.alpha}; run another for {alpha}")
+        return super().to_dict(self.alpha)
 
     def fits(self) -> pd.DataFrame:
         """Return every fit: its `estimate` of q, `low`, `high`, `pvalue` for q = 1 and `status`.
@@ -419,7 +452,15 @@ def study(
     )
     ledger = Ledger(design, checkpoint, any_seed=rng is None)
     complete(ledger, executor, progress)
-    return StudyResult(ledger)
+    keywords = {name: getattr(design, name) for name in ("q", "nobs", "replicates", "alpha")}
+    keywords |= {name: design.settings.keywords()[name] for name in ("dist", "fixed", "estimator")}
+    keywords["sampler"] = None if sampler is None else function_name(sampler)
+    keywords["estimators"] = {
+        name: each if isinstance(each, str) else function_name(each)
+        for name, each in design.estimators.items()
+    }
+    keywords["rng"] = rng if isinstance(rng, int | np.integer) else None
+    return StudyResult(ledger, keywords)
 
 
 # The sample size that gives a wanted interval width, or a wanted power against q = 1.

@@ -15,11 +15,14 @@ from .._core import FloatArray
 from .._core.checks import FitError, check_alpha, finite, one_of, positive, whole_number
 from .._core.threads import map_tasks
 from .._runtime import pd
+from ..data.settings import NanPolicy, Rounding, Step
 from ..results.report import (
     Estimate,
+    Record,
     Report,
     Summary,
     Table,
+    estimate_fields,
     estimates_table,
     format_number,
     format_pvalue,
@@ -129,9 +132,16 @@ class SuperstatisticsResult(Report):
 
     _findings: Findings
     _notes: tuple[str, ...]
+    _keywords: Record
     _: KW_ONLY
     correlation_time: float
     nobs: int
+
+    _RECORDED = (
+        *("local", "loc", "mixing", "q_marginal", "cross_check_pvalue", "shuffle_pvalue"),
+        *("timescale_ratio", "kurtosis_timescale", "correlation_time", "nobs", "adequate"),
+        *("reason", "notes"),
+    )
 
     def __repr__(self) -> str:
         time = self.timescale and float(f"{self.timescale:.4g}")
@@ -269,6 +279,15 @@ class SuperstatisticsResult(Report):
         estimates = (self.estimate(name, alpha) for name in _NAMES)
         return np.array([[each.low, each.high] for each in estimates])
 
+    def _options(self) -> Record:
+        return self._keywords
+
+    def _record(self, alpha: float) -> Record:
+        q, time = (estimate_fields(name, self.estimate(name, alpha)) for name in _NAMES)
+        laws = self.comparison.reset_index().to_dict("records")
+        rest = {"status": "ok", "message": " ".join(self.notes) or None, "comparison": laws}
+        return q | time | super()._record(alpha) | rest
+
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return q and the time scale, with their intervals, as a DataFrame."""
 
@@ -387,9 +406,9 @@ def fit_superstatistics(
     timescale: float | None = None,
     *,
     loc: float | None = None,
-    resolution: float | str | None = "auto",
-    rounding: str = "auto",
-    nan_policy: str = "raise",
+    resolution: Step = "auto",
+    rounding: Rounding = "auto",
+    nan_policy: NanPolicy = "raise",
 ) -> SuperstatisticsResult:
     """Estimate how slowly, how widely and by what law a series' inverse temperature fluctuates.
 
@@ -463,9 +482,11 @@ def fit_superstatistics(
                 f"timescale counts values, and must lie between 1 and half the series' length "
                 f"({x.size / 2:g}); got {timescale:g}"
             )
+    keywords: Record = {"local": local, "timescale": timescale, "loc": loc}
+    keywords |= {"resolution": resolution, "rounding": rounding, "nan_policy": nan_policy}
     rows = RowIndex(np.isnan(x), grid_positions(index), index, getattr(series, "name", None))
     if nan_policy == "propagate" and rows.missing.any():
-        return _unknown(x, law, rows)
+        return _unknown(x, law, rows, keywords)
 
     notes: list[str] = []
     x, caps = set_aside(x, law, resolution, rounding, notes)
@@ -498,11 +519,13 @@ def fit_superstatistics(
     if findings.rough:
         notes.append("The series spans few time scales, so every estimate is rough.")
     return SuperstatisticsResult(
-        findings, tuple(notes), correlation_time=memory.time, nobs=values.size
+        findings, tuple(notes), keywords, correlation_time=memory.time, nobs=values.size
     )
 
 
-def _unknown(x: FloatArray, law: LocalLaw, rows: RowIndex) -> SuperstatisticsResult:
+def _unknown(
+    x: FloatArray, law: LocalLaw, rows: RowIndex, keywords: Record
+) -> SuperstatisticsResult:
     """Return the result in which every estimate is missing."""
     blank = np.full(x.size, math.nan)
     findings = Findings(
@@ -512,7 +535,7 @@ def _unknown(x: FloatArray, law: LocalLaw, rows: RowIndex) -> SuperstatisticsRes
         time=None,
         doubt="the series has missing values. Pass nan_policy='omit' to treat them as gaps.",
     )
-    return SuperstatisticsResult(findings, (), correlation_time=math.nan, nobs=0)
+    return SuperstatisticsResult(findings, (), keywords, correlation_time=math.nan, nobs=0)
 
 
 def _analyse(
@@ -591,8 +614,8 @@ def _fit_marginal(
     values: FloatArray,
     law: LocalLaw,
     loc: float | None,
-    resolution: float | str | None,
-    rounding: str,
+    resolution: Step,
+    rounding: Rounding,
 ) -> tuple[FitResult | None, str]:
     """Return the fit, or else None and the reason."""
     fixed = None if loc is None else {"loc": loc}

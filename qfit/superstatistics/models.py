@@ -16,6 +16,7 @@ from .._core.arrays import Seed, Values, as_float, elementwise
 from .._core.checks import number, one_of, positive, whole_number
 from .._core.threads import CHUNK, map_chunks
 from ..algebra import qexp
+from ..data.settings import DistName
 from ..distributions.scipy_interface import WithModel
 from .kernels import (
     GAMMA,
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 class LocalLaw(NamedTuple):
     name: str
     p: int
-    family: str  # the marginal under gamma mixing
+    family: DistName  # the marginal under gamma mixing
     log_constant: float
     kurtosis: float
 
