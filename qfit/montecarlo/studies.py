@@ -250,13 +250,15 @@ class StudyResult(Report):
     def _record(self, alpha: float) -> Record:
         return {"dist": self.family} | self.to_frame().to_dict("list")
 
-    def to_dict(self, alpha: float | None = None) -> Record:
+    def to_dict(self, alpha: float | None = None, *, strict: bool = True) -> Record:
         """Return plain JSON values: a list for each column of `table`, and the "options" used.
 
         Parameters
         ----------
         alpha : float, optional
             Only the study's own will do, since its intervals are already drawn.
+        strict : bool, default True
+            Whether NaN and the infinities become None.
 
         Examples
         --------
@@ -267,7 +269,7 @@ class StudyResult(Report):
         """
         if alpha not in (None, self.alpha):
             raise ValueError(f"this study has alpha = {self.alpha}; run another for {alpha}")
-        return super().to_dict(self.alpha)
+        return super().to_dict(self.alpha, strict=strict)
 
     def fits(self) -> pd.DataFrame:
         """Return every fit: its `estimate` of q, `low`, `high`, `pvalue` for q = 1 and `status`.

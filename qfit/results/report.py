@@ -281,17 +281,17 @@ Record = dict[str, Any]
 """Names and values, such as one row of JSON or CSV."""
 
 
-def as_json(value: object) -> Any:
-    """Return a value that strict JSON holds, with None for NaN and the infinities."""
+def as_json(value: object, strict: bool = True) -> Any:
+    """Return plain Python values. If `strict`, NaN and the infinities become None."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "Mm":
         value = value.tolist()
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
+        return float(value) if math.isfinite(value) or not strict else None
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, Mapping):
-        return {str(key): as_json(item) for key, item in value.items()}
-    return list(map(as_json, value)) if isinstance(value, Iterable) else str(value)
+        return {str(key): as_json(item, strict) for key, item in value.items()}
+    return [as_json(item, strict) for item in value] if isinstance(value, Iterable) else str(value)
 
 
 def estimate_fields(name: str, estimate: Estimate) -> Record:
@@ -315,19 +315,20 @@ class Report:
     def _record(self, alpha: float) -> Record:
         return {name: getattr(self, name) for name in self._RECORDED}
 
-    def to_dict(self, alpha: float = 0.05) -> Record:
+    def to_dict(self, alpha: float = 0.05, *, strict: bool = True) -> Record:
         """Return the result as plain JSON values, with "qfit_version" and the "options" used.
 
         Parameters
         ----------
         alpha : float, default 0.05
             One minus the coverage of the intervals.
+        strict : bool, default True
+            JSON has no NaN and no infinity, so those are None. Pass False to keep them.
 
         Returns
         -------
         dict
             An estimate such as "q" comes with "q_se", "q_low" and "q_high". A batch has lists.
-            JSON has no NaN and no infinity, so those are None.
 
         Examples
         --------
@@ -337,14 +338,18 @@ class Report:
         (True, 'qgaussian')
         """
         alpha = check_alpha(alpha)
-        about = {"alpha": alpha, "qfit_version": __version__, "options": self._options()}
-        return as_json(self._record(alpha) | about)
+        return as_json(self._record(alpha) | {"alpha": alpha} | provenance(self), strict)
 
     def __str__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
         return as_html(str(self))
+
+
+def provenance(result: Report) -> Record:
+    """Return the "qfit_version" and the "options" of `to_dict`, without computing the rest."""
+    return {"qfit_version": __version__, "options": result._options()}
 
 
 def derived_from_q(p: int, dim: int = 1, name: str = "q", suffix: str = "") -> dict[str, Derived]:

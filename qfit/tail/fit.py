@@ -530,7 +530,12 @@ class TailResult(LikelihoodResult[float]):
         }
 
     def to_dict(
-        self, alpha: float = 0.05, *, p: Sequence[float] = (), years: Sequence[float] = ()
+        self,
+        alpha: float = 0.05,
+        *,
+        p: Sequence[float] = (),
+        years: Sequence[float] = (),
+        strict: bool = True,
     ) -> Record:
         """Return the estimates and the levels of `summary` as plain JSON values.
 
@@ -538,6 +543,8 @@ class TailResult(LikelihoodResult[float]):
         ----------
         alpha, p, years
             As for `summary`.
+        strict : bool, default True
+            Whether NaN and the infinities become None.
 
         Examples
         --------
@@ -546,9 +553,9 @@ class TailResult(LikelihoodResult[float]):
         >>> round(record["quantile_0.99"], 1), record["options"]["threshold"]
         (4.6, 2)
         """
-        record = super().to_dict(alpha)
+        record = super().to_dict(alpha, strict=strict)
         for level in self._usual_levels(alpha, p, years):
-            record |= as_json(estimate_fields(level.field, level.estimate))
+            record |= as_json(estimate_fields(level.field, level.estimate), strict)
         return record
 
 
