@@ -3,6 +3,7 @@
 A case is one line in a table. A check is one function, `over` the tables that it holds for.
 """
 
+import json
 import math
 import pickle
 import re
@@ -15,8 +16,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import qfit
-import qfit.engine
-import qfit.results
 
 ALPHA = 0.1  # not the default, so that a method that ignores it is found out
 
@@ -443,6 +442,71 @@ def test_a_study_agrees_with_its_fits(result):
 def test_an_entropy_shows_its_interval(result):
     assert result.low < result.value < result.high
     assert shows(str(result), [result.value, result.low, result.high])
+
+
+@over(FITS)
+def test_every_fit_has_a_bootstrap(result):
+    boot = result.bootstrap(9, rng=0)
+    assert boot.params.shape == (9, len(result.param_names)) and boot.failures < 5
+    assert_allclose(boot.to_frame()["estimate"], result.params)
+    # No replicate of a well-determined q is ten errors off.
+    for at, name in enumerate(result.param_names):
+        if name.startswith("q") and result.bse[at] < 0.1:
+            assert np.nanmax(abs(boot.params[:, at] - result.params[at])) <= 10 * result.bse[at]
+
+
+@over([name for name in FITS if name != "sampling weights"])
+def test_every_fit_has_a_test_of_fit(result):
+    test = result.goodness_of_fit(n_mc_samples=9, rng=0)
+    assert test.statistic > 0 and np.nanmin(test.null_distribution) > 0
+    assert 0.1 <= test.pvalue <= 1 and test.null_distribution.shape == (9,)
+
+
+@over(["q-Gaussian", "tail", "discrete", "family", "asymmetric", "regression", "multivariate"])
+def test_a_comparison_has_the_fit_among_its_rivals(result):
+    table = result.compare()
+    assert table["aic"].is_monotonic_increasing and table["delta_aic"].iloc[0] == 0
+    own = table[table["test"] == ""]
+    assert len(own) == 1 and own["aic"].iloc[0] == pytest.approx(result.aic, abs=0.1)
+    assert table.drop(own.index)["pvalue"].between(0, 1).all()
+
+
+@over(FITS, BATCHES)
+def test_a_function_of_one_parameter_follows_its_interval(result):
+    at = len(result.param_names) - 1
+    own = result.estimate(result.param_names[at], ALPHA)
+    doubled = result.estimate(lambda *params: -2 * params[at], ALPHA)
+    assert_allclose(doubled, [-2 * own.value, 2 * own.se, -2 * own.high, -2 * own.low], rtol=1e-6)
+
+
+@over(FITS, BATCHES)
+def test_the_dictionary_agrees_with_the_result(result):
+    record, wanted = result.to_dict(ALPHA), estimates(result)
+    assert record["param_names"] == list(result.param_names) and record["alpha"] == ALPHA
+    finite = np.where(np.isfinite(wanted), wanted, math.nan)
+    assert_allclose(np.array(record["params"], float), finite[..., 0])
+    assert_allclose(np.array(record["conf_int"], float), finite[..., 2:], rtol=1e-6)
+    if "q" in result.param_names:
+        listed = np.array([record[key] for key in ("q", "q_se", "q_low", "q_high")], float)
+        assert_allclose(listed.T, finite[..., result.param_names.index("q"), :], rtol=1e-6)
+
+
+@over(CASES)
+def test_the_dictionary_is_plain_json_with_the_version_and_the_options(result):
+    record = result.to_dict()
+    assert json.loads(json.dumps(record, allow_nan=False)) == record
+    assert record["qfit_version"] == qfit.__version__ and isinstance(record["options"], dict)
+
+
+@over(REPORTS)
+def test_the_latex_has_whole_tables(result):
+    latex = result.summary().as_latex()
+    tables = re.findall(r"\\begin\{tabular\}\{(\w+)\}(.*?)\\end\{tabular\}", latex, re.DOTALL)
+    assert tables and latex.count("{") == latex.count("}")
+    for columns, body in tables:
+        rows = [line for line in body.splitlines() if line.endswith(r"\\")]
+        assert len(rows) > 1 and {row.count(" & ") + 1 for row in rows} == {len(columns)}
+    assert not re.search(r"(?<!\\)[%_#]", latex)
 
 
 @over(REPORTS)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -16,6 +16,7 @@ from .threads import CHUNK, map_chunks
 
 if TYPE_CHECKING:
     from scipy.stats import CensoredData
+    from xarray import DataArray
 
 RealArray = NDArray[np.floating | np.integer | np.bool_]
 Values = FloatArray | np.float64
@@ -175,9 +176,12 @@ Beside = TypeVar("Beside")
 
 
 def in_order_of(x: object, beside: Beside, name: str) -> Beside:
-    """Pair two pandas objects by their indexes, as pandas does; leave anything else as it is."""
-    rows, own = getattr(x, "index", None), getattr(beside, "index", None)
-    if rows is None or own is None or callable(rows) or callable(own) or rows.equals(own):
+    """Pair pandas or xarray objects by their labels, as those libraries do; leave anything else as it is."""
+    if is_xarray(x) and is_xarray(beside):
+        # An entry that `beside` lacks becomes NaN, which every caller refuses.
+        return cast(Beside, beside.reindex_like(x).broadcast_like(x).transpose(*x.dims))
+    rows, own = index_of(x), getattr(beside, "index", None)
+    if rows is None or own is None or callable(own) or rows.equals(own):
         return beside
     if not own.is_unique or not rows.isin(own).all():
         raise ValueError(
@@ -203,6 +207,8 @@ def as_name(label: object) -> str | None:
 def as_times(index: pd.Index) -> pd.Index:
     """Return Arrow's or Python's dates and durations as pandas' own; leave any other index."""
 
+    if hasattr(index, "calendar"):  # A climate model's dates have no place in pandas' calendar.
+        return pd.to_timedelta(index.asi8 - index.asi8.min(), "us")
     if index.dtype.kind in "Mm":
         return pd.DatetimeIndex(index) if index.dtype.kind == "M" else pd.TimedeltaIndex(index)
     return pd.to_datetime(index, utc=True) if index.inferred_type in ("date", "datetime") else index
@@ -240,3 +246,15 @@ def as_column(labels: ArrayLike | None) -> np.ndarray | pd.Series | pd.Index:
         mixed = len(set(map(type, labels))) > 1
         return np.array(labels, object) if mixed else column
     return column
+
+
+def is_xarray(x: object) -> TypeGuard[DataArray]:
+    return hasattr(type(x), "get_index") and hasattr(x, "ndim")  # A Dataset has no `ndim`.
+
+
+def index_of(x: object) -> pd.Index | None:
+    """Return the labels of a pandas object's rows, or the coordinate of a DataArray's one axis."""
+    if is_xarray(x):
+        return x.indexes.get(x.dims[0]) if x.ndim == 1 else None
+    index = getattr(x, "index", None)
+    return None if callable(index) else index

@@ -1,4 +1,4 @@
-"""What every plot needs: axes, literal labels and a bounded number of points."""
+"""What plots share: axes, literal labels, legends, the histogram of replicates and the band of q."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray
 from .._core.arrays import as_times
-from .._runtime import pd
+from .._runtime import holding_interrupts, pd
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,8 @@ _LONGEST_NAME = 40  # characters; a longer name would squeeze the axes
 def pyplot() -> ModuleType:
     """Import matplotlib's pyplot, or say how to get it."""
     try:
-        import matplotlib.pyplot
+        with holding_interrupts():
+            import matplotlib.pyplot
     except ImportError:
         raise ImportError("plots need matplotlib: run `pip install matplotlib`") from None
     return matplotlib.pyplot
@@ -71,10 +72,6 @@ def thin(size: int, most: int = MOST_POINTS) -> NDArray[np.intp]:
     return np.linspace(0, size - 1, min(size, most)).round().astype(np.intp)
 
 
-# A legend that covers no data.
-#
-# Matplotlib's "best" place is only the least bad one, and it overlooks error bars.
-
 _PLACES = ("upper right", "upper left", "lower left", "lower right", "upper center", "lower center")
 _SLACK = 1.15  # on the legend's size, since the layout may yet shrink the axes
 _GAP = 8  # points, for the legend's margin and a marker's radius
@@ -107,7 +104,10 @@ def _outlines(ax: Axes) -> Iterator[FloatArray]:
 
 
 def add_legend(ax: Axes) -> None:
-    """Put the legend in a free corner, or else lengthen the y axis to make one. Call it last."""
+    """Put the legend in a free corner, or else lengthen the y axis to make one. Call it last.
+
+    Matplotlib's "best" place is only the least bad one, and it overlooks error bars.
+    """
     if not ax.get_legend_handles_labels()[0]:
         return
     legend = ax.legend(loc="upper right", frameon=False, fontsize="small")
@@ -135,11 +135,8 @@ def add_legend(ax: Axes) -> None:
         ax.set_ylim(bottom, (ax.transAxes - ax.transData).transform((0, stretches[best]))[1])
 
 
-# The histogram of a quantity over replicates, beside its value in the data.
-
-_FARTHEST = (
-    6  # in widths of the central 80%; a replicate beyond would squeeze the rest into one bin
-)
+# A replicate this many widths of the central 80% away would squeeze the rest into one bin.
+_FARTHEST = 6
 _MOST_BINS = 60
 
 
@@ -162,8 +159,6 @@ def plot_replicates(
     add_legend(ax)
     return ax
 
-
-# q with its confidence band, against windows, lags, thresholds or names.
 
 _MOST_MARKED = 60  # more markers would merge into a thick line
 _LARGE_FONT, _SMALL_FONT = 10, 7

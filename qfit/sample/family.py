@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from .._core import BoolArray, FloatArray, Operand
 from .._core.arrays import Seed, in_order_of, name_of
 from .._core.checks import held_parameters
-from .._runtime import pd
+from .._runtime import holding_interrupts, pd
 from ..data.empirical import Law, limits, simulated
 from ..data.observations import Observations, observe_readings
 from ..data.settings import (
@@ -41,6 +41,7 @@ from ..results.report import Derived, Estimate, Record, for_each
 from ..results.result import ModelResult
 from ..results.vuong import Candidate, NestedTest
 from .dependence import series_cov_options, values_depend
+from .plots import DataPanels, Panel
 from .quantiles import EngineLaw, FittedRate, RiskMeasure, find_rate, quantile
 from .replicates import law_distance, visible_step
 from .result import data_notes
@@ -404,7 +405,8 @@ class FamilyResult(ModelResult):
         >>> qfit.fit_asymmetric(x).compare(["qgaussian", "laplace"]).index[0]
         'asymmetric_qgaussian'
         """
-        from .rivals import USUAL, Rival, RivalFitter
+        with holding_interrupts():
+            from .rivals import USUAL, Rival, RivalFitter
 
         fit, (loc, scale) = self.fit, self.fit.frame
         family, base = fit.likelihood.family, fit.settings.family
@@ -416,7 +418,7 @@ class FamilyResult(ModelResult):
         return fitter.table(name, rivals, self._nested)
 
     def plot(
-        self, ax: Axes | np.ndarray | None = None, kind: str | None = None
+        self, ax: Axes | np.ndarray | None = None, kind: Panel | None = None
     ) -> Axes | np.ndarray:
         """Draw the fit against the data.
 
@@ -431,8 +433,6 @@ class FamilyResult(ModelResult):
         -------
         Axes, or an array of Axes for "all"
         """
-        from .plots import DataPanels
-
         likelihood, frame = self.fit.likelihood, self.fit.frame
         laws = {"fit": likelihood.law(self.params)}
         panels = DataPanels(likelihood.observations, laws, *frame, self.series_name)

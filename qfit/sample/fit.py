@@ -1,11 +1,16 @@
-"""Fits of one series, of each series along an axis, and of a histogram."""
+"""`fit`, and the fits of many series at once: along an axis, or by window, lag, threshold or group.
+
+Each checks its keywords, hands the values to the compiled search, and wraps what it finds. Errors,
+intervals and tests are computed only when the result is asked for them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Protocol, Unpack, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,11 +21,13 @@ from .._core.arrays import (
     as_real,
     censored_parts,
     in_order_of,
+    index_of,
     is_censored,
+    is_xarray,
     label_codes,
     name_of,
 )
-from .._core.checks import FitError, check_axis, whole_number
+from .._core.checks import FitError, check_axis, one_of, whole_number
 from ..data.observations import as_weights
 from ..data.screening import is_dask, is_on_cluster, screen_series
 from ..data.settings import (
@@ -45,31 +52,44 @@ from .maxima import Maxima, maximise_series
 from .model import SampleFit
 from .result import BatchResult, FitResult
 
+if TYPE_CHECKING:
+    from scipy.stats import CensoredData
+
+Axis = int | str | None
+
 _AUTO = CovType()
 
 
+class _Columns(Protocol):
+    """A table from pandas or polars."""
+
+    @property
+    def columns(self) -> Collection[Hashable]: ...
+
+
+# An array's type does not show its dimensions, so for a type checker `axis` is the sign of a batch.
 @overload
-def fit(
-    x: ArrayLike, dist: DistName = ..., *, axis: None, **options: Unpack[FitOptions]
+def fit(  # type: ignore[overload-overlap]
+    x: Sequence[float], dist: DistName = ..., *, axis: Axis = ..., **options: Unpack[FitOptions]
 ) -> FitResult: ...
 @overload
-def fit(
-    x: Sequence[float], dist: DistName = ..., *, axis: int = ..., **options: Unpack[FitOptions]
-) -> FitResult: ...
-@overload
-def fit(
-    x: Sequence[Sequence[float]],
-    dist: DistName = ...,
-    *,
-    axis: int = ...,
-    **options: Unpack[FitOptions],
+def fit(  # type: ignore[overload-overlap]
+    x: _Columns | Sequence[Sequence[float]], dist: DistName = ..., **options: Unpack[FitOptions]
 ) -> BatchResult: ...
 @overload
 def fit(
-    x: ArrayLike, dist: DistName = ..., *, axis: int = ..., **options: Unpack[FitOptions]
-) -> FitResult | BatchResult: ...
+    x: ArrayLike, dist: DistName = ..., *, axis: int | str, **options: Unpack[FitOptions]
+) -> BatchResult: ...
+@overload
 def fit(
-    x: ArrayLike,
+    x: ArrayLike | CensoredData,
+    dist: DistName = ...,
+    *,
+    axis: None = ...,
+    **options: Unpack[FitOptions],
+) -> FitResult: ...
+def fit(
+    x: Any,
     dist: DistName = "qgaussian",
     *,
     threshold: float | None = None,
@@ -79,7 +99,7 @@ def fit(
     resolution: Step = "auto",
     cov_type: CovName = "auto",
     cov_kwds: CovKeywords | None = None,
-    axis: int | None = 0,
+    axis: Axis = "auto",
     nan_policy: NanPolicy = "raise",
     estimator: EstimatorName = "auto",
     rounding: Rounding = "auto",
@@ -122,8 +142,10 @@ def fit(
         sampling weights, and otherwise "nonrobust".
     cov_kwds : dict, optional
         ``{"maxlags": int}`` overrides the HAC bandwidth; ``{"groups": labels}`` names the clusters.
-    axis : int or None, default 0
-        The axis along which each series of a batch runs. None fits all values as one series.
+    axis : int, str or None, default "auto"
+        The axis along which each series of a batch runs, or the name of that dimension in an xarray
+        DataArray. "auto" is axis 0 or, where dimensions have names, that of time. None fits all
+        values as one series.
     nan_policy : {"raise", "omit", "propagate"}, default "raise"
         With "propagate", a series that holds NaN gets NaN estimates and the status "nan".
     estimator : {"auto", "ml", "adjusted"}, default "auto"
@@ -169,14 +191,14 @@ def fit(
     usual = cov_type == "auto" and not cov_kwds
     wanted = _AUTO if usual else check_cov_type(cov_type, cov_kwds)
     series = x
-    if not (type(x) is np.ndarray and x.ndim == 1 and axis == 0) and not is_censored(x):
+    if not (type(x) is np.ndarray and x.ndim == 1 and axis in ("auto", 0)) and not is_censored(x):
         array = cast(np.ndarray, x) if is_dask(x) else as_real(x, "x")
         if axis is None:
             weights = None if weights is None else as_weights(weights, array.shape).ravel()
             any_order = weights is None and wanted.kind == "nonrobust" and type(array) is np.ndarray
             array = array.ravel("K") if any_order else array.ravel()
         elif array.ndim:
-            axis = check_axis(axis, array.shape)
+            axis = check_axis(_axis_number(x, axis), array.shape)
             if array.ndim > 1 and not is_dask(array):
                 return _fit_along(x, array, axis % array.ndim, settings, weights, wanted)
         series = array
@@ -193,6 +215,27 @@ def fit(
     if is_on_cluster(series):
         _ = result.bse  # while the workers still have the values
     return result
+
+
+def _axis_number(x: object, axis: int | str) -> int:
+    """Return the position of an axis that may be given by name, or left to be found."""
+    if not isinstance(axis, str):
+        return axis
+    if not is_xarray(x):
+        if axis != "auto":
+            raise ValueError(f"axis={axis!r} needs an xarray DataArray; here, pass its number")
+        return 0
+    if axis != "auto":
+        return x.dims.index(one_of(axis, "axis", x.dims))
+    if x.ndim == 1 or x.dims[0] == "dim_0":  # xarray gives this name where the user gave none.
+        return 0
+    times = [at for at, name in enumerate(x.dims) if name == "time" or x[name].dtype.kind == "M"]
+    if len(times) != 1:
+        raise ValueError(
+            f"pass `axis`, to say along which of the dimensions {x.dims} each series runs; or"
+            " axis=None, to fit all the values as one series"
+        )
+    return times[0]
 
 
 def _fit_along(
@@ -215,13 +258,16 @@ def _fit_along(
     starts = np.arange(np.prod(shape)) * length
     maxima = maximise_segments(flat, starts, starts + length, settings, flat_weights)
 
-    labels = getattr(table, "index" if axis else "columns", None)
-    if labels is None or callable(labels):
+    labels, grid = getattr(table, "index" if axis else "columns", None), None
+    if is_xarray(table):
+        grid = table.isel({table.dims[axis]: slice(0)}).count([table.dims[axis]])
+        indexes = [grid.get_index(name) for name in grid.dims]
+        labels = indexes[0] if grid.ndim == 1 else list(itertools.product(*indexes))
+    elif labels is None or callable(labels):
         labels = np.arange(starts.size) if len(shape) == 1 else list(np.ndindex(shape))
     origin = OriginalInput(flat, flat_weights, starts, starts + length, separate=True)
-    return BatchResult(
-        SampleFit(maxima, check_cov_options(cov_type, origin, length), shape, "series"), labels
-    )
+    fit = SampleFit(maxima, check_cov_options(cov_type, origin, length), shape, "series")
+    return BatchResult(fit, labels, None if grid is None else name_of(table), grid=grid)
 
 
 def fit_binned(
@@ -276,8 +322,6 @@ def fit_binned(
     return FitResult(SampleFit(maxima, CovarianceOptions(wanted)))
 
 
-# Many fits from one data set: by window, lag or threshold.
-
 MOST_FITS = 2_500_000  # with their intervals, these take 6 GB
 MOST_LAGGED_VALUES = 200_000_000
 _OVERLAPS = 3  # the least HAC bandwidth for overlapping sums, in lengths of the overlap
@@ -324,7 +368,8 @@ def fit_rolling(
     Parameters
     ----------
     x : array_like
-        The series. Each fit is labelled by its window's last position, or by a pandas index there.
+        The series. Each fit is labelled by its window's last position, or by the pandas index or
+        xarray coordinate there.
     window : int
         The number of values in a window, counting any that are missing.
     step : int, default 1
@@ -352,10 +397,11 @@ def fit_rolling(
     if (raw.size - window) // step >= MOST_FITS:
         raise ValueError(f"that is more than {MOST_FITS:,} windows, the limit: raise `step`")
     stops = np.arange(window, raw.size + 1, step)
-    index = getattr(x, "index", None)
-    labels = stops - 1 if index is None or callable(index) else index[stops - 1]
+    labels = stops - 1 if (index := index_of(x)) is None else index[stops - 1]
     fits = fit_segments(raw.copy(), weights, stops - window, stops, request)
-    return BatchResult(_batch(*fits, "window_end"), labels, name_of(x), window=window, step=step)
+    return BatchResult(
+        _batch(*fits, "window_end"), labels, name_of(x), {"window": window, "step": step}
+    )
 
 
 def fit_lags(
@@ -487,8 +533,6 @@ def _usual_thresholds(x: ArrayLike) -> FloatArray:
     above = np.geomspace(values.size // 2, _LEAST_EXCEEDANCES, _DEFAULT_THRESHOLDS).astype(int)
     return np.unique(values[-1 - above])
 
-
-# A fit for each group of values.
 
 _MOST_JOINED = 20_000_000  # up to this many values, groups are copied into one compiled batch
 _NO_GROUPS = "pass `groups`, or give x as a mapping or a list of arrays"

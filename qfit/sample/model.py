@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from .._core import BoolArray, FloatArray
 from .._core.arrays import read_only
 from .._core.threads import map_chunks
+from .._runtime import holding_interrupts
 from ..data.empirical import Law, limits
 from ..data.screening import Chunks
 from ..data.settings import PARAMETERS, Records, check_q
@@ -118,9 +119,11 @@ def _holding(bounds: FloatArray, estimates: FloatArray) -> FloatArray:
     return bounds
 
 
+@cache
 def scipy_family(name: str) -> rv_continuous:
     """Return `qgaussian` or `qexponential`. They load scipy.stats, which a plain fit does without."""
-    from ..distributions import univariate
+    with holding_interrupts():
+        from ..distributions import univariate
 
     return getattr(univariate, name)
 
@@ -217,6 +220,11 @@ class SampleFit(Fit):
             error_ratio = 1.0 if index is None else self.error_ratio(index)
             self._interval_makers[index] = Intervals(self.likeliest, rows, error_ratio)
         return self._interval_makers[index]
+
+    @property
+    def integrated(self) -> bool:
+        """Whether a single fit's interval for q draws on the integrated likelihood."""
+        return self.intervals(0 if self.sandwich else None).any_integrated
 
     def _by_default(self, index: int, ask: Callable[[Intervals], FloatArray]) -> FloatArray:
         """Return each fit's answer from the intervals that apply to it."""

@@ -1,30 +1,40 @@
-"""The panels that show one fit against its data."""
+"""The panels that show one fit against its data: density, ratio, tail, Q-Q, ln_q and profile.
+
+The data's distribution is its nonparametric estimate, so censored and binned values can be drawn
+too. A bin's bar is the central 68% interval for a Poisson mean. In the ln_q plot, ln_q of the density
+over its peak is -z^p / (p + 1 - q), a straight line in z^p.
+"""
 
 from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import special
 
 from .._core import FloatArray
 from .._core.checks import FitError, one_of
+from .._runtime import special
 from ..algebra import qlog
 from ..data.empirical import Empirical, Law, empirical, limits
 from ..data.observations import Observations
+from ..engine.sandwich import CovType
+from ..results.fit import interval, ratio_test
 from ..results.plots import AxesArray, add_legend, compress, get_axes, pyplot, short
-from .intervals import profile_interval, ratio_statistic
+from .dependence import CovarianceOptions
+from .intervals import ratio_statistic
 from .maxima import Maxima, maximise
-from .model import law_of
+from .model import SampleFit, law_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+Panel = Literal["density", "ratio", "tail", "qq", "qlog", "profile", "all"]
 
 _DATA: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 3.5, "color": "C0"}
 _OTHER_DATA = _DATA | {"marker": "s", "color": "C2", "markerfacecolor": "none"}
@@ -37,34 +47,6 @@ _LINEAR_RATIO = 3  # ratios beyond this get a logarithmic axis
 _HIGHEST_RATIO = 100  # a higher one is a triangle at this height
 _RATIO_TICKS = (0.01, 0.1, 1, 10, 100)
 _LONG_LABEL = 22  # characters, from which a word more would not fit a small panel
-
-
-class Variable(NamedTuple):
-    """What was measured. Its axes bend at a few times `scale` from `loc`."""
-
-    name: str | None
-    loc: float
-    scale: float
-
-    @property
-    def label(self) -> str:
-        return short(self.name or "x")
-
-    def place(self, ax: Axes, axes: str, values: FloatArray) -> tuple[float, str]:
-        """Fit the `axes` ("x" or "xy") to `values`. Return their origin and their label."""
-        if np.abs(values - self.loc).max(initial=0) <= _WIDE * self.scale:
-            return 0.0, self.label
-        for name in axes:
-            compress(ax, name, values - self.loc, self.scale)
-        return self.loc, f"{self.label} − loc" if self.loc else self.label
-
-
-class Points(NamedTuple):
-    """Heights, with the factors that give the lower and the upper ends of their error bars."""
-
-    x: FloatArray
-    y: FloatArray
-    factors: FloatArray
 
 
 def new_panels(title: str, count: int) -> AxesArray:
@@ -88,7 +70,7 @@ def join(top: Axes, strip: Axes) -> None:
     top.xaxis.get_offset_text().set_visible(False)
 
 
-def draw_note(ax: Axes, text: str) -> None:
+def _note(ax: Axes, text: str) -> None:
     """Say why a panel is empty."""
     ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes)
     ax.set(xticks=[], yticks=[])
@@ -101,132 +83,11 @@ def _finish(ax: Axes, title: str, xlabel: str, ylabel: str) -> None:
     add_legend(ax)
 
 
-def _draw_points(ax: Axes, points: Points, origin: float, label: str | None = None) -> None:
-    x, y, factors = points
-    ax.plot(x - origin, y, label=label, zorder=3, **_DATA)
-    ax.vlines(x - origin, *(y * factors), color=_DATA["color"], linewidth=0.9)
-
-
-def draw_density(
-    ax: Axes, variable: Variable, points: Points, grid: FloatArray, curves: Mapping[str, FloatArray]
-) -> None:
-    """Draw a histogram's heights and the models' densities on a logarithmic axis."""
-    origin, xlabel = variable.place(ax, "x", grid)
-    _draw_points(ax, points, origin, "data")
-    for (name, curve), style in zip(curves.items(), _MODELS, strict=False):
-        ax.plot(grid - origin, curve, label=name, **style)
-    ax.set_yscale("log")
-    if points.y.size:
-        low, high = points.y * points.factors
-        peak = max(high.max(), next(iter(curves.values())).max())
-        ax.set_ylim(low.min() / 2, 1.5 * peak)
-    _finish(ax, "Density", xlabel, "density")
-
-
-def draw_ratio(ax: Axes, variable: Variable, points: Points, grid: FloatArray) -> None:
-    """Draw the data over the fit. `grid` spans the x axis, as in `density`."""
-    origin, xlabel = variable.place(ax, "x", grid)
-    beyond = points.y > _HIGHEST_RATIO
-    y = np.where(beyond, np.nan, points.y)
-    _draw_points(ax, points._replace(y=y), origin)
-    ax.plot(grid[[0, -1]] - origin, [1, 1], linewidth=1, **_MODELS[0])
-    low, high = y * points.factors
-    if points.y.max(initial=1) > _LINEAR_RATIO:
-        at = points.x[beyond] - origin
-        ax.plot(at, np.full(at.size, _HIGHEST_RATIO), **_OFF_SCALE)
-        ax.set_yscale("log")
-        bottom, top = ax.get_ylim()
-        ax.set_ylim(max(bottom, 1 / _HIGHEST_RATIO), top)
-        ticks = [tick for tick in _RATIO_TICKS if ax.get_ylim()[0] <= tick <= top]
-        ax.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
-        ax.tick_params(axis="y", which="minor", labelleft=False)
-    elif y.size:
-        # The bar of a bin with one value would flatten all the others.
-        reach = min(max(high.max() - 1, 1 - low.min()), max(np.abs(y - 1).max(), 1))
-        ax.set_ylim(max(1 - 1.15 * reach, 0), 1 + 1.15 * reach)
-        ax.locator_params(axis="y", steps=[1, 2, 5, 10], min_n_ticks=3)
-    _finish(ax, "Ratio", xlabel, "data / fit")
-
-
-def draw_tail(
-    ax: Axes,
-    variable: Variable,
-    sides: Mapping[str, tuple[FloatArray, FloatArray]],
-    grid: FloatArray,
-    curves: Mapping[str, Sequence[FloatArray]],
-) -> None:
-    """Draw the share of the data beyond each distance from loc, on log-log axes."""
-    for (name, side), style in zip(sides.items(), (_DATA, _OTHER_DATA), strict=False):
-        distances, shares = side
-        if distances.size:
-            ax.plot(distances, shares, label=name if len(sides) > 1 else "data", **style)
-    for (name, tails), style in zip(curves.items(), _MODELS, strict=False):
-        for i, curve in enumerate(tails):
-            if not (i and np.allclose(curve, tails[0], atol=0)):
-                ax.plot(grid, curve, label=None if i else name, **style)
-    ax.set(xscale="log", yscale="log")
-    ax.tick_params(axis="x", which="minor", labelbottom=grid[-1] < 10 * grid[0])
-    ax.set_ylim(min(share.min(initial=0.5) for _, share in sides.values()) / 5, 1.5)
-    distance = f"{variable.label} − loc" if variable.loc else variable.label
-    _finish(ax, "Tail", f"|{distance}|" if len(sides) > 1 else distance, "share beyond")
-
-
-def draw_qq(ax: Axes, variable: Variable, expected: FloatArray, observed: FloatArray) -> None:
-    """Draw the data's quantiles against the fit's."""
-    both = np.r_[expected[np.isfinite(expected)], observed]
-    origin, label = variable.place(ax, "xy", both)
-    ax.plot(expected - origin, observed - origin, label="data", **_DATA)
-    diagonal = np.sort(both) - origin
-    ax.plot(diagonal, diagonal, label="fit", **_MODELS[0])
-    label += ",\n" if len(label) >= _LONG_LABEL else ", "
-    _finish(ax, "Q-Q plot", f"{label}fitted", f"{label}observed")
-
-
-def draw_qlog(
-    ax: Axes, u: FloatArray, points: Mapping[str, FloatArray], slope: float, p: int
-) -> None:
-    """Draw ln_q of the relative density against z^p: a line if q is right."""
-    for (name, y), style in zip(points.items(), (_DATA, _OTHER_DATA), strict=False):
-        ax.plot(u, y, label=f"data, {name}", **style)
-    ends = np.array([0.0, u.max(initial=0)])
-    ax.plot(ends, slope * ends, label="fit", **_MODELS[0])
-    xlabel = "((x − loc) / scale)²" if p == 2 else "(x − loc) / scale"
-    _finish(ax, r"$\ln_q$ plot", xlabel, r"$\ln_q$(density / peak)")
-
-
-def draw_profile(
-    ax: Axes,
-    q: FloatArray,
-    drop: FloatArray,
-    estimate: float,
-    interval: ArrayLike | None,
-    *,
-    integrated: bool,
-    robust: bool,
-) -> None:
-    """Draw the log-likelihood of q, less its maximum. `interval` is None if q is held."""
-    ax.plot(q, drop, **_MODELS[0])
-    if np.isfinite(estimate):
-        name = "fixed q" if interval is None else "estimate"
-        ax.vlines(estimate, -_DEEPEST_DROP, 0, color="0.3", linewidth=0.8, label=name)
-    if interval is not None:
-        ends = np.clip(interval, q[0], q[-1])
-        style: dict[str, Any] = {"color": "C0", "alpha": 0.15, "linewidth": 0}
-        ax.fill_between(ends, -_DEEPEST_DROP, 0, label="95% interval", **style)
-        ax.hlines(-_CUT_OFF, q[0], q[-1], color="0.45", linestyle=":", linewidth=0.8)
-    ax.set(yticks=range(-_DEEPEST_DROP, 1), ylim=(-_DEEPEST_DROP, 0.5))
-    ax.ticklabel_format(axis="x", useOffset=False)
-    title = "Integrated likelihood" if integrated else "Profile likelihood"
-    _finish(ax, f"{title}, robust" if robust else title, "q", "log-likelihood − maximum")
-
-
-# The bins behind the density, ratio and ln_q panels, with their counting errors.
-
-_ONE_SIGMA_TAIL = special.ndtr(-1.0)
+_ONE_SIGMA_TAIL = NormalDist().cdf(-1.0)
 _EMPTY = 1e-3  # of one observation; Turnbull's estimate leaves such crumbs
 
 
-class Bins(NamedTuple):
+class Histogram(NamedTuple):
     """Bins that hold data. `counts` are the numbers of independent values that each is worth."""
 
     lower: FloatArray
@@ -249,14 +110,14 @@ class Bins(NamedTuple):
 
 def histogram(
     observations: Observations, data: Empirical, loc: float, scale: float, radius: float = math.inf
-) -> Bins:
+) -> Histogram:
     """Bin the data within `radius` of loc. The bins widen outwards, and split no interval."""
     unit, radius = 2 * scale, min(radius, sys.float_info.max)
     first = data.lower.searchsorted(loc - radius)
     last = data.upper.searchsorted(loc + radius, "right")
     lower, upper, mass = (part[first:last] for part in data)
     if not mass.size or lower[0] == upper[-1]:
-        return Bins(*np.empty((len(Bins._fields), 0)))
+        return Histogram(*np.empty((len(Histogram._fields), 0)))
     bins = int(np.clip(2.5 * observations.count ** (1 / 3), 5, 80))
     span = np.arcsinh((np.array([lower[0], upper[-1]]) - loc) / unit)
     edges = loc + unit * np.sinh(np.linspace(span[0], span[1], bins + 1)[1:-1])
@@ -276,7 +137,7 @@ def histogram(
     seen = (counts > _EMPTY) & (np.diff(edges) > 0)
     if observations.sampling or (observations.counts.size and observations.edges is None):
         counts = _effective_counts(observations, edges)
-    return Bins(*(part[seen] for part in (edges[:-1], edges[1:], middles, shares, counts)))
+    return Histogram(*(part[seen] for part in (edges[:-1], edges[1:], middles, shares, counts)))
 
 
 def _effective_counts(observations: Observations, edges: FloatArray) -> FloatArray:
@@ -297,41 +158,10 @@ def _effective_counts(observations: Observations, edges: FloatArray) -> FloatArr
     return np.maximum(totals**2 / squares, 1.0)
 
 
-# The curve of the profile panel.
-
 _BEYOND = 0.55  # of each half of the 95% interval, which takes a parabola down by 4.6
 _MOST_SKEW = 6  # the view reaches at most this much further below the estimate than above it
 _LEAST_PVALUE = 1e-30  # far below the view
 
-
-class Profile(NamedTuple):
-    """The test of q, and the 95% interval that inverts it.
-
-    The curve is the log-likelihood that would give the test's p-values by chi-squared. So it meets
-    the interval's ends at -1.92, however the test allows for dependence or for a small sample.
-    """
-
-    pvalue: Callable[[float], float]
-    interval: FloatArray
-    integrated: bool = False
-    robust: bool = False
-
-    def curve(self, estimate: float, limit: float, points: int) -> tuple[FloatArray, FloatArray]:
-        """Return values of q below `limit`, about `points` on each side, and the drop at each."""
-        low, high = self.interval.tolist()
-        high = high if high > -math.inf else 0.0
-        centre = estimate if estimate > -math.inf else high - max(1.0, abs(high))
-        reach = max(high - centre, 1 - min(centre, 0)) * (_MOST_SKEW if low > -math.inf else 3)
-        start = max(low - _BEYOND * (centre - low), centre - reach)
-        stop = min(high + _BEYOND * (high - centre), limit)
-        steps = np.linspace(0, 1, points) ** 1.3  # closer where the curve bends
-        q = np.r_[centre + (start - centre) * steps, centre + (stop - centre) * steps, low, high]
-        q = np.unique(q[(q >= start) & (q <= stop)])
-        pvalues = np.maximum([self.pvalue(each) for each in q.tolist()], _LEAST_PVALUE)
-        return q, -0.5 * special.ndtri(pvalues / 2) ** 2
-
-
-# The panels that set any fitted law against its data. `plots.fit` draws their arrays.
 
 _CURVE = 400  # points on a model's curve
 _RANKS = 300  # points from each end of the data
@@ -360,7 +190,7 @@ class DataPanels:
         name: str | None = None,
     ) -> None:
         self.observations, self.laws, self.loc, self.scale = observations, laws, loc, scale
-        self.variable = Variable(name, loc, scale)
+        self.name = short(name or "x")
         self.law = next(iter(laws.values()))
         self.two_sided = observations.floor == -math.inf
 
@@ -391,7 +221,7 @@ class DataPanels:
         return empirical(self.observations)
 
     @cached_property
-    def bins(self) -> Bins:
+    def bins(self) -> Histogram:
         return histogram(self.observations, self.data, self.loc, self.scale)
 
     @cached_property
@@ -403,19 +233,60 @@ class DataPanels:
         bent = np.linspace(z.min() - margin, z.max() + margin, _CURVE)
         return (self.loc + self.scale * np.sinh(bent)).clip(self.law.low, self.law.high)
 
+    def _place(self, ax: Axes, axes: str, values: FloatArray) -> tuple[float, str]:
+        """Fit the `axes` ("x" or "xy") to `values`. Return their origin and their label."""
+        if np.abs(values - self.loc).max(initial=0) <= _WIDE * self.scale:
+            return 0.0, self.name
+        for name in axes:
+            compress(ax, name, values - self.loc, self.scale)
+        return self.loc, f"{self.name} − loc" if self.loc else self.name
+
+    def _draw_bins(self, ax: Axes, y: FloatArray, origin: float, label: str | None = None) -> None:
+        x = self.bins.middles - origin
+        ax.plot(x, y, label=label, zorder=3, **_DATA)
+        ax.vlines(x, *(y * self.bins.error_factors), color=_DATA["color"], linewidth=0.9)
+
     def density(self, ax: Axes) -> None:
         bins = self.bins
-        points = Points(bins.middles, bins.density, bins.error_factors)
         curves = {name: law.pdf(self.grid) for name, law in self.laws.items()}
-        draw_density(ax, self.variable, points, self.grid, curves)
+        origin, xlabel = self._place(ax, "x", self.grid)
+        self._draw_bins(ax, bins.density, origin, "data")
+        for (name, curve), style in zip(curves.items(), _MODELS, strict=False):
+            ax.plot(self.grid - origin, curve, label=name, **style)
+        ax.set_yscale("log")
+        if bins.counts.size:
+            low, high = bins.density * bins.error_factors
+            peak = max(high.max(), next(iter(curves.values())).max())
+            ax.set_ylim(low.min() / 2, 1.5 * peak)
+        _finish(ax, "Density", xlabel, "density")
 
     def ratio(self, ax: Axes) -> None:
         """Divide by the fit's probability of each whole bin, so that wide bins show no bias."""
         bins = self.bins
         expected = np.abs(self.law.between(bins.lower, bins.upper))  # rounding can give -0
         with np.errstate(divide="ignore", over="ignore"):
-            points = Points(bins.middles, bins.shares / expected, bins.error_factors)
-        draw_ratio(ax, self.variable, points, self.grid)
+            ratios = bins.shares / expected
+        origin, xlabel = self._place(ax, "x", self.grid)
+        beyond = ratios > _HIGHEST_RATIO
+        y = np.where(beyond, np.nan, ratios)
+        self._draw_bins(ax, y, origin)
+        ax.plot(self.grid[[0, -1]] - origin, [1, 1], linewidth=1, **_MODELS[0])
+        low, high = y * bins.error_factors
+        if ratios.max(initial=1) > _LINEAR_RATIO:
+            at = bins.middles[beyond] - origin
+            ax.plot(at, np.full(at.size, _HIGHEST_RATIO), **_OFF_SCALE)
+            ax.set_yscale("log")
+            bottom, top = ax.get_ylim()
+            ax.set_ylim(max(bottom, 1 / _HIGHEST_RATIO), top)
+            ticks = [tick for tick in _RATIO_TICKS if ax.get_ylim()[0] <= tick <= top]
+            ax.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+            ax.tick_params(axis="y", which="minor", labelleft=False)
+        elif y.size:
+            # The bar of a bin with one value would flatten all the others.
+            reach = min(max(high.max() - 1, 1 - low.min()), max(np.abs(y - 1).max(), 1))
+            ax.set_ylim(max(1 - 1.15 * reach, 0), 1 + 1.15 * reach)
+            ax.locator_params(axis="y", steps=[1, 2, 5, 10], min_n_ticks=3)
+        _finish(ax, "Ratio", xlabel, "data / fit")
 
     def tail(self, ax: Axes) -> None:
         data, at = self.data, _from_both_ends(self.data.mass.size)
@@ -428,11 +299,19 @@ class DataPanels:
         distances = np.concatenate([distance for distance, _ in sides.values()])
         span = (distances.min(), 1.3 * distances.max()) if distances.size else (0.05, 3.0)
         grid = np.geomspace(span[0], span[1], _CURVE) * (1 if distances.size else self.scale)
-        curves = {
-            name: [law.sf(self.loc + grid), law.cdf(self.loc - grid)][: len(sides)]
-            for name, law in self.laws.items()
-        }
-        draw_tail(ax, self.variable, sides, grid, curves)
+        for (name, side), style in zip(sides.items(), (_DATA, _OTHER_DATA), strict=False):
+            if side[0].size:
+                ax.plot(*side, label=name if len(sides) > 1 else "data", **style)
+        for (name, law), style in zip(self.laws.items(), _MODELS, strict=False):
+            tails = [law.sf(self.loc + grid), law.cdf(self.loc - grid)][: len(sides)]
+            for i, curve in enumerate(tails):
+                if not (i and np.allclose(curve, tails[0], atol=0)):
+                    ax.plot(grid, curve, label=None if i else name, **style)
+        ax.set(xscale="log", yscale="log")
+        ax.tick_params(axis="x", which="minor", labelbottom=grid[-1] < 10 * grid[0])
+        ax.set_ylim(min(share.min(initial=0.5) for _, share in sides.values()) / 5, 1.5)
+        label = f"{self.name} − loc" if self.loc else self.name
+        _finish(ax, "Tail", f"|{label}|" if len(sides) > 1 else label, "share beyond")
 
     def qq(self, ax: Axes) -> None:
         data, at = self.data, _from_both_ends(self.data.mass.size)
@@ -440,10 +319,15 @@ class DataPanels:
         exact = data.lower[at] == data.upper[at]
         share = data.below()[at + 1] - 0.5 * exact * data.mass[at]
         shown = np.isfinite(data.upper[at]) & (exact | (at < data.mass.size - 1))
-        draw_qq(ax, self.variable, self.law.ppf(share[shown]), data.upper[at][shown])
+        expected, observed = self.law.ppf(share[shown]), data.upper[at][shown]
+        both = np.r_[expected[np.isfinite(expected)], observed]
+        origin, label = self._place(ax, "xy", both)
+        ax.plot(expected - origin, observed - origin, label="data", **_DATA)
+        diagonal = np.sort(both) - origin
+        ax.plot(diagonal, diagonal, label="fit", **_MODELS[0])
+        label += ",\n" if len(label) >= _LONG_LABEL else ", "
+        _finish(ax, "Q-Q plot", f"{label}fitted", f"{label}observed")
 
-
-# The panels of a q-Gaussian or q-exponential fit, which add the ln_q plot and the profile.
 
 _FEWEST_BINS, _FULL_BIN = 5, 10  # the ln_q plot keeps this many bins, and all with this count
 _LARGE = 1e5  # values, from which each point of the profile takes a noticeable time
@@ -456,20 +340,14 @@ def _refit(maxima: Maxima, q: float) -> Maxima | None:
         return None
 
 
-def _plain_profile(maxima: Maxima) -> Profile:
-    def pvalue(q: float) -> float:
-        return special.chdtrc(1, ratio_statistic(maxima, q)[0])
-
-    return Profile(pvalue, profile_interval(maxima, 0, special.ndtri(0.975))[0])
-
-
 class FitPanels(DataPanels):
-    """The fit beside the best law with q = 1. ``profile()`` is called only if q is free."""
+    """A compiled fit beside the best law with q = 1, with the ln_q plot and the profile."""
 
     kinds = (*DataPanels.kinds, "qlog", "profile")
 
-    def __init__(self, maxima: Maxima, profile: Callable[[], Profile], name: str | None) -> None:
-        self.maxima, self._profile, self.p = maxima, profile, maxima.settings.p
+    def __init__(self, fit: SampleFit, name: str | None) -> None:
+        maxima = fit.checked()
+        self.fit, self.p = fit, maxima.settings.p
         self.q, loc, scale = maxima.parameters()[0].tolist()
         self.label = "uniform limit" if self.q == -math.inf else f"q = {self.q:.3f}"
         laws = {self.label: law_of(maxima)}
@@ -489,20 +367,59 @@ class FitPanels(DataPanels):
         points = {self.label: np.asarray(qlog(ratio, self.q))} if finite else {}
         if self.q != 1:
             points["q = 1"] = np.log(ratio)
-        draw_qlog(ax, u, points, -1 / (self.p + 1 - self.q), self.p)
+        for (name, y), style in zip(points.items(), (_DATA, _OTHER_DATA), strict=False):
+            ax.plot(u, y, label=f"data, {name}", **style)
+        ends = np.array([0.0, u.max(initial=0)])
+        ax.plot(ends, -ends / (self.p + 1 - self.q), label="fit", **_MODELS[0])
+        xlabel = "((x − loc) / scale)²" if self.p == 2 else "(x − loc) / scale"
+        _finish(ax, r"$\ln_q$ plot", xlabel, r"$\ln_q$(density / peak)")
 
     def profile(self, ax: Axes) -> None:
-        if self.maxima.settings.q_is_free:
-            profile = self._profile()
-            best, interval = self.q, profile.interval
-        elif free := _refit(self.maxima, math.nan):
-            profile, best, interval = _plain_profile(free), free.parameters()[0, 0], None
-        else:
-            return draw_note(ax, "the likelihood has no\nmaximum when q is free")
-        if np.isnan(profile.interval).any():
-            return draw_note(ax, "q has no interval:\nsee the fit's notes")
+        """Draw the log-likelihood that would give the p-values of `test_q` by chi-squared.
+
+        So the curve meets the interval's ends at -1.92, however the test allows for dependence or
+        for a small sample. If q is held, the curve is the plain profile of a fit that frees it.
+        """
+        fit, held = self.fit, not self.fit.estimates_q
+        if held:
+            if (free := _refit(fit.maxima, math.nan)) is None:
+                return _note(ax, "the likelihood has no\nmaximum when q is free")
+            plain = replace(free, settings=replace(free.settings, estimator="ml"))
+            fit = SampleFit(plain, CovarianceOptions(CovType("nonrobust")))
+        ends = interval(fit, 0, 0.05, "profile" if held else None)[0]
+        if np.isnan(ends).any():
+            return _note(ax, "q has no interval:\nsee the fit's notes")
         points = 12 if self.observations.count > _LARGE else 25
-        q, drop = profile.curve(best, self.p + 0.999, points)
-        draw_profile(
-            ax, q, drop, self.q, interval, integrated=profile.integrated, robust=profile.robust
-        )
+        q = _profile_grid(fit.parameters[0, 0], ends[0], ends[1], self.p + 0.999, points)
+        if held:
+            pvalues = [special.chdtrc(1, ratio_statistic(fit.maxima, each)[0]) for each in q]
+        else:
+            pvalues = [ratio_test(fit, each).pvalue for each in q.tolist()]
+        ax.plot(q, -0.5 * special.ndtri(np.maximum(pvalues, _LEAST_PVALUE) / 2) ** 2, **_MODELS[0])
+        if np.isfinite(self.q):
+            name = "fixed q" if held else "estimate"
+            ax.vlines(self.q, -_DEEPEST_DROP, 0, color="0.3", linewidth=0.8, label=name)
+        if not held:
+            span = np.clip(ends, q[0], q[-1])
+            ax.fill_between(
+                span, -_DEEPEST_DROP, 0, label="95% interval", color="C0", alpha=0.15, lw=0
+            )
+            ax.hlines(-_CUT_OFF, q[0], q[-1], color="0.45", linestyle=":", linewidth=0.8)
+        ax.set(yticks=range(-_DEEPEST_DROP, 1), ylim=(-_DEEPEST_DROP, 0.5))
+        ax.ticklabel_format(axis="x", useOffset=False)
+        title = "Integrated likelihood" if fit.integrated and not held else "Profile likelihood"
+        _finish(ax, f"{title}, robust" if fit.sandwich else title, "q", "log-likelihood − maximum")
+
+
+def _profile_grid(
+    estimate: float, low: float, high: float, limit: float, points: int
+) -> FloatArray:
+    """Return values of q below `limit` that span its interval, about `points` on each side."""
+    high = high if high > -math.inf else 0.0
+    centre = estimate if estimate > -math.inf else high - max(1.0, abs(high))
+    reach = max(high - centre, 1 - min(centre, 0)) * (_MOST_SKEW if low > -math.inf else 3)
+    start = max(low - _BEYOND * (centre - low), centre - reach)
+    stop = min(high + _BEYOND * (high - centre), limit)
+    steps = np.linspace(0, 1, points) ** 1.3  # They are closer where the curve bends.
+    q = np.r_[centre + (start - centre) * steps, centre + (stop - centre) * steps, low, high]
+    return np.unique(q[(q >= start) & (q <= stop)])

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from .._core import BoolArray, FloatArray
 from .._core.arrays import as_name, read_only
-from .._runtime import pd
+from .._runtime import __version__, holding_interrupts, pd
 from ..data.observations import Observations
 from ..data.screening import Chunks
 from ..data.settings import Settings
@@ -40,14 +40,15 @@ from ..results.result import BootstrapOptions, LikelihoodResult, describe_errors
 from .intervals import other_estimate, why_adjusted
 from .maxima import Maxima, at_power_law
 from .model import TITLES, SampleFit, scipy_family
+from .plots import FitPanels, Panel
 from .quantiles import CompiledLaw, quantile
 from .replicates import SampleReplicator
 
 if TYPE_CHECKING:
+    import xarray
     from matplotlib.axes import Axes
     from scipy.stats.distributions import rv_frozen
 
-    from .plots import Profile
     from .rivals import Rivals
 
 _PLAINLY_SKEWED = 11.6  # a symmetric law exceeds this statistic in 0.3% of samples
@@ -324,8 +325,7 @@ class FitResult(SampleResult[float]):
         return title if np.isnan(self.llf) else f"{title} to {self.nobs:,.12g} values"
 
     def _meaning(self, alpha: float) -> Iterator[str]:
-        intervals = self.fit.intervals(0 if self.fit.sandwich else None)
-        if intervals.any_integrated or self.status == "adjusted":
+        if self.fit.integrated or self.status == "adjusted":
             yield from other_estimate(
                 self.fit.maxima, self.fit.likeliest, self.fit.adjusted, self.bse[0]
             )
@@ -333,7 +333,7 @@ class FitResult(SampleResult[float]):
         yield from skew_remark(self.fit.maxima, float(np.max(self.fit.error_ratio(1))))
 
     def _method_remark(self) -> str:
-        if not self.fit.intervals(None).any_integrated:
+        if not self.fit.integrated:
             return super()._method_remark()
         return "Intervals are from the integrated likelihood, and assume independent values."
 
@@ -397,12 +397,13 @@ class FitResult(SampleResult[float]):
         >>> qfit.fit(qfit.qgaussian(1.5).rvs(2000, rng=0)).compare(["norm", "laplace"]).index[0]
         'qgaussian'
         """
-        from .rivals import compare_sample
+        with holding_interrupts():
+            from .rivals import compare_sample
 
         return compare_sample(self.fit, rivals)
 
     def plot(
-        self, ax: Axes | np.ndarray | None = None, kind: str | None = None
+        self, ax: Axes | np.ndarray | None = None, kind: Panel | None = None
     ) -> Axes | np.ndarray:
         """Draw the fit against the data.
 
@@ -425,20 +426,9 @@ class FitResult(SampleResult[float]):
         >>> import qfit
         >>> ax = qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).plot(kind="tail")
         """
-        from .plots import FitPanels
-
-        panels = FitPanels(self.fit.checked(), self._profile_of_q, self.series_name)
+        panels = FitPanels(self.fit, self.series_name)
         title = f"{TITLES[self.family]} fit to {self.nobs:,.0f} values: {panels.label}"
         return panels.plot(title if self.adequate else f"{title} (inadequate)", ax, kind)
-
-    def _profile_of_q(self) -> Profile:
-        from .plots import Profile
-
-        robust = self.cov_type != "nonrobust"
-        integrated = self.fit.intervals(0 if robust else None).any_integrated
-        return Profile(
-            lambda q: self.test_q(q).pvalue, self._interval(0, 0.05)[0], integrated, robust
-        )
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the fit as one row, with the columns that a batch has.
@@ -491,11 +481,17 @@ class BatchResult(SampleResult[FloatArray]):
     _RECORDED = ("labels", *SampleResult._RECORDED)
 
     def __init__(
-        self, fit: SampleFit, labels: Labels, series_name: str | None = None, **options: int
+        self,
+        fit: SampleFit,
+        labels: Labels,
+        series_name: str | None = None,
+        options: Record | None = None,
+        grid: xarray.DataArray | None = None,
     ) -> None:
+        """`grid` has the dimensions and coordinates of the fits, if the data had any."""
         super().__init__(fit, series_name)
         self.labels: np.ndarray | pd.Index = labels
-        self._own_options = options
+        self._own_options, self._grid = options or {}, grid
 
     def _options(self) -> Record:
         return super()._options() | self._own_options
@@ -587,6 +583,35 @@ class BatchResult(SampleResult[FloatArray]):
         """
 
         return pd.DataFrame({self.fit.by: self.labels} | self._columns(alpha))
+
+    def to_xarray(self, alpha: float = 0.05) -> xarray.Dataset:
+        """Return the columns of `to_frame` as a Dataset, on the data's other coordinates.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the coverage of the interval for q.
+
+        Examples
+        --------
+        >>> import qfit, xarray
+        >>> x = qfit.qgaussian(1.5).rvs((2, 500), rng=0)
+        >>> rain = xarray.DataArray(x, {"lat": [50, 60]}, ("lat", "day"))
+        >>> qfit.fit(rain, axis="day").to_xarray().q_low.lat.values
+        array([50, 60])
+        """
+        with holding_interrupts():
+            import xarray
+        shape, grid = self.fit.shape, self._grid
+        if grid is None and len(shape) == 1:
+            grid = xarray.DataArray(
+                self.fit.estimates.llf, [(self.fit.by, pd.Index(self.labels, tupleize_cols=False))]
+            )
+        elif grid is None:
+            grid = xarray.DataArray(np.empty(shape))
+        columns = self._columns(alpha).items()
+        variables = {name: (grid.dims, column.reshape(shape)) for name, column in columns}
+        return xarray.Dataset(variables, grid.coords, {"alpha": alpha, "qfit_version": __version__})
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the count of each status and the first and last rows of the table, as text.

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Literal, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -412,7 +412,9 @@ class TailResult(LikelihoodResult[float]):
         return write_summary(self._title(), self.notes, tables, self._remarks(alpha))
 
     def plot(
-        self, ax: Axes | np.ndarray | None = None, kind: str | None = None
+        self,
+        ax: Axes | np.ndarray | None = None,
+        kind: Literal["return_level", "q", "mean_excess", "all"] | None = None,
     ) -> Axes | np.ndarray:
         """Draw the return level with its band, and q and the mean excess against the threshold.
 
@@ -580,7 +582,7 @@ def _share(threshold: object, share: float | None) -> float | None:
 def fit_tail(
     x: ArrayLike,
     threshold: float | str = "auto",
-    side: str = "upper",
+    side: Literal["upper", "lower"] = "upper",
     per_year: float | None = None,
     run_length: int | str | timedelta | None = None,
     exog: ArrayLike | None = None,
@@ -593,7 +595,8 @@ def fit_tail(
     Parameters
     ----------
     x : array_like
-        All the values, in their order. A pandas index of dates gives `per_year`.
+        All the values, in their order. A pandas index or an xarray coordinate of dates gives
+        `per_year`.
     threshold : "auto", float or str, default "auto"
         Values strictly beyond this one are fitted. Text such as "5%" is a `share`. With "auto" it
         is chosen from the data, and the intervals allow for that.

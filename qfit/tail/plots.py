@@ -1,4 +1,8 @@
-"""The return level of a tail, and q and the mean excess against the threshold."""
+"""The return level of a tail, and q and the mean excess against the threshold.
+
+Where the law holds, q stays level, and the mean excess above u rises along the line
+(scale + xi (u - threshold)) / (1 - xi).
+"""
 
 from __future__ import annotations
 
@@ -23,62 +27,6 @@ if TYPE_CHECKING:
 _ROOM = 1.0  # a band is shown to this many ranges of the curve beyond it
 _WIDE = 50.0  # positive levels that span this factor get a logarithmic axis
 
-
-class Band(NamedTuple):
-    x: FloatArray
-    value: FloatArray
-    low: FloatArray
-    high: FloatArray
-
-
-def _label(what: str, name: str | None) -> str:
-    return f"{what}, {short(name)}" if name else what
-
-
-def _mark(ax: Axes, threshold: float) -> None:
-    ax.axvline(threshold, color="C3", linewidth=1, label=f"threshold {threshold:.4g}")
-    add_legend(ax)
-
-
-def plot_return_level(
-    ax: Axes, curve: Band, periods: FloatArray, values: FloatArray, unit: str, name: str | None
-) -> None:
-    """Draw the fitted level with its band, and the values at their observed periods."""
-    shown = np.r_[curve.value, values]
-    least, most = shown.min(), shown.max()
-    if least > 0 and most > _WIDE * least:
-        ax.set_yscale("log")
-        bottom, top = least / 2, most * (most / least) ** (_ROOM / 2)
-    else:
-        bottom, top = least - _ROOM * (most - least), most + _ROOM * (most - least)
-    low, high = curve.low.clip(bottom, top), curve.high.clip(bottom, top)
-    ax.fill_between(curve.x, low, high, color="C0", alpha=0.25, linewidth=0, label="95% interval")
-    ax.plot(curve.x, curve.value, color="C0", label="fit")
-    ax.plot(periods, values, ".", color="0.15", markersize=4, label="data")
-    ax.set(xscale="log", xlabel=f"return period in {unit}", ylabel=_label("return level", name))
-    below, above = ax.get_ylim()
-    ax.set_ylim(max(below, bottom), min(above, top))
-    add_legend(ax)
-
-
-def plot_q(ax: Axes, q: Band, threshold: float, name: str | None) -> None:
-    plot_band(*q, ax, "threshold")
-    ax.set_xlabel(_label("threshold", name))
-    _mark(ax, threshold)
-
-
-def plot_mean_excess(
-    ax: Axes, mean: Band, fitted: FloatArray | None, threshold: float, name: str | None
-) -> None:
-    ax.fill_between(mean.x, mean.low, mean.high, color="C0", alpha=0.25, linewidth=0)
-    ax.plot(mean.x, mean.value, color="C0", label="data")
-    if fitted is not None:
-        ax.plot(mean.x, fitted, "--", color="0.15", linewidth=1, label="fit")
-    ax.set(xlabel=_label("threshold", name), ylabel="mean excess")
-    _mark(ax, threshold)
-
-
-# The arrays behind the plots of a tail.
 
 _PERIODS, _SCANNED, _AVERAGED = 25, 25, 150  # points on each curve
 _BEYOND_RECORD = 10.0  # the curve runs to this many times the record's length
@@ -111,10 +59,34 @@ class TailPanels(NamedTuple):
         weights = np.ones(values.size) if data.weights is None else data.weights[order]
         beyond = data.counts.sum() + weights.cumsum()  # values at a cap lie above the others
         shown = np.unique(np.geomspace(1, values.size, MOST_POINTS).round().astype(int)) - 1
-        seen = shortest * (data.count + 1) / beyond[shown], self.series.sign * values[order[shown]]
-        label = "years" if self.per_year else "values"
-        curve = Band(periods / unit, *levels[:, [0, 2, 3]].T)
-        plot_return_level(ax, curve, seen[0] / unit, seen[1], label, self.name)
+        seen = self.series.sign * values[order[shown]]
+        heights = np.r_[levels[:, 0], seen]
+        least, most = heights.min(), heights.max()
+        if least > 0 and most > _WIDE * least:
+            ax.set_yscale("log")
+            bottom, top = least / 2, most * (most / least) ** (_ROOM / 2)
+        else:
+            bottom, top = least - _ROOM * (most - least), most + _ROOM * (most - least)
+        low, high = levels[:, 2:].T.clip(bottom, top)
+        ax.fill_between(
+            periods / unit, low, high, color="C0", alpha=0.25, lw=0, label="95% interval"
+        )
+        ax.plot(periods / unit, levels[:, 0], color="C0", label="fit")
+        observed = shortest * (data.count + 1) / beyond[shown] / unit
+        ax.plot(observed, seen, ".", color="0.15", markersize=4, label="data")
+        xlabel = f"return period in {'years' if self.per_year else 'values'}"
+        ax.set(xscale="log", xlabel=xlabel, ylabel=self._label("return level"))
+        below, above = ax.get_ylim()
+        ax.set_ylim(max(below, bottom), min(above, top))
+        add_legend(ax)
+
+    def _label(self, what: str) -> str:
+        return f"{what}, {short(self.name)}" if self.name else what
+
+    def _mark_threshold(self, ax: Axes) -> None:
+        ax.set_xlabel(self._label("threshold"))
+        ax.axvline(self.threshold, color="C3", linewidth=1, label=f"threshold {self.threshold:.4g}")
+        add_legend(ax)
 
     def _thresholds(self, top: Top, least: int, size: int) -> FloatArray:
         last = min(least / top.size, self.rate)
@@ -125,34 +97,36 @@ class TailPanels(NamedTuple):
         return max(self.rate, min(0.5, 30 * self.rate))
 
     def _q(self, ax: Axes) -> None:
-        record, rows = self.series, []
-        top = record.top(self._first_share())
+        series, rows = self.series, []
+        top = series.top(self._first_share())
         for level in self._thresholds(top, _LEAST_SCANNED, _SCANNED).tolist():
             with suppress(FitError):
-                fit = record.fit_above(level).law.fit
-                rows.append(
-                    (record.sign * level, fit.estimates.params[0, 0], *interval(fit, 0, _ALPHA)[0])
-                )
-        plot_q(ax, Band(*np.array(rows).T), self.threshold, self.name)
+                fit = series.fit_above(level).law.fit
+                q = fit.estimates.params[0, 0]
+                rows.append((series.sign * level, q, *interval(fit, 0, _ALPHA)[0]))
+        thresholds, q, low, high = np.array(rows).T
+        plot_band(thresholds, q, low, high, ax)
+        self._mark_threshold(ax)
 
     def _mean_excess(self, ax: Axes) -> None:
-        record, rows = self.series, []
-        top, z = record.top(self._first_share()), float(critical_value(_ALPHA))
+        series, rows = self.series, []
+        top, z = series.top(self._first_share()), float(critical_value(_ALPHA))
         for level in self._thresholds(top, _LEAST_AVERAGED, _AVERAGED).tolist():
             if (rank := top.rank(level)) > 1:
                 weights = None if top.weights is None else top.weights[:rank]
                 mean = np.average(excess := top.values[:rank] - level, weights=weights)
                 spread = np.average((excess / mean - 1) ** 2, weights=weights)
                 half = z * mean * math.sqrt(spread / top.count_above(level))
-                rows.append((record.sign * level, mean, max(mean - half, 0.0), mean + half))
-        band, k = Band(*np.array(rows).T), self.excesses.plain.estimate("xi").value
-        fitted = None
-        if k < 1 and record.design is None:
-            beyond = record.sign * (band.x - self.threshold)
-            fitted = np.where(
-                beyond >= 0, (self.excesses.plain.scale + k * beyond) / (1 - k), math.nan
-            )
-        plot_mean_excess(ax, band, fitted, self.threshold, self.name)
+                rows.append((series.sign * level, mean, max(mean - half, 0.0), mean + half))
+        (thresholds, means, low, high), plain = np.array(rows).T, self.excesses.plain
+        ax.fill_between(thresholds, low, high, color="C0", alpha=0.25, linewidth=0)
+        ax.plot(thresholds, means, color="C0", label="data")
+        if (k := plain.estimate("xi").value) < 1 and series.design is None:
+            beyond = series.sign * (thresholds - self.threshold)
+            fitted = np.where(beyond >= 0, (plain.scale + k * beyond) / (1 - k), math.nan)
+            ax.plot(thresholds, fitted, "--", color="0.15", linewidth=1, label="fit")
+        ax.set_ylabel("mean excess")
+        self._mark_threshold(ax)
 
     def plot(self, title: str, ax: Axes | np.ndarray | None, kind: str | None) -> Axes | np.ndarray:
         panels = {

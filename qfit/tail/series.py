@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import BoolArray, FloatArray, IntArray, checks
-from .._core.arrays import RealArray, as_float, as_times, name_of
+from .._core.arrays import RealArray, as_float, as_times, index_of, name_of
 from .._core.checks import FitError, whole_number
 from .._runtime import pd
 from ..data.screening import IN_MEMORY, real_values
@@ -46,9 +46,8 @@ class Calendar(NamedTuple):
 
 
 def days_of(x: object) -> FloatArray | None:
-    """Return the days since the first of the dates that index a pandas Series, if any do."""
-    index = getattr(x, "index", None)
-    if index is None or callable(index) or not len(index):
+    """Return the days since the first of the dates that label a Series or a DataArray, if any do."""
+    if (index := index_of(x)) is None or not len(index):
         return None
     index = index.to_timestamp() if hasattr(index, "to_timestamp") else as_times(index)
     if index.dtype.kind not in "Mm":
