@@ -1,4 +1,4 @@
-"""What results share: the `Fit` that a model supplies, and the intervals, checks and summaries of any."""
+"""What results share: the `Fit` of a model, and the intervals, checks and summaries of any fit."""
 
 from .report import Derived, Estimate, QTest, critical_value
 from .result import LikelihoodResult, ModelResult

@@ -63,10 +63,10 @@ _STATISTIC_NAMES = {
 MOST_REPLICATES = 10_000_000
 LEAST_TAIL = 1e-300  # Of a probability whose log a statistic takes.
 _MOST_ESTIMATES = 50_000_000  # The replicates times the parameters.
-_MANY = 0.05  # the share of failures that earns a warning
+_MANY = 0.05  # This share of failures earns a warning.
 
 _KIND_AFTER = {"HC0": "resampling", "HAC": "block", "cluster": "cluster"}
-_CUT_OFFS = (0.01, 1e3)  # an interval holds its estimate, and its search needs a finite goal
+_CUT_OFFS = (0.01, 1e3)  # An interval holds its estimate, and its search needs a finite goal.
 
 
 Data = TypeVar("Data")
@@ -362,7 +362,8 @@ class BootstrapResult(Report):
         """The standard deviations of `params`; inf for q if a replicate is at the uniform limit."""
         good = self._refits.params[~failed(self._refits.outcomes)][:, self._shown]
         with np.errstate(invalid="ignore", over="ignore"):
-            unit = np.abs(good).max(axis=0) + np.finfo(float).tiny  # so that no square overflows
+            # In this unit no square overflows.
+            unit = np.abs(good).max(axis=0) + np.finfo(float).tiny
             errors = (good / unit).std(axis=0, ddof=min(len(good) - 1, 1)) * unit
         return np.where(self._free, np.where(np.isnan(errors), math.inf, errors), 0.0)
 

@@ -9,7 +9,7 @@ values, within the bandwidth for dependent ones, and within a cluster for cluste
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -32,14 +32,26 @@ from .report import (
 )
 from .result import LikelihoodResult
 
-_MOST_PAIRED = 5000  # the correlations of this many fits take 200 MB
-_MOST_CELLS = 1 << 24  # beyond this many influences in all, neighbours are summed
+_MOST_PAIRED = 5000  # The correlations of this many fits take 200 MB.
+_MOST_CELLS = 1 << 24  # Beyond this many influences in all, neighbours are summed.
 _STEPS_PER_BAND = 4
-_ORDERED = 0.5  # influences this like their neighbours', in values not held dependent, are sorted
-_SMOOTH = 0.06  # in dependent values, so are those whose steps are under this share of their size
+# Independent values are sorted if their influences correlate this much with their neighbours'.
+_ORDERED = 0.5
+# Dependent values are sorted if their influences move in steps under this share of their size.
+_SMOOTH = 0.06
 # Deviates from which series count as paired. Two dependent series can share a burst by chance, and
 # their correlation is then far from 0, so they need the stronger evidence.
 _EVIDENT, _EVIDENT_IF_DEPENDENT = 2.0, 4.0
+
+# This quantile speaks for all the fits: it is the worst of a few, but no stray among many.
+_WORSE = 0.8
+_IMPOSSIBLE = 1e12  # This is the statistic against a q that cannot hold a fit's data.
+_ROWS_SHOWN = 20
+_LEVEL = 0.05  # The allowance for unsure errors is set at this level.
+_TOLERANCE = 1e-3  # The common q is found to this share of the best fit's error.
+_FARTHEST = 1e6  # An interval that reaches this far below the estimate has no lower end.
+_SAME = 1e-9  # A variance below this share of its size for independent fits is rounding error.
+_MOST_SCREENED = 100  # This many fits show whether the series were observed together.
 
 
 class Track(NamedTuple):
@@ -76,7 +88,7 @@ def move_together(tracks: Sequence[Track]) -> bool:
     total, squares = np.zeros((2, _span(tracks)))
     for track in tracks:
         own = np.bincount(track.places, track.bounded, total.size)
-        own = np.diff(own, prepend=0.0) if dependent else own  # slow changes can agree by chance
+        own = np.diff(own, prepend=0.0) if dependent else own  # Slow changes can agree by chance.
         total += own
         squares += own * own
     products = total * total - squares
@@ -105,10 +117,6 @@ def correlations(tracks: Sequence[Track]) -> FloatArray:
     matrix = sums @ sums.T
     np.fill_diagonal(matrix, 1.0)
     return matrix
-
-
-_WORSE = 0.8  # the quantile that speaks for all: the worst of a few fits, but no stray among many
-_IMPOSSIBLE = 1e12  # the statistic against a q that cannot hold a fit's data
 
 
 class _Compared:
@@ -169,13 +177,6 @@ class _Compared:
         if self._by_wald:
             return self.q[:, None] + np.outer(self.se, [-z, z])
         return self._gather(lambda fit, at: fit.profile(at, z * fit.error_ratio(at), calibrated))
-
-
-_ROWS_SHOWN = 20
-_LEVEL = 0.05  # at which the allowance for unsure errors is set
-_TOLERANCE = 1e-3  # of the common q, in errors of the best fit
-_FARTHEST = 1e6  # an interval that reaches this far below the estimate has no lower end
-_SAME = 1e-9  # a variance below this share of its size for independent fits is rounding error
 
 
 def _wald(q: FloatArray, errors: FloatArray) -> float:
@@ -272,7 +273,7 @@ class QComparison(Report):
         if error_df == math.inf:
             return 1.0
 
-        unshared = min(self._scale, 1.0) ** 2  # paired series have the same bursts
+        unshared = min(self._scale, 1.0) ** 2  # Paired series have the same bursts.
         q, margin = np.fmax(self.q, -_FARTHEST), 1 + (fits.typical_margin - 1) * unshared
         raised = self._errors * np.where(q < q.max(), margin, 1.0)
         inflation = _wald(q, self._errors) / _wald(q, raised) if np.ptp(q) else 1.0
@@ -284,16 +285,18 @@ class QComparison(Report):
         return root + (factor - 1) * max(root - math.sqrt(self.df), 0.0)
 
     @cached_property
-    def common(self) -> Estimate:
+    def common(self) -> Estimate[float]:
         """The one q that suits all the fits best, with its 95% interval."""
         return self.estimate("common")
 
     @cached_property
-    def difference(self) -> Estimate:
+    def difference(self) -> Estimate[float]:
         """The first of two fits' q less the second's, with its 95% interval."""
         return self.estimate("difference")
 
-    def estimate(self, name: str, alpha: float = 0.05) -> Estimate:
+    def estimate(
+        self, name: Literal["common", "difference"], alpha: float = 0.05
+    ) -> Estimate[float]:
         """Return the common q, or the difference of two, with its error and interval.
 
         Parameters
@@ -385,9 +388,11 @@ class QComparison(Report):
         return {"paired": self.paired}
 
     def _record(self, alpha: float) -> Record:
-        record = super()._record(alpha)
-        for name in ("common", "difference") if len(self.q) == 2 else ("common",):
-            record |= estimate_fields(f"q_{name}", self.estimate(name, alpha))
+        record = super()._record(alpha) | estimate_fields(
+            "q_common", self.estimate("common", alpha)
+        )
+        if len(self.q) == 2:
+            record |= estimate_fields("q_difference", self.estimate("difference", alpha))
         return record
 
     def _remarks(self, alpha: float) -> Iterator[str]:
@@ -418,9 +423,6 @@ class QComparison(Report):
         return write_summary(title, self.notes, [table], self._remarks(alpha))
 
 
-_MOST_SCREENED = 100  # fits that show whether the series were observed together
-
-
 def _labelled(given: tuple[object, ...]) -> dict[Hashable, LikelihoodResult]:
     first = given[0] if len(given) == 1 else None
     if isinstance(first, Mapping):
@@ -428,7 +430,8 @@ def _labelled(given: tuple[object, ...]) -> dict[Hashable, LikelihoodResult]:
     else:
         named = dict(enumerate(first if isinstance(first, list | tuple | Iterator) else given))
     for label, result in named.items():
-        named[label] = result = getattr(result, "_results", result)  # statsmodels wraps its own
+        # A regression's result is wrapped by statsmodels.
+        named[label] = result = getattr(result, "_results", result)
         if not isinstance(result, LikelihoodResult):
             kind = type(result).__name__
             raise TypeError(f"compare_q takes the results of fits, such as qfit.fit(x); got {kind}")

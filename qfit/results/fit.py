@@ -38,9 +38,9 @@ _LARGE = 0.075
 # Over the root of the size, Kolmogorov's distance from a fit exceeds this in about 0.3% of samples,
 # and a little more for each parameter that was not fitted, up to the limit for a law that is given.
 _BY_CHANCE, _PER_HELD, _GIVEN_LAW = 1.35, 0.2, 1.8
-_RANDOM_WALK = 22.0  # a random walk makes more `moves` than this once in a hundred
-_SLOW = 0.15  # and fewer than this many for each value
-_INDEPENDENT_PER_MOVE = 1.5  # a distance is as noisy as that of so many independent values
+_RANDOM_WALK = 22.0  # One random walk in a hundred makes more `moves` than this.
+_SLOW = 0.15  # A random walk also makes fewer moves than this for each value.
+_INDEPENDENT_PER_MOVE = 1.5  # A distance is as noisy as that of so many independent values.
 
 
 class Misfit(NamedTuple):
@@ -54,7 +54,7 @@ class Misfit(NamedTuple):
     distance: FloatArray
     size: FloatArray
     moves: FloatArray
-    held: FloatArray | float = 0.0  # the number of the law's parameters that were not fitted
+    held: FloatArray | float = 0.0  # This many of the law's parameters were not fitted.
 
     @classmethod
     def of(cls, probabilities: FloatArray, held: float = 0.0) -> Misfit:

@@ -1,4 +1,4 @@
-"""What plots share: axes, literal labels, legends, the histogram of replicates and the band of q."""
+"""What plots share: axes, literal labels, legends, and the plots of replicates and batches."""
 
 from __future__ import annotations
 
@@ -19,8 +19,24 @@ if TYPE_CHECKING:
 MOST_POINTS = 2000
 """More points than an axis has pixels add nothing but time."""
 AxesArray = NDArray[np.object_]
-_FIRST_TICK = 2.5  # scales from 0 on a compressed axis, so that their labels stand apart
-_LONGEST_NAME = 40  # characters; a longer name would squeeze the axes
+# A compressed axis has its first tick this many scales from 0, so that labels stand apart.
+_FIRST_TICK = 2.5
+_LONGEST_NAME = 40  # A name of more characters would squeeze the axes.
+
+_PLACES = ("upper right", "upper left", "lower left", "lower right", "upper center", "lower center")
+_SLACK = 1.15  # The legend is taken as this much larger, since the layout may yet shrink the axes.
+_GAP = 8  # These points make room for the legend's margin and a marker's radius.
+# A line of few vertices is tried at this many points, or it could cross the legend unseen.
+_STEPS = 200
+_MOST_STRETCH = 1.8  # A legend that would stretch the y axis more goes beside the axes.
+# A replicate this many widths of the central 80% away would squeeze the rest into one bin.
+_FARTHEST = 6
+_MOST_BINS = 60
+_MOST_MARKED = 60  # More markers would merge into a thick line.
+_LARGE_FONT, _SMALL_FONT = 10, 7
+_LINE_HEIGHT, _LETTER_WIDTH = 1.4, 0.7  # These are in font sizes.
+_ROOMY = 16  # The large font fits if each name has this many points of the axis.
+_GEOMETRIC = 8  # Positions whose last is this many medians need a logarithmic axis.
 
 
 def pyplot() -> ModuleType:
@@ -72,13 +88,6 @@ def thin(size: int, most: int = MOST_POINTS) -> NDArray[np.intp]:
     return np.linspace(0, size - 1, min(size, most)).round().astype(np.intp)
 
 
-_PLACES = ("upper right", "upper left", "lower left", "lower right", "upper center", "lower center")
-_SLACK = 1.15  # on the legend's size, since the layout may yet shrink the axes
-_GAP = 8  # points, for the legend's margin and a marker's radius
-_STEPS = 200  # along a line of few vertices, which could otherwise cross the legend unseen
-_MOST_STRETCH = 1.8  # of the y axis; a legend that needs more goes beside the axes
-
-
 def _along(vertices: FloatArray) -> FloatArray:
     count = len(vertices)
     if not 1 < count < _STEPS:
@@ -91,13 +100,13 @@ def _outlines(ax: Axes) -> Iterator[FloatArray]:
     """Yield points, in pixels, on everything that is drawn."""
     for line in ax.lines:
         points = line.get_transform().transform(line.get_xydata())
-        if line.get_transform() is ax.get_xaxis_transform():  # an axvline grows with the axis
+        if line.get_transform() is ax.get_xaxis_transform():  # An axvline grows with the axis.
             yield points + [0, _MOST_STRETCH * ax.bbox.height]
         yield points if line.get_linestyle() == "None" else _along(points)
     for patch in ax.patches:
         points = _along(patch.get_transform().transform(patch.get_path().vertices))
         yield points
-        yield points * [1, 0]  # a histogram is filled down to the axis
+        yield points * [1, 0]  # A histogram is filled down to the axis.
     for collection in ax.collections:
         for path in collection.get_paths():
             yield _along(collection.get_transform().transform(path.vertices))
@@ -113,7 +122,7 @@ def add_legend(ax: Axes) -> None:
     legend = ax.legend(loc="upper right", frameon=False, fontsize="small")
     pixels = _SLACK * np.array(legend.get_window_extent().size) + _GAP * ax.figure.dpi / 72
     width, height = pixels / ax.bbox.size
-    bottom, _ = ax.get_ylim()  # this also brings the automatic limits up to date
+    bottom, _ = ax.get_ylim()  # This also brings the automatic limits up to date.
     with np.errstate(all="ignore"):
         points = np.concatenate([np.empty((0, 2)), *_outlines(ax)])
         x, y = ax.transAxes.inverted().transform(points[np.isfinite(points).all(axis=1)]).T
@@ -135,11 +144,6 @@ def add_legend(ax: Axes) -> None:
         ax.set_ylim(bottom, (ax.transAxes - ax.transData).transform((0, stretches[best]))[1])
 
 
-# A replicate this many widths of the central 80% away would squeeze the rest into one bin.
-_FARTHEST = 6
-_MOST_BINS = 60
-
-
 def plot_replicates(
     values: FloatArray, observed: float, name: str, xlabel: str, ax: Axes | None
 ) -> Axes:
@@ -158,13 +162,6 @@ def plot_replicates(
     ax.set(xlabel=literal(xlabel), ylabel="count")
     add_legend(ax)
     return ax
-
-
-_MOST_MARKED = 60  # more markers would merge into a thick line
-_LARGE_FONT, _SMALL_FONT = 10, 7
-_LINE_HEIGHT, _LETTER_WIDTH = 1.4, 0.7  # in font sizes
-_ROOMY = 16  # points of axis for each name, from which the large font fits
-_GEOMETRIC = 8  # positions whose last is this many medians need a logarithmic axis
 
 
 def _positions(labels: Iterable[object]) -> np.ndarray | None:
@@ -254,7 +251,7 @@ def plot_band(
 
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     elif not named and x.size > 3 and x[0] > 0 and x[-1] > _GEOMETRIC * np.median(x):
-        ax.set_xscale("log")  # lags and thresholds that grow geometrically
+        ax.set_xscale("log")  # Lags and thresholds often grow geometrically.
     elif not named and (x == np.rint(x)).all():
         ax.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
     ax.axhline(1.0, color="0.45", linestyle="--", linewidth=0.8)

@@ -23,6 +23,11 @@ from .._core.checks import check_alpha
 from .._runtime import __version__, pd, special
 from ..conventions import df_from_q, kappa_from_q, tail_exponent_from_q
 
+_MOST_LINES = 20  # A longer `Estimate` is printed as NumPy abridges its arrays.
+_WIDTH = 88
+_LEAST_PVALUE = 1e-300
+_FAMILIES = {2: "qgaussian", 1: "qexponential"}
+
 
 def format_number(value: float, uncertainty: float) -> str:
     """Show `value` to at least 5 digits, and to the second digit of its uncertainty."""
@@ -40,9 +45,6 @@ def format_error(error: float) -> str:
 
 def format_count(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-_MOST_LINES = 20  # of a printed `Estimate`; NumPy abridges longer arrays
 
 
 Number = TypeVar("Number", bound=float | FloatArray)
@@ -128,10 +130,6 @@ def two_sided_pvalue(deviate: FloatArray, df: FloatArray | float | None = None) 
         return normal
 
     return np.where(np.isinf(df), normal, 2 * special.stdtr(df, -np.abs(deviate)))
-
-
-_WIDTH = 88
-_LEAST_PVALUE = 1e-300
 
 
 def format_pvalue(pvalue: float) -> str:
@@ -364,9 +362,6 @@ def derived_from_q(p: int, dim: int = 1, name: str = "q", suffix: str = "") -> d
     functions = {key: partial(_in_tail, each, p / dim) for key, each in conversions.items()}
     functions["xi"] = partial(_tail_index, p, dim)
     return {key + suffix: Derived(function, name) for key, function in functions.items()}
-
-
-_FAMILIES = {2: "qgaussian", 1: "qexponential"}
 
 
 def _in_tail(convert: partial[Values], room: float, q: FloatArray) -> FloatArray:

@@ -59,7 +59,7 @@ from .report import (
     write_summary,
 )
 
-_FEW_DF = 4  # under this, the series is only a few times as long as its memory
+_FEW_DF = 4  # Under this, the series is only a few times as long as its memory.
 
 _MONOTONE_POINTS = 17  # At which a user's function is tried across an interval.
 _NUDGE = 1e-4  # The relative step that shows whether a function depends on a parameter.
@@ -91,7 +91,8 @@ class LikelihoodResult(Report, Generic[Number]):
     """The name of the values, for the axes of plots."""
 
     _RECORDED: ClassVar[tuple[str, ...]] = (
-        "param_names", "nobs", "llf", "aic", "bic", "cov_type", "maxlags", "status", "adequate", "notes"
+        "param_names", "nobs", "llf", "aic", "bic", "cov_type", "maxlags", "status", "adequate",
+        "notes",
     )  # fmt: skip
 
     def __init__(self, fit: Fit, series_name: str | None = None) -> None:
@@ -586,7 +587,8 @@ def sandwich_notes(fit: Fit) -> Iterator[str]:
             )
         if robust.df[0] < _FEW_DF:
             yield (
-                "The series is not much longer than its memory, so the errors are themselves unsure."
+                "The series is not much longer than its memory, so the errors are themselves"
+                " unsure."
             )
 
 

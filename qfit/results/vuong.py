@@ -41,7 +41,7 @@ class Candidate(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """How the terms of a log-likelihood stand to the observations, of which equal ones share one."""
+    """How the terms of a log-likelihood stand to the observations. Equal ones share a term."""
 
     weights: FloatArray  # Of each term.
     rows: IntArray  # The term of each observation that is known in its order.

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 Sides = Literal["both", "q", "scale"]
 _PAIRS = {"q": (Q, Q + 1), "scale": (SCALE, SCALE + 1)}
-_BARTLETT = 10.0  # over n, how far the ratio runs above chi-squared; set by simulation
+_BARTLETT = 10.0  # The ratio runs above chi-squared by this over n. It was set by simulation.
 _NULLS: dict[Sides, str] = {
     "both": "symmetry",
     "q": "equal q",
@@ -42,7 +42,7 @@ _NULLS: dict[Sides, str] = {
 }
 
 
-class _Likelihood(TwoSidedLikelihood, FamilyLikelihood):  # type: ignore[misc]
+class _AsymmetricLikelihood(TwoSidedLikelihood, FamilyLikelihood):  # type: ignore[misc]
     def __init__(self, family: Family, observations: Observations) -> None:
         self.family = family
         self.observe(observations)
@@ -58,7 +58,7 @@ class _Likelihood(TwoSidedLikelihood, FamilyLikelihood):  # type: ignore[misc]
 
     def _of_intervals(self, points: FloatArray) -> FloatArray:
         observed, totals = self.observations, super()._of_intervals(points)
-        if observed.step:  # as in `terms`, cells are taken as densities
+        if observed.step:  # As in `terms`, cells are taken as densities.
             totals -= observed.cells[1].sum() * math.log(observed.step)
         return totals
 
@@ -263,5 +263,5 @@ def fit_asymmetric(x: ArrayLike, **options: Unpack[FitOptions]) -> AsymmetricRes
     if options.pop("threshold", None) is not None:
         raise ValueError("a threshold leaves only one side: use fit_tail")
     held, request = _for_each_side(options.pop("fixed", None)), check_options("qgaussian", options)
-    fit = _AsymmetricFit(partial(_Likelihood, _Asymmetric()), x, request, held)
+    fit = _AsymmetricFit(partial(_AsymmetricLikelihood, _Asymmetric()), x, request, held)
     return AsymmetricResult(fit, name_of(x))

@@ -20,12 +20,12 @@ from ..engine.newton_kernels import Outcome
 from .batches import maximise_segments
 
 NAMES = ("q_left", "q_right", "loc", "scale_left", "scale_right")
-LOWEST_Q = 0.0  # below it the information is infinite, and the maximum clings to an edge
-_LEAST_SCALE = 1e-3  # of the symmetric fit's; a side this narrow is a cliff
+LOWEST_Q = 0.0  # Below it the information is infinite, and the maximum clings to an edge.
+_LEAST_SCALE = 1e-3  # A side with this share of the symmetric fit's scale is a cliff.
 _LOWEST_START = 0.5
-_SKEWED = 1.25  # a ratio of the two outer spans, from which the mode may lie far from the centre
-_MOST_TYPICAL = 1024  # values that place a start
-_FIRST_LOOK = 32  # values among which enough are usually distinct
+_SKEWED = 1.25  # From this ratio of the two outer spans, the mode may lie far from the centre.
+_MOST_TYPICAL = 1024  # This many values are enough to place a start.
+_FIRST_LOOK = 32  # Among this many values, enough are usually distinct.
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -143,9 +143,10 @@ class TwoSidedLikelihood(Likelihood):
             if q >= 1:
                 continue
             reach = sign * (self._extremes[side] - values[LOC]) / scale
-            share = reach * math.sqrt((1 - q) / (3 - q))  # of the way to the edge
+            # The farthest value lies this share of the way to the edge.
+            share = reach * math.sqrt((1 - q) / (3 - q))
             if share >= 1 and free[SCALE + side]:
                 point[SCALE + side] += math.log(share) + 1 / math.sqrt(self.count)
             elif share >= 1 and free[side]:
-                point[side] = math.log(3 / 2)  # q = 1
+                point[side] = math.log(3 / 2)  # This is q = 1.
         return point

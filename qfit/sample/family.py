@@ -1,7 +1,7 @@
 """Any continuous family as a model: a few formulas in, a full fit out.
 
 The expected shortfall integrates the quantile over the log of the share, as far out as it keeps its
-digits. Beyond, the tail is taken as generalised Pareto, with the shape that the last quantiles show.
+digits. Beyond, the tail is taken as generalised Pareto, with the shape of the last quantiles.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ from ..results.result import ModelResult
 from ..results.vuong import Candidate, NestedTest
 from .dependence import series_cov_options, values_depend
 from .plots import DataPanels, Panel
-from .quantiles import EngineLaw, FittedRate, RiskMeasure, find_rate, quantile
+from .quantiles import EngineLaw, Rates, RiskMeasure, find_rate, quantile
 from .replicates import law_distance, visible_step
 from .result import data_notes
 
@@ -52,7 +52,11 @@ if TYPE_CHECKING:
     from .rivals import Rival, Rivals
 
 _READING_OPTIONS = ("truncation", "resolution", "nan_policy", "rounding", "weight_type")
-_MOST_TYPICAL = 1024  # values that give the quartiles for the test of dependence
+_MOST_TYPICAL = 1024  # This many values give the quartiles for the test of dependence.
+
+_LAST = 2.0**-36  # 1 minus a power of 2 is exact, should the law know only its `ppf`.
+_RATIO = 16.0  # The three shares that show the shape are this factor apart.
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(96)
 
 
 class Family:
@@ -152,7 +156,7 @@ class FamilyLikelihood(Likelihood):
 
     def terms(self, values: FloatArray) -> FloatArray:
         terms, observed = self.sample.terms(self.family, values), self.observations
-        if observed.step:  # a cell's probability over its width compares with a density
+        if observed.step:  # A cell's probability over its width compares with a density.
             terms[:, : observed.cells[0].size] -= math.log(observed.step)
         return terms
 
@@ -203,9 +207,6 @@ class FamilyLikelihood(Likelihood):
 
 Inverse = Callable[[FloatArray], FloatArray]
 """From shares to the levels that have them beyond, in a row for each law."""
-_LAST = 2.0**-36  # 1 minus a power of 2 is exact, should the law know only its `ppf`
-_RATIO = 16.0  # between the three shares that show the shape
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(96)
 
 
 def _pareto(inverse: Inverse, share: float) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -224,7 +225,7 @@ def outer_shape(inverse: Inverse) -> FloatArray:
 def tail_mean(inverse: Inverse, share: float) -> FloatArray:
     last = min(_LAST, share / _RATIO**2)
     depth, place = math.log(share / last), (_NODES + 1) / 2
-    shares = share * np.exp(-depth * place**2)  # nodes crowd where the weight is
+    shares = share * np.exp(-depth * place**2)  # Nodes crowd where the weight is.
     within = inverse(shares) @ (_WEIGHTS * depth * place * shares)
     far, scale, shape = _pareto(inverse, last)
     beyond = np.where(shape < 1, far + scale / (1 - shape), scale * math.inf)
@@ -256,7 +257,7 @@ class FamilyFit(EngineFit):
 
     @cached_property
     def frame(self) -> tuple[float, float]:
-        """A loc and a scale for the fitted law: its start or median, and its quartiles' distance."""
+        """A loc and a scale: the fitted law's start or median, and its interquartile range."""
         lower, median, upper = self.likelihood.law(self.best.values).ppf(
             np.array([0.25, 0.5, 0.75])
         )
@@ -282,14 +283,11 @@ class FamilyFit(EngineFit):
 class _FamilyLaw(EngineLaw):
     fit: FamilyFit
 
-    def __init__(self, fit: FamilyFit) -> None:
-        self.fit = fit
-
     @cached_property
-    def rates(self) -> Mapping[int, FittedRate]:  # type: ignore[override]
+    def rates(self) -> Rates:  # type: ignore[override]
         data = self.fit.likelihood.observations
-        rest = find_rate(data, self.fit.settings, self.fit.cov_options, self.fit.cov_types[0])
-        return {} if rest is None else {0: rest}
+        fitted = find_rate(data, self.fit.settings, self.fit.cov_options, self.fit.cov_types[0])
+        return {} if fitted is None else {0: fitted}
 
     def beyond(self, row: int, values: FloatArray, upper: bool) -> FloatArray:
         return self.fit.likelihood.family.tails(values, *self.fit.best.values)[int(upper)]
@@ -318,7 +316,7 @@ class _FamilyReplicator(EngineReplicator):
         return super().for_test()
 
 
-class _Frozen(NamedTuple):
+class _FamilyAt(NamedTuple):
     """A family at one set of parameters, as a rival's formulas see a SciPy law."""
 
     family: Family
@@ -413,7 +411,7 @@ class FamilyResult(ModelResult):
         name = getattr(family, "name", family.title)
         if rivals is None:
             rivals = [base, *(each for each in USUAL[base] if each != name)]
-        own = Rival("", _Frozen(family, self.params), True), np.array([-loc, 1.0]) / scale
+        own = Rival("", _FamilyAt(family, self.params), True), np.array([-loc, 1.0]) / scale
         fitter = RivalFitter(fit, fit.likelihood.observations, fit.settings, (loc, scale), own)
         return fitter.table(name, rivals, self._nested)
 

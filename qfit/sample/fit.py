@@ -59,6 +59,14 @@ Axis = int | str | None
 
 _AUTO = CovType()
 
+MOST_FITS = 2_500_000  # With their intervals, these take 6 GB.
+MOST_LAGGED_VALUES = 200_000_000
+_OVERLAPS = 3  # Overlapping sums get a HAC bandwidth of at least this many overlaps.
+_LEAST_EXCEEDANCES = 30  # This many values lie above the highest default threshold.
+_DEFAULT_THRESHOLDS = 30
+_MOST_JOINED = 20_000_000  # Up to this many values, groups are copied into one compiled batch.
+_NO_GROUPS = "pass `groups`, or give x as a mapping or a list of arrays"
+
 
 class _Columns(Protocol):
     """A table from pandas or polars."""
@@ -213,7 +221,7 @@ def fit(
         SampleFit(maxima, series_cov_options(wanted, series, weights, fitted)), name_of(x)
     )
     if is_on_cluster(series):
-        _ = result.bse  # while the workers still have the values
+        _ = result.bse  # The errors need the values, which the workers may soon lose.
     return result
 
 
@@ -254,7 +262,7 @@ def _fit_along(
         flat_weights = np.broadcast_to(as_weights(weights, (length,)), rows.shape).ravel()
     elif weights is not None:
         flat_weights = np.moveaxis(as_weights(weights, x.shape), axis, -1).ravel()
-    flat = rows.flatten()  # a copy, so that the result outlives changes to the input
+    flat = rows.flatten()  # With a copy, the result outlives changes to the input.
     starts = np.arange(np.prod(shape)) * length
     maxima = maximise_segments(flat, starts, starts + length, settings, flat_weights)
 
@@ -320,13 +328,6 @@ def fit_binned(
     if wanted.kind == "HAC":
         raise ValueError("cov_type='HAC' needs the values in their order, which bins do not keep")
     return FitResult(SampleFit(maxima, CovarianceOptions(wanted)))
-
-
-MOST_FITS = 2_500_000  # with their intervals, these take 6 GB
-MOST_LAGGED_VALUES = 200_000_000
-_OVERLAPS = 3  # the least HAC bandwidth for overlapping sums, in lengths of the overlap
-_LEAST_EXCEEDANCES = 30  # above the highest default threshold
-_DEFAULT_THRESHOLDS = 30
 
 
 def one_series(x: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, FloatArray | None]:
@@ -449,7 +450,7 @@ def fit_lags(
     found = screen_series(values, settings.resolution) if settings.resolution else None
     remarks: tuple[str, ...] = ()
     if found and found.fills and (settings.nan_policy == "omit" or not np.isnan(values).any()):
-        values = np.where(np.isin(values, found.fills), np.nan, values)  # no sum may span a gap
+        values = np.where(np.isin(values, found.fills), np.nan, values)  # No sum may span a gap.
         remarks = tuple(
             f"{fill:.12g} looks like a marker for missing data: {found.spikes[fill]:,} left out,"
             " with the sums that hold them."
@@ -534,9 +535,6 @@ def _usual_thresholds(x: ArrayLike) -> FloatArray:
     return np.unique(values[-1 - above])
 
 
-_MOST_JOINED = 20_000_000  # up to this many values, groups are copied into one compiled batch
-_NO_GROUPS = "pass `groups`, or give x as a mapping or a list of arrays"
-
 Groups = Mapping[Any, ArrayLike] | Sequence[ArrayLike]
 
 
@@ -584,7 +582,7 @@ def fit_groups(
         return _fit_separate(x, request)
     raw, weights = one_series(x, request.weights)  # type: ignore[arg-type]
     codes, labels = label_codes(in_order_of(x, groups, "groups"), raw.size, "groups")
-    small = np.uint16 if len(labels) < 1 << 16 else codes.dtype  # NumPy sorts these by radix
+    small = np.uint16 if len(labels) < 1 << 16 else codes.dtype  # NumPy sorts these by radix.
     order = np.argsort(codes.astype(small), kind="stable")
     sizes = np.bincount(codes, minlength=len(labels))
     stops, weights = sizes.cumsum(), None if weights is None else weights[order]
@@ -595,15 +593,17 @@ def fit_groups(
 def _fit_separate(x: Any, request: Request) -> BatchResult:
     """Fit groups that come apart already: a mapping, a sequence, or a groupby."""
     settings, weights = request.settings, request.weights
-    if hasattr(type(x), "named_parameters"):  # a PyTorch module
+    if hasattr(type(x), "named_parameters"):  # This is a PyTorch module.
         x = dict(x.named_parameters())
-    elif hasattr(type(x), "groups") and hasattr(type(x), "first"):  # pandas' or xarray's groupby
+    # This is a groupby of pandas or xarray.
+    elif hasattr(type(x), "groups") and hasattr(type(x), "first"):
         x = dict(iter(x))
         if any(hasattr(type(part), "data_vars") for part in x.values()):
             raise ValueError("choose one variable to group, as in dataset['value'].groupby('key')")
         if any(hasattr(type(part), "columns") for part in x.values()):
             raise ValueError("choose one column of the groups, as in frame.groupby('key')['value']")
-    elif hasattr(type(x), "agg") and not hasattr(type(x), "__len__"):  # polars' group_by
+    # This is a group_by of polars.
+    elif hasattr(type(x), "agg") and not hasattr(type(x), "__len__"):
         raise ValueError("pass the values and the labels, as in frame['value'], frame['key']")
     elif names := _column_names(x):
         if len(set(names)) < len(names):

@@ -61,7 +61,9 @@ if TYPE_CHECKING:
     from scipy.stats import rv_continuous
 
 
-_EDGES_BELOW, _NARROW_CORE_ABOVE = -0.35, 2.0  # in k
+_EDGES_BELOW, _NARROW_CORE_ABOVE = -0.35, 2.0  # These are values of the shape k.
+
+TITLES = {"qgaussian": "q-Gaussian", "qexponential": "q-exponential"}
 
 
 def misfit(maxima: Maxima) -> Misfit:
@@ -108,11 +110,10 @@ def _moves(maxima: Maxima, good: NDArray[np.bool_]) -> FloatArray:
     return out
 
 
-TITLES = {"qgaussian": "q-Gaussian", "qexponential": "q-exponential"}
 _STATUSES = np.array([STATUS[outcome] for outcome in sorted(STATUS)])
 
 
-def _holding(bounds: FloatArray, estimates: FloatArray) -> FloatArray:
+def holding(bounds: FloatArray, estimates: FloatArray) -> FloatArray:
     """Stretch each interval to its estimate, which in a small sample can lie off its middle."""
     np.minimum(bounds[:, 0], estimates, out=bounds[:, 0])
     np.maximum(bounds[:, 1], estimates, out=bounds[:, 1])
@@ -121,7 +122,7 @@ def _holding(bounds: FloatArray, estimates: FloatArray) -> FloatArray:
 
 @cache
 def scipy_family(name: str) -> rv_continuous:
-    """Return `qgaussian` or `qexponential`. They load scipy.stats, which a plain fit does without."""
+    """Return `qgaussian` or `qexponential`. They load scipy.stats, as a plain fit must not."""
     with holding_interrupts():
         from ..distributions import univariate
 
@@ -188,7 +189,7 @@ class SampleFit(Fit):
         if self.maxima is not self.likeliest:
             adjusted = self.maxima.outcome == Outcome.ADJUSTED
             peaks = replace(self.maxima, records=self.maxima.records.copy())
-            peaks.outcome[adjusted] = Outcome.CONVERGED  # their Hessians are those of the integral
+            peaks.outcome[adjusted] = Outcome.CONVERGED  # Their Hessians are those of the integral.
             error_ratio = np.column_stack(
                 [self.error_ratio(i) * np.ones(peaks.size) for i in range(3)]
             )
@@ -239,7 +240,7 @@ class SampleFit(Fit):
         if not (calibrated and self.maxima.settings.free[index]):
             return profile_interval(self.likeliest, index, z)
         bounds = self._by_default(index, lambda intervals: intervals.bounds(index, z))
-        return _holding(bounds, self.parameters[:, index])
+        return holding(bounds, self.parameters[:, index])
 
     def ratio(self, q: float) -> Ratio:
         q = check_q(self.maxima.settings.family, q, "q")
@@ -279,7 +280,7 @@ class SampleFit(Fit):
         if (rows := self.at_power_law).any():  # Beta is infinite, and the scale bounds it below.
             q, scale = interval(self, 0, alpha)[:, 0], interval(self, 2, alpha)[:, 1]
             bounds[rows, 0], bounds[rows, 1] = self.beta(q, q, scale)[rows], math.inf
-        return _holding(bounds, function(*self.parameters.T))
+        return holding(bounds, function(*self.parameters.T))
 
     def influence(self, row: int = 0) -> Influence:
         maxima, cov_options = self.likeliest.row(row), self.cov_options

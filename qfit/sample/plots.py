@@ -1,8 +1,8 @@
 """The panels that show one fit against its data: density, ratio, tail, Q-Q, ln_q and profile.
 
 The data's distribution is its nonparametric estimate, so censored and binned values can be drawn
-too. A bin's bar is the central 68% interval for a Poisson mean. In the ln_q plot, ln_q of the density
-over its peak is -z^p / (p + 1 - q), a straight line in z^p.
+too. A bin's bar is the central 68% interval for a Poisson mean. In the ln_q plot, ln_q of the
+density over its peak is -z^p / (p + 1 - q), a straight line in z^p.
 """
 
 from __future__ import annotations
@@ -40,13 +40,24 @@ _DATA: dict[str, Any] = {"linestyle": "none", "marker": "o", "markersize": 3.5, 
 _OTHER_DATA = _DATA | {"marker": "s", "color": "C2", "markerfacecolor": "none"}
 _OFF_SCALE: dict[str, Any] = _DATA | {"marker": "^"}
 _MODELS: tuple[dict[str, Any], ...] = ({"color": "C3"}, {"color": "0.45", "linestyle": "--"})
-_WIDE = 60  # data that reaches this many scales from loc gets logarithmic axes
-_DEEPEST_DROP = 5  # of the log-likelihood
-_CUT_OFF = 1.9207  # the drop at the ends of a 95% interval
-_LINEAR_RATIO = 3  # ratios beyond this get a logarithmic axis
-_HIGHEST_RATIO = 100  # a higher one is a triangle at this height
+_WIDE = 60  # Data that reaches this many scales from loc gets logarithmic axes.
+_DEEPEST_DROP = 5  # The profile panel shows this drop of the log-likelihood.
+_CUT_OFF = 1.9207  # This is the drop at the ends of a 95% interval.
+_LINEAR_RATIO = 3  # Ratios beyond this get a logarithmic axis.
+_HIGHEST_RATIO = 100  # A higher one is a triangle at this height.
 _RATIO_TICKS = (0.01, 0.1, 1, 10, 100)
-_LONG_LABEL = 22  # characters, from which a word more would not fit a small panel
+_LONG_LABEL = 22  # After this many characters, a word more would not fit a small panel.
+
+# A bin with this share of one observation is empty; Turnbull's estimate leaves such crumbs.
+_EMPTY = 1e-3
+# The view runs on by this share of each half of the interval, which takes a parabola down by 4.6.
+_BEYOND = 0.55
+_MOST_SKEW = 6  # The view reaches at most this much further below the estimate than above it.
+_LEAST_PVALUE = 1e-30  # This lies far below the view.
+_CURVE = 400  # A model's curve has this many points.
+_RANKS = 300  # This many points are drawn from each end of the data.
+_FEWEST_BINS, _FULL_BIN = 5, 10  # The ln_q plot keeps this many bins, and all with this count.
+_LARGE = 1e5  # From this many values, each point of the profile takes a noticeable time.
 
 
 def new_panels(title: str, count: int) -> AxesArray:
@@ -84,7 +95,6 @@ def _finish(ax: Axes, title: str, xlabel: str, ylabel: str) -> None:
 
 
 _ONE_SIGMA_TAIL = NormalDist().cdf(-1.0)
-_EMPTY = 1e-3  # of one observation; Turnbull's estimate leaves such crumbs
 
 
 class Histogram(NamedTuple):
@@ -156,15 +166,6 @@ def _effective_counts(observations: Observations, edges: FloatArray) -> FloatArr
         return np.maximum(totals, 1.0)
     squares = np.maximum(np.bincount(at, weights**2, size), sys.float_info.min)
     return np.maximum(totals**2 / squares, 1.0)
-
-
-_BEYOND = 0.55  # of each half of the 95% interval, which takes a parabola down by 4.6
-_MOST_SKEW = 6  # the view reaches at most this much further below the estimate than above it
-_LEAST_PVALUE = 1e-30  # far below the view
-
-
-_CURVE = 400  # points on a model's curve
-_RANKS = 300  # points from each end of the data
 
 
 def _from_both_ends(size: int) -> np.ndarray:
@@ -263,7 +264,7 @@ class DataPanels:
     def ratio(self, ax: Axes) -> None:
         """Divide by the fit's probability of each whole bin, so that wide bins show no bias."""
         bins = self.bins
-        expected = np.abs(self.law.between(bins.lower, bins.upper))  # rounding can give -0
+        expected = np.abs(self.law.between(bins.lower, bins.upper))  # Rounding can give -0.
         with np.errstate(divide="ignore", over="ignore"):
             ratios = bins.shares / expected
         origin, xlabel = self._place(ax, "x", self.grid)
@@ -327,10 +328,6 @@ class DataPanels:
         ax.plot(diagonal, diagonal, label="fit", **_MODELS[0])
         label += ",\n" if len(label) >= _LONG_LABEL else ", "
         _finish(ax, "Q-Q plot", f"{label}fitted", f"{label}observed")
-
-
-_FEWEST_BINS, _FULL_BIN = 5, 10  # the ln_q plot keeps this many bins, and all with this count
-_LARGE = 1e5  # values, from which each point of the profile takes a noticeable time
 
 
 def _refit(maxima: Maxima, q: float) -> Maxima | None:

@@ -9,7 +9,7 @@ interval of the law's quantile, with the error of r added.
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,29 +31,39 @@ from ..engine.newton_kernels import failed
 from ..engine.sandwich import CovType, Sandwich, sandwich
 from ..results.fit import EngineFit, Fit, Function, critical_values, function_error, interval
 from ..results.report import Estimate
-from .dependence import CovarianceOptions, OriginalInput
+from .dependence import CovarianceOptions
 from .maxima import at_power_law, off_the_plateau
-from .model import SampleFit, scipy_family
+from .model import SampleFit, holding, scipy_family
 from .profile_kernels import fill_level_bounds, fill_levels
 
-_NEARLY_NO_MEAN = 0.99  # from this shape up, the search for a shortfall's inner end starts lower
-_FAR_ERRORS = 3.0  # no interval of k reaches this many times its textbook width
-_SAME_SHARE = 1e-12  # 1 - 0.9 is not quite 0.1
+_NEARLY_NO_MEAN = 0.99  # From this shape up, the search for a shortfall's inner end starts lower.
+_FAR_ERRORS = 3.0  # No interval of k reaches this many times its textbook width.
+_SAME_SHARE = 1e-12  # 1 - 0.9 is not quite 0.1.
+
+_MOST_TESTED = 1 << 18
+_MOST_BLOCKS = 1024
+_ENOUGH_FOR_SCALE = 256
+# A shape below the first of these raises the outer critical value. They were chosen by simulation.
+_LIGHT_BELOW, _LIGHTEST, _OUTER_LIGHT = 0.15, 0.4, 20.0
+_ADJUSTED_BELOW = 100  # With fewer values, the adjusted estimate takes over where a tail is light.
+_FARTHEST_PROFILE = 3.0  # A quantile's outer bound follows the likelihood up to this z.
 
 
 class RiskMeasure(NamedTuple):
+    """A quantile or an expected shortfall, in the upper tail or the lower."""
+
     upper: bool
-    mean: bool  # the mean beyond the quantile, and not the quantile
+    mean: bool  # If true, it is the mean beyond the quantile.
 
 
 class FittedRate(NamedTuple):
     """What one fit left out, in shares of all the real values."""
 
-    rate: float  # the share that was fitted
+    rate: float  # This share was fitted.
     spikes: Mapping[float, float]
-    error: float  # of the log of `rate`, were the values independent
-    error_ratio: float = 1.0  # of that error, for dependence
-    threshold: float | None = None  # below which the others lie
+    error: float  # The log of `rate` has this error, if the values are independent.
+    error_ratio: float = 1.0  # Dependence multiplies the error by this.
+    threshold: float | None = None  # The values that were not fitted lie below this.
 
     def moved(self, errors: float) -> "FittedRate":
         """Return the shares with the log odds of `rate` moved by so many errors."""
@@ -66,9 +76,8 @@ class FittedRate(NamedTuple):
         return self._replace(rate=rate, spikes=spikes)
 
 
-_MOST_TESTED = 1 << 18
-_MOST_BLOCKS = 1024
-_ENOUGH_FOR_SCALE = 256
+Rates = Mapping[int, FittedRate]
+"""By row, for the fits that left out real values."""
 
 
 def design_factor(events: BoolArray, groups: IntArray | None = None) -> float:
@@ -108,10 +117,6 @@ def _may_be_bunched(events: BoolArray, values: RealArray) -> bool:
     )
 
 
-def _listed(origin: OriginalInput | None) -> bool:
-    return origin is not None and not (is_censored(origin.values) or is_dask(origin.values))
-
-
 def find_rate(
     data: Observations,
     settings: Settings,
@@ -125,11 +130,9 @@ def find_rate(
     if not spikes and threshold is None:
         return None
     origin = cov_options.origin
-    if not _listed(origin):
-        uncounted = (
-            origin is not None or data.edges is not None or cov_options.least_lags is not None
-        )
-        if threshold is not None and uncounted:
+    if origin is None or is_censored(origin.values) or is_dask(origin.values):
+        uncounted = origin, data.edges, cov_options.least_lags
+        if threshold is not None and any(each is not None for each in uncounted):
             raise ValueError(
                 "this fit did not count the values below its threshold, so it has no quantiles of"
                 " all the values: pass an array to fit_tail. `dist` is the law above the threshold"
@@ -137,13 +140,12 @@ def find_rate(
         total = data.count + sum(spikes.values())
         rate, shares = data.count / total, {value: n / total for value, n in spikes.items()}
         return FittedRate(rate, shares, math.sqrt((1 - rate) / data.count), threshold=threshold)
-    origin = cast(OriginalInput, origin)
     part = origin.part(row)
     raw = as_real(origin.values, "x")[part]
     real, values = real_values(raw), np.ma.getdata(raw)
     for fill in fills:
         real &= values != fill
-    total, fitted, count = float(np.count_nonzero(real)), data.count, data.count
+    total, used, count = float(np.count_nonzero(real)), data.count, data.count
     if origin.weights is not None:
         weights = as_float(origin.weights, "weights")[part] * real
         total = weights.sum()
@@ -152,9 +154,9 @@ def find_rate(
                 value: n * _mean_weight(weights, values, value) for value, n in spikes.items()
             }
             above = weights if threshold is None else weights[values > threshold]
-            fitted = above.sum() - sum(spikes.values())
+            used = above.sum() - sum(spikes.values())
             count = data.count**2 / float(data.frequencies @ data.frequencies)
-    rate, error_ratio = min(fitted / total, 1.0), 1.0
+    rate, error_ratio = min(used / total, 1.0), 1.0
     if cov_type in ("HAC", "cluster") or cov_options.cov_type.kind == "auto":
         left = np.isin(values, list(spikes)) if threshold is None else values <= threshold
         groups = cov_options.codes
@@ -173,16 +175,16 @@ def _mean_weight(weights: FloatArray, values: RealArray, spike: float) -> float:
 
 
 class LawQuantiles(NamedTuple):
-    """A level of each fitted law."""
+    """A quantile or shortfall of each fitted law."""
 
     value: FloatArray
     error: FloatArray
     bounds: FloatArray
-    error_ratio: FloatArray | float  # the ratio of the robust error to the plain one
+    error_ratio: FloatArray | float  # This is the robust error over the plain one.
 
 
 class AffineMap(NamedTuple):
-    """A level of the values is `offset` plus `factor` times the law's, with `share` beyond it."""
+    """The values' quantile is `offset` plus `factor` times the law's, with `share` beyond it."""
 
     share: FloatArray
     offset: FloatArray
@@ -193,38 +195,37 @@ class AffineMap(NamedTuple):
 
 
 def among_spikes(
-    kind: RiskMeasure, tail: float, rest: FittedRate, beyond: Callable[[FloatArray], FloatArray]
+    kind: RiskMeasure, tail: float, fitted: FittedRate, beyond: Callable[[FloatArray], FloatArray]
 ) -> tuple[float, float, float]:
-    """Return one row of a `AffineMap`. `beyond` gives the law's share beyond any values."""
-    spikes = sorted(rest.spikes.items(), reverse=kind.upper)
+    """Return one row of an `AffineMap`. `beyond` gives the law's share beyond any values."""
+    spikes = sorted(fitted.spikes.items(), reverse=kind.upper)
     outside = beyond(np.array([value for value, _ in spikes])).tolist() if spikes else []
-    left, total = tail, 0.0  # of the tail, after the spikes within it; and their part of its sum
+    # The spikes within the tail leave `left` of it, and add `total` to its sum.
+    left, total = tail, 0.0
     for (value, share), law in zip(spikes, outside, strict=True):
-        if left <= rest.rate * law:
+        if left <= fitted.rate * law:
             break
-        taken = min(share, left - rest.rate * law)
+        taken = min(share, left - fitted.rate * law)
         if taken < share and not kind.mean:
             return 0.5, value, 0.0
         left, total = left - taken, total + taken * value
-    if left > rest.rate * (1 + _SAME_SHARE):
+    if left > fitted.rate * (1 + _SAME_SHARE):
         return math.nan, math.nan, math.nan
     if left <= _SAME_SHARE * tail:
         return 0.5, total / tail, 0.0
-    share = min(left / rest.rate, 1.0)
+    share = min(left / fitted.rate, 1.0)
     return (share, total / tail, left / tail) if kind.mean else (share, 0.0, 1.0)
 
 
-def with_rate(
-    law: LawQuantiles, moved: FloatArray, z: FloatArray, rates: Mapping[int, FittedRate]
-) -> LawQuantiles:
-    """Add the error of a rate. The rows of `moved` are the levels at the two ends of its interval.
+def with_rate(law: LawQuantiles, moved: FloatArray, z: FloatArray, rates: Rates) -> LawQuantiles:
+    """Add the error of a rate. The rows of `moved` are the quantiles at its two limits.
 
     On each side the two distances add as errors do. What dependence adds to either variance is
     taken to have one cause, such as a spell of high volatility, and so to be fully correlated.
     """
     error_ratio, floors = np.ones(z.size), np.full(z.size, math.nan)
-    for row, rest in rates.items():
-        error_ratio[row], floors[row] = rest.error_ratio, rest.threshold
+    for row, fitted in rates.items():
+        error_ratio[row], floors[row] = fitted.error_ratio, fitted.threshold
     shifts = moved - law.value
     shifts = np.nan_to_num(np.where(np.isnan(shifts), -shifts[::-1], shifts), nan=0.0)
     shifts = np.abs([shifts.min(axis=0, initial=0), shifts.max(axis=0, initial=0)])
@@ -241,17 +242,13 @@ def with_rate(
     return law._replace(error=added(law.error, shifts.mean(axis=0) / z), bounds=bounds)
 
 
-# A shape below the first of these raises the outer critical value. They were chosen by simulation.
-_LIGHT_BELOW, _LIGHTEST, _OUTER_LIGHT = 0.15, 0.4, 20.0
-_ADJUSTED_BELOW = 100  # with fewer values, the adjusted estimate takes over where a tail is light
-_FARTHEST_PROFILE = 3.0  # the largest z to which a level's outer bound follows the likelihood
-
-
 class FittedLaw:
     """The law of each row of a fit. A share is its probability beyond a quantile, or NaN."""
 
-    fit: Fit
-    rates: Mapping[int, FittedRate]  # For each fit that left out real values.
+    rates: Rates
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
 
     def values(self, kind: RiskMeasure, shares: FloatArray) -> FloatArray:
         raise NotImplementedError
@@ -280,21 +277,15 @@ def stretched(
     return np.where((by > 1) & ~np.isnan(moved), moved, bound)
 
 
-def _affine_map(
-    law: FittedLaw, kind: RiskMeasure, tail: float, rates: Mapping[int, FittedRate]
-) -> AffineMap:
+def _affine_map(law: FittedLaw, kind: RiskMeasure, tail: float, rates: Rates) -> AffineMap:
     rows = np.full((law.fit.size, 3), [tail, 0.0, 1.0])
-    for row, rest in rates.items():
-        rows[row] = among_spikes(kind, tail, rest, partial(law.beyond, row, upper=kind.upper))
+    for row, fitted in rates.items():
+        rows[row] = among_spikes(kind, tail, fitted, partial(law.beyond, row, upper=kind.upper))
     return AffineMap(*rows.T.copy())
 
 
 def tail_quantile(
-    law: FittedLaw,
-    kind: RiskMeasure,
-    tail: float,
-    alpha: float,
-    rates: Mapping[int, FittedRate],
+    law: FittedLaw, kind: RiskMeasure, tail: float, alpha: float, rates: Rates
 ) -> LawQuantiles:
     """Return the quantile or shortfall with a share `tail` of all the values beyond it.
 
@@ -310,7 +301,7 @@ def tail_quantile(
         z = law.fit.critical_value(alpha) * np.ones(law.fit.size)
         moved = np.empty((2, z.size))
         for out, side in zip(moved, (-1, 1), strict=True):
-            others = {row: rest.moved(side * z[row]) for row, rest in rates.items()}
+            others = {row: fitted.moved(side * z[row]) for row, fitted in rates.items()}
             other = _affine_map(law, kind, tail, others)
             out[:] = other.of(law.values(kind, other.share))
         return with_rate(own, moved, z, rates)
@@ -319,16 +310,15 @@ def tail_quantile(
 def quantile(law: FittedLaw, p: float, alpha: float, *, mean: bool = False) -> Estimate:
     """Return the quantile of all the values at p or, with `mean`, the mean beyond it."""
     p = probability(p, "p")
-    cut = [rest for rest in law.rates.values() if rest.threshold is not None]
+    cut = [fitted for fitted in law.rates.values() if fitted.threshold is not None]
     upper = p >= 0.5 or bool(cut)
     if mean and cut and p < 0.5:
         raise ValueError(
             f"p = {p:g} asks for the lower tail, but only values above a threshold were"
             " fitted: use fit_tail with side='lower'"
         )
-    found = tail_quantile(
-        law, RiskMeasure(upper, mean), 1 - p if upper else p, check_alpha(alpha), law.rates
-    )
+    kind, tail = RiskMeasure(upper, mean), 1 - p if upper else p
+    found = tail_quantile(law, kind, tail, check_alpha(alpha), law.rates)
     if cut and not law.fit.shape and math.isnan(found.value[0]):
         raise ValueError(
             f"the level at p = {p:g} lies below the threshold {cut[0].threshold:g}, which only"
@@ -357,21 +347,15 @@ class CompiledLaw(FittedLaw):
 
     fit: SampleFit
 
-    def __init__(self, fit: SampleFit) -> None:
-        self.fit = fit
-
     @cached_property
-    def rates(self) -> Mapping[int, FittedRate]:  # type: ignore[override]
+    def rates(self) -> Rates:  # type: ignore[override]
         maxima, kinds = self.fit.maxima, self.fit.cov_types
-        partial = maxima.piled | (maxima.settings.threshold is not None)
-        found = {}
-        for row in np.flatnonzero(partial & ~failed(maxima.outcome)).tolist():
+        incomplete, found = maxima.piled | (maxima.settings.threshold is not None), {}
+        for row in np.flatnonzero(incomplete & ~failed(maxima.outcome)).tolist():
             settings = (maxima.row_settings or {}).get(row, maxima.settings)
-            rest = find_rate(
-                maxima.observations(row), settings, self.fit.cov_options, kinds[row], row
-            )
-            if rest is not None:
-                found[row] = rest
+            data = maxima.observations(row)
+            if fitted := find_rate(data, settings, self.fit.cov_options, kinds[row], row):
+                found[row] = fitted
         return found
 
     @cached_property
@@ -395,17 +379,15 @@ class CompiledLaw(FittedLaw):
 
     def _values_and_slopes(self, kind: RiskMeasure, shares: FloatArray) -> FloatArray:
 
-        fill_levels(
-            out := np.empty((shares.size, 4)), self.fit.maxima.records, *kind, shares, self.gaps
-        )
-        out[failed(self.fit.maxima.outcome)] = math.nan
-        endless = at_power_law(self.fit.maxima.records) & (self.gaps == 0)
+        maxima, out = self.fit.maxima, np.empty((shares.size, 4))
+        fill_levels(out, maxima.records, *kind, shares, self.gaps)
+        endless = at_power_law(maxima.records) & (self.gaps == 0)
         if endless.any() and not self.fit.shape:
             raise ValueError(
                 "a pure power law has no quantiles without a least value: pass the values to"
                 " fit_tail, with the truncation as the threshold"
             )
-        out[endless] = math.nan
+        out[endless | failed(maxima.outcome)] = math.nan
         return out
 
     def values(self, kind: RiskMeasure, shares: FloatArray) -> FloatArray:
@@ -417,10 +399,8 @@ class CompiledLaw(FittedLaw):
         value, slopes = found[:, 0], np.where(maxima.settings.free, found[:, 1:], 0.0)
         variance = np.einsum("ri,rij,rj->r", slopes, self.fit.covariance().unitless, slopes)
         error_ratio: FloatArray | float = 1.0
-        if self.fit.sandwich:
-            error_ratio = self.fit.sandwich.error_ratio_along(
-                np.nan_to_num(slopes, posinf=1, neginf=-1)
-            )
+        if robust := self.fit.sandwich:
+            error_ratio = robust.error_ratio_along(np.nan_to_num(slopes, posinf=1, neginf=-1))
         bounds = (_critical_values(self.fit, kind, alpha, maxima.k).T * error_ratio).T.copy()
         bounds[np.isnan(value)] = math.nan
         outer, shapes = int(kind.upper), maxima.k
@@ -447,9 +427,8 @@ class CompiledLaw(FittedLaw):
         maxima.apply(work)
         bounds[:, outer] = stretched(self, kind, value, bounds[:, outer], stretch)
         bounds[endless, outer] = math.inf if kind.upper else -math.inf
-        np.minimum(bounds[:, 0], value, out=bounds[:, 0])
-        np.maximum(bounds[:, 1], value, out=bounds[:, 1])
-        return LawQuantiles(value, maxima.scale * np.sqrt(variance), bounds, error_ratio)
+        error = maxima.scale * np.sqrt(variance)
+        return LawQuantiles(value, error, holding(bounds, value), error_ratio)
 
 
 class EngineLaw(FittedLaw):
@@ -471,10 +450,8 @@ class EngineLaw(FittedLaw):
     def _bounds(self, function: Function, critical: FloatArray) -> FloatArray:
         if np.isnan(critical).any():
             return np.full(2, math.nan)
-        found = {
-            z: function_interval(self.fit.best, function, z, self.fit.sandwich)
-            for z in set(critical)
-        }
+        best, robust = self.fit.best, self.fit.sandwich
+        found = {z: function_interval(best, function, z, robust) for z in set(critical)}
         return np.array([found[z][side] for side, z in enumerate(critical)])
 
     def estimates(self, kind: RiskMeasure, shares: FloatArray, alpha: float) -> LawQuantiles:

@@ -65,11 +65,11 @@ from .model import SampleFit, law_of
 from .search_kernels import estimate_all
 
 _VALUES_PER_BATCH = 1 << 15
-_WORTH_THREADS = 20_000  # in smaller fits that call back to Python, threads only contend
-_FIRST_GUESS = 1.15  # near the edge, cut-offs are about this many times the normal one
-_SETTLED = 0.2  # a cut-off that moves by less than this share is not simulated again
-_NEAR_EDGE = 0.01  # the share of replicates with q <= 0 from which the edge matters
-_VISIBLE_STEP = 0.25  # in units of scale / sqrt(n)
+_WORTH_THREADS = 20_000  # In smaller fits that call back to Python, threads only contend.
+_FIRST_GUESS = 1.15  # Near the edge, cut-offs are about this many times the normal one.
+_SETTLED = 0.2  # A cut-off that moves by less than this share is not simulated again.
+_NEAR_EDGE = 0.01  # The edge matters from this share of replicates with q <= 0.
+_VISIBLE_STEP = 0.25  # A test of fit sees a step of this times scale / sqrt(n).
 
 
 def refit(batch: Batch, settings: Settings) -> Maxima:
@@ -145,7 +145,7 @@ def _fit_distance(statistic: str, fit: Maxima) -> float:
 
 
 def visible_step(observed: Observations, settings: Settings, scale: float) -> float | None:
-    """Return the step of a grid whose ties sway a test of fit, as they do long before they sway q."""
+    """Return the step of a grid whose ties sway a test of fit, as they do long before q."""
     if observed.step or settings.resolution != "auto" or not observed.values.size:
         return None
     step = observed.screening.grid if observed.screening else None

@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 
     from .rivals import Rivals
 
-_PLAINLY_SKEWED = 11.6  # a symmetric law exceeds this statistic in 0.3% of samples
+_PLAINLY_SKEWED = 11.6  # A symmetric law exceeds this statistic in 0.3% of samples.
 ADVICE = {
     "qgaussian": (
         "Try fit_asymmetric if the two tails differ, fit_tail for one tail alone, or the"
@@ -59,6 +59,8 @@ ADVICE = {
     ),
     "qexponential": "Try fit_tail, which fits only the values above a threshold.",
 }
+
+_ROWS_SHOWN = 20
 
 
 def data_notes(data: Observations, settings: Settings) -> Iterator[str]:
@@ -193,9 +195,8 @@ class SampleResult(LikelihoodResult[Number]):
     def dist(self) -> rv_frozen:
         """The fitted law, before any truncation, as a frozen SciPy distribution."""
 
-        scale = self.fit.shaped(
-            self.fit.maxima.parameters()[:, 2]
-        )  # at a power law, tiny but not 0
+        # At a power law, this scale is tiny but not 0.
+        scale = self.fit.shaped(self.fit.maxima.parameters()[:, 2])
         return scipy_family(self.family)(self.q, self.loc, scale)
 
     def _columns(self, alpha: float) -> dict[str, np.ndarray]:
@@ -450,8 +451,6 @@ class FitResult(SampleResult[float]):
 
 if TYPE_CHECKING:
     Labels: TypeAlias = np.ndarray | pd.Index | Sequence[Hashable]
-
-_ROWS_SHOWN = 20
 
 
 class BatchResult(SampleResult[FloatArray]):

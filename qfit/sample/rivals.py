@@ -33,7 +33,7 @@ from .asymmetric_likelihood import LOWEST_Q, TwoSidedLikelihood
 from .model import SampleFit
 
 _Formula = Callable[..., FloatArray]
-_Parameters = tuple[Any, ...]  # NumPy types a product of two vectors as an array
+_Parameters = tuple[Any, ...]  # NumPy types a product of two vectors as an array.
 _Estimator = Callable[[FloatArray, FloatArray, float | None], _Parameters]
 Rivals: TypeAlias = str | stats.rv_continuous | Iterable[str | stats.rv_continuous]
 """Names in scipy.stats, its families, or frozen laws."""
@@ -44,6 +44,13 @@ USUAL = {
 }
 _OWN_FAMILIES = {each.name: each for each in (qgaussian, qexponential, asymmetric_qgaussian)}
 _TRIAL_SHAPES = (0.2, 1.0, 4.0, -0.3)
+
+_MOST_POINTS = 1000
+_TYPICAL_SHARES = np.arange(0.002, 1, 0.004)
+_NUDGE = 1e-12
+_TRIAL_SCALES = (0.3, 1.0, 4.0)
+# Members of our own families, with their q. Vuong's statistic is not normal for these.
+_NESTED = {("qgaussian", "norm"): 1.0, ("qgaussian", "cauchy"): 2.0, ("qexponential", "expon"): 1.0}
 
 
 def _from_zero(logpdf: _Formula) -> _Formula:
@@ -97,7 +104,7 @@ def _laplace(x: FloatArray, shares: FloatArray, loc: float | None) -> _Parameter
 def _gennorm(x: FloatArray, shares: FloatArray, loc: float | None) -> _Parameters:
     """The variance of log |x - loc| falls from about 1 / shape to 1 as the shape grows."""
     median = x[shares.cumsum().searchsorted(0.5)]
-    if loc is None:  # off the values, on each of which a small shape has a spike
+    if loc is None:  # Start between the values, on each of which a small shape has a spike.
         loc = 0.5 * (median + x[min(x.searchsorted(median, "right"), x.size - 1)])
     sizes, shares = np.abs(x - loc)[x != loc], shares[x != loc] / shares[x != loc].sum()
     shape = 0.8 / max(_normal(np.log(sizes), shares, None)[1] ** 2 - 0.9, 0.4)
@@ -213,12 +220,6 @@ def as_rivals(rivals: Rivals, family: str) -> list[Rival]:
     return list(found.values())
 
 
-_MOST_POINTS = 1000
-_TYPICAL_SHARES = np.arange(0.002, 1, 0.004)
-_NUDGE = 1e-12
-_TRIAL_SCALES = (0.3, 1.0, 4.0)
-
-
 def condensed(sample: Sample) -> Sample:
     """Pool close neighbours. The maximum moves so little that the likelihood there is kept."""
     if sample.weights.size <= _MOST_POINTS:
@@ -277,7 +278,7 @@ def _trials(rival: Rival, x: FloatArray, loc: float | None) -> FloatArray:
 
 
 class _RivalLikelihood(Likelihood):
-    slack = 0.01  # AIC is read to two decimals
+    slack = 0.01  # AIC is read to two decimals.
     exhaustive = False
 
     def __init__(self, rival: Rival, sample: Sample, loc: float | None) -> None:
@@ -290,7 +291,7 @@ class _RivalLikelihood(Likelihood):
             for i, positive in enumerate(rival.positive_shapes())
         ]
         self.space = Space([*shapes, Parameter.real("loc"), Parameter.positive("scale")])
-        if rival.dist is stats.gennorm:  # below a shape of 1, loc has a maximum on every value
+        if rival.dist is stats.gennorm:  # Below a shape of 1, loc has a maximum on every value.
             self.cusp = len(shapes)
 
     def terms(self, values: FloatArray) -> FloatArray:
@@ -302,7 +303,8 @@ class _RivalLikelihood(Likelihood):
             yield rival.estimate(x, shares, loc)
         yield _trials(rival, x, loc)
         spaced = x[shares.cumsum().searchsorted(np.arange(0.005, 1, 0.01) * shares.sum())]
-        with suppress(ValueError, RuntimeError, ArithmeticError):  # how SciPy's fits give up
+        # These are how SciPy's fits give up.
+        with suppress(ValueError, RuntimeError, ArithmeticError):
             held = {} if loc is None else {"floc": loc}
             *shapes, start, scale = rival.dist.fit(np.r_[x[0], spaced, x[-1]], **held)
             # SciPy may put an edge on a value, which rounding would then leave outside.
@@ -329,8 +331,6 @@ def fit_rival(
     return values, "not_converged" if best.status == "not_converged" else "ok"
 
 
-# Members of our own families, with their q. Vuong's statistic is not normal for these.
-_NESTED = {("qgaussian", "norm"): 1.0, ("qgaussian", "cauchy"): 2.0, ("qexponential", "expon"): 1.0}
 _COLUMNS |= {"vuong": float, "pvalue": float, "test": "U16", "status": "U16", "params": object}
 
 

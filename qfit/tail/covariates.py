@@ -21,18 +21,18 @@ from ..sample.model import SampleFit
 from ..sample.quantiles import CompiledLaw, EngineLaw, RiskMeasure
 
 _NAMES = ("q", "loc", "scale")
-_MOST_STEPS, _SETTLED = 200, 1e-14  # of Newton's method for a quantile of the whole record
+_MOST_STEPS, _SETTLED = 200, 1e-14  # These stop Newton's method for a quantile of the whole record.
 
 
-class Design(NamedTuple):
+class Regressors(NamedTuple):
     """The user's covariates, less any constant column."""
 
     values: FloatArray
     names: tuple[str, ...]
-    varying: np.ndarray  # which of the user's columns those are
+    varying: np.ndarray  # This tells which of the user's columns those are.
 
     @classmethod
-    def of(cls, exog: ArrayLike, x: ArrayLike, size: int) -> "Design":
+    def of(cls, exog: ArrayLike, x: ArrayLike, size: int) -> "Regressors":
         values = as_float(in_order_of(x, exog, "exog"), "exog")
         values = values[:, None] if values.ndim == 1 else values
         if values.ndim != 2 or len(values) != size:
@@ -157,7 +157,7 @@ class ExcessLikelihood(Likelihood):
 class CovariateLaw(EngineLaw):
     """Its quantiles are those of the whole record, unless it comes from `at`."""
 
-    def __init__(self, law: CompiledLaw, design: Design, held: Mapping[str, float]) -> None:
+    def __init__(self, law: CompiledLaw, design: Regressors, held: Mapping[str, float]) -> None:
         """Refit the exceedances of a plain `law` with covariates."""
         plain = law.fit
         cov_options = plain.cov_options

@@ -61,23 +61,23 @@ if TYPE_CHECKING:
     from ..sample.rivals import Rivals
 
 Covariates = ArrayLike | Mapping[str, float] | None
-_INSTANT = 2.0**-30  # of a value's time: clusters in such instants are a Poisson process
+# An instant is this share of a value's time, so that clusters in instants are a Poisson process.
+_INSTANT = 2.0**-30
+
+_ADVICE = "Try a threshold farther out, and look at plot()."
+_CLUSTERED = 0.7  # An extremal index below this is worth a note.
+_NO_MEAN_Q = 1.5
 
 
 class _Source(NamedTuple):
     fit: Excesses
-    rest: FittedRate
+    fitted: FittedRate
 
 
-class Level(NamedTuple):
-    label: str  # in a summary
-    field: str  # in a table
+class _UsualLevel(NamedTuple):
+    label: str  # This names it in a summary.
+    field: str  # This names it in `to_dict`.
     estimate: Estimate
-
-
-_ADVICE = "Try a threshold farther out, and look at plot()."
-_CLUSTERED = 0.7  # an extremal index below this is worth a note
-_NO_MEAN_Q = 1.5
 
 
 class TailResult(LikelihoodResult[float]):
@@ -101,14 +101,14 @@ class TailResult(LikelihoodResult[float]):
 
     def __init__(
         self,
-        record: TailSeries,
+        series: TailSeries,
         excesses: Excesses,
         checks: Sequence[float] | None,
         asked: Record,
     ) -> None:
         """`checks` are the thresholds to check a chosen one against, and `asked` the keywords."""
-        super().__init__(excesses.law.fit, record.name)
-        self._series, self._excesses, self._checks, self._asked = record, excesses, checks, asked
+        super().__init__(excesses.law.fit, series.name)
+        self._series, self._excesses, self._checks, self._asked = series, excesses, checks, asked
 
     @property
     def _shown(self) -> list[int]:
@@ -203,24 +203,24 @@ class TailResult(LikelihoodResult[float]):
         return [self._excesses]
 
     @cached_property
-    def _rest(self) -> FittedRate:
-        return self._series.rest(self._excesses)
+    def _fitted(self) -> FittedRate:
+        return self._series.rate(self._excesses)
 
     @cached_property
     def _value_sources(self) -> list[_Source]:
         """The fits behind a quantile: the first gives its value, and all widen its interval."""
-        record = self._series
-        sources = [_Source(fit, record.rest(fit)) for fit in self._fits]
-        if record.run_length is not None:  # peaks run higher than exceedances at large
+        series = self._series
+        sources = [_Source(fit, series.rate(fit)) for fit in self._fits]
+        if series.run_length is not None:  # Peaks run higher than exceedances at large.
             with suppress(FitError):
-                every = record.fit_above(self._excesses.level, peaks=False)
-                sources.append(_Source(every, record.rest(every)))
+                every = series.fit_above(self._excesses.level, peaks=False)
+                sources.append(_Source(every, series.rate(every)))
         return sources
 
     @property
     def rate(self) -> float:
         """The share of the values that lie beyond the threshold."""
-        return float(self._rest.rate + sum(self._rest.spikes.values()))
+        return float(self._fitted.rate + sum(self._fitted.spikes.values()))
 
     @cached_property
     def extremal_index(self) -> float:
@@ -257,13 +257,13 @@ class TailResult(LikelihoodResult[float]):
         design, alpha, found = self._series.design, check_alpha(alpha), []
         if exog is not None and design is None:
             raise ValueError("this fit has no covariates: leave out exog")
-        for fit, rest in sources:
+        for fit, fitted in sources:
             law = fit.law
             if exog is not None and design and isinstance(law, CovariateLaw):
                 law = law.at(design.row(exog))
-            if tail <= (rest.rate + sum(rest.spikes.values())) * (1 + 1e-12):
+            if tail <= (fitted.rate + sum(fitted.spikes.values())) * (1 + 1e-12):
                 found.append(
-                    tail_quantile(law, RiskMeasure(upper=True, mean=mean), tail, alpha, {0: rest})
+                    tail_quantile(law, RiskMeasure(upper=True, mean=mean), tail, alpha, {0: fitted})
                 )
             elif not found:
                 return None
@@ -331,18 +331,20 @@ class TailResult(LikelihoodResult[float]):
         """The fits behind a return level, with the shares of all instants that hold a peak."""
         sources = []
         for fit in self._fits:
-            rest = self._series.peak_rest(fit)
+            fitted = self._series.rate_of_peaks(fit)
             error = (
-                rest.error if self._series.rate_is_held else max(rest.error, fit.plain.nobs**-0.5)
+                fitted.error
+                if self._series.rate_is_held
+                else max(fitted.error, fit.plain.nobs**-0.5)
             )
-            spikes = {value: share * _INSTANT for value, share in rest.spikes.items()}
-            rest = rest._replace(rate=rest.rate * _INSTANT, spikes=spikes, error=error)
-            sources.append(_Source(fit, rest))
+            spikes = {value: share * _INSTANT for value, share in fitted.spikes.items()}
+            fitted = fitted._replace(rate=fitted.rate * _INSTANT, spikes=spikes, error=error)
+            sources.append(_Source(fit, fitted))
         return sources
 
     @property
     def _fitted_per_value(self) -> float:
-        return self._cluster_sources[0].rest.rate / _INSTANT
+        return self._cluster_sources[0].fitted.rate / _INSTANT
 
     def _level_of_period(self, values: float, alpha: float, exog: Covariates) -> Estimate | None:
         return self._level(False, _INSTANT / values, self._cluster_sources, alpha, exog)
@@ -440,60 +442,63 @@ class TailResult(LikelihoodResult[float]):
         return panels.plot(self._title(), ax, kind)
 
     def _findings(self) -> Iterator[str]:
-        plain, record = self.excesses, self._series
+        plain, series = self.excesses, self._series
         beyond = "above" if self.side == "upper" else "below"
         if self.fit.misfit is not None:
             yield from self.fit.misfit.sentences(_ADVICE)
         yield f"{100 * self.rate:.3g}% of the values lie {beyond} {self.threshold:.6g}."
         if len(self._fits) > 1:
             yield (
-                "That threshold was chosen from the data. To allow for that, intervals also hold those"
-                f" of the fit {beyond} {record.sign * self._fits[1].level:.6g}."
+                "That threshold was chosen from the data. To allow for that, intervals also hold"
+                f" those of the fit {beyond} {series.sign * self._fits[1].level:.6g}."
             )
         elif self._checks is not None:
             yield "That threshold was chosen from the data, which is too short to check it."
-        if record.run_length is not None:
+        if series.run_length is not None:
             yield f"Only the clusters' peaks are fitted. Extremal index: {self.extremal_index:.3g}."
         elif self.cov_type == "HAC" and self.extremal_index < _CLUSTERED:
             yield (
-                f"Exceedances come in clusters: the extremal index is about {self.extremal_index:.2f}."
-                " Return levels count each one; pass `run_length` to count a cluster once."
+                f"Exceedances come in clusters: the extremal index is about"
+                f" {self.extremal_index:.2f}. Return levels count each one; pass `run_length` to"
+                " count a cluster once."
             )
         settings = replace(plain.fit.maxima.settings, threshold=None)
         for note in data_notes(plain.fit.maxima.observations(), settings):
             yield note if self.side == "upper" else f"Of -x: {note}"
-        if record.design is None:
+        if series.design is None:
             yield from why_adjusted(plain.fit.maxima, plain.fit.likeliest)
         if (calendar := self._calendar) and self._asked["per_year"] is None:
             yield f"The dates give {calendar.per_year:,.5g} values a year."
-            if calendar.years_missing:
-                yield f"Breaks in the dates, {calendar.years_missing:.3g} years in all, do not count."
+            if missing := calendar.years_missing:
+                yield f"Breaks in the dates, {missing:.3g} years in all, do not count."
 
     def _meaning(self, alpha: float) -> Iterator[str]:
         xi, q = self.estimate("xi", alpha), self.estimate("q", alpha)
         yield f"Equivalent generalised Pareto shape {xi.value:.4g} [{xi.low:.4g}, {xi.high:.4g}]."
         if self._series.design is not None:
             yield (
-                "The scale is that at the covariates' means over the exceedances, and the slopes are"
-                " of its log. Levels are those of the record as a whole."
+                "The scale is that at the covariates' means over the exceedances, and the slopes"
+                " are of its log. Levels are those of the record as a whole."
             )
         if q.high >= _NO_MEAN_Q:
             yield "The interval of q reaches 3/2, from where the shortfall is infinite."
 
     def _usual_levels(
         self, alpha: float, p: Sequence[float], years: Sequence[float]
-    ) -> Iterator[Level]:
+    ) -> Iterator[_UsualLevel]:
         """Yield the usual levels that lie within the tail, and those that are asked for."""
         upper, yearly = self.side == "upper", (self.per_year or 0) * self._fitted_per_value
         usual = [1 - share if upper else share for share in (0.01, 0.001) if share <= self.rate]
         for each in sorted({*usual, *p}, reverse=not upper):
             percent, digits = f"{100 * each:.10g}%", f"{each:.12g}"
-            yield Level(f"{percent} quantile", f"quantile_{digits}", self.quantile(each, alpha))
+            yield _UsualLevel(
+                f"{percent} quantile", f"quantile_{digits}", self.quantile(each, alpha)
+            )
             shortfall = self.expected_shortfall(each, alpha)
-            yield Level(f"{percent} shortfall", f"shortfall_{digits}", shortfall)
+            yield _UsualLevel(f"{percent} shortfall", f"shortfall_{digits}", shortfall)
         for each in sorted({*(period for period in (10, 100) if period * yearly >= 1), *years}):
             level = self.return_level(each, alpha)
-            yield Level(f"{each:.10g}-year level", f"return_level_{each:.10g}", level)
+            yield _UsualLevel(f"{each:.10g}-year level", f"return_level_{each:.10g}", level)
 
     def _short_of_threshold(self, p: float) -> str:
         upper = self.side == "upper"
@@ -510,8 +515,8 @@ class TailResult(LikelihoodResult[float]):
         way, remedy = ("below", "lower") if self.side == "upper" else ("above", "raise")
         return (
             f"the {years:g}-year level lies {way} the threshold {self.threshold:g}, which is passed"
-            f" once in {1 / (per_year * self._fitted_per_value):.3g} years: ask for a longer period,"
-            f" or {remedy} the threshold"
+            f" once in {1 / (per_year * self._fitted_per_value):.3g} years: ask for a longer"
+            f" period, or {remedy} the threshold"
         )
 
     def _method_remark(self) -> str:
@@ -650,19 +655,20 @@ def fit_tail(
             "fit_tail needs the values in an array; fit CensoredData with dist='qexponential' and"
             " a `threshold`"
         )
-    if hasattr(x, "iloc") and np.shape(x)[1:] == (1,):  # a file read with its dates as the index
+    # A file read with its dates as the index is a table of one column.
+    if hasattr(x, "iloc") and np.shape(x)[1:] == (1,):
         x = x.iloc[:, 0]
     asked: Record = {"threshold": threshold, "share": share, "side": side, "run_length": run_length}
     asked |= {name: options.get(name) for name in ("fixed", "truncation")}
     asked["rounding"] = options.get("rounding", "auto")
     share = _share(threshold, share)
-    record = TailSeries(x, side, run_length, exog, FitOptions(**options))
+    series = TailSeries(x, side, run_length, exog, FitOptions(**options))
     per_year = None if per_year is None else positive(per_year, "per_year")
     checks: list[float] | None = None
     if share is not None:
-        level = record.top(share).leaving(np.array([share])).item()
+        level = series.top(share).leaving(np.array([share])).item()
     elif not isinstance(threshold, str):
-        level = record.sign * finite(threshold, "threshold")
+        level = series.sign * finite(threshold, "threshold")
     else:
-        level, checks = choose(record.top(), record.choice_options)
-    return TailResult(record, record.fit_above(level), checks, asked | {"per_year": per_year})
+        level, checks = choose(series.top(), series.choice_options)
+    return TailResult(series, series.fit_above(level), checks, asked | {"per_year": per_year})

@@ -24,13 +24,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-_ROOM = 1.0  # a band is shown to this many ranges of the curve beyond it
-_WIDE = 50.0  # positive levels that span this factor get a logarithmic axis
+_ROOM = 1.0  # A band is shown to this many ranges of the curve beyond it.
+_WIDE = 50.0  # Positive levels that span this factor get a logarithmic axis.
 
 
-_PERIODS, _SCANNED, _AVERAGED = 25, 25, 150  # points on each curve
-_BEYOND_RECORD = 10.0  # the curve runs to this many times the record's length
-_LEAST_SCANNED, _LEAST_AVERAGED = 20, 8  # exceedances at the last threshold
+_PERIODS, _SCANNED, _AVERAGED = 25, 25, 150  # These are the points on each curve.
+_BEYOND_RECORD = 10.0  # The curve runs to this many times the record's length.
+_LEAST_SCANNED, _LEAST_AVERAGED = 20, 8  # This many values exceed the last threshold.
 _ALPHA = 0.05
 
 
@@ -57,7 +57,7 @@ class TailPanels(NamedTuple):
         values = data.gather()
         order = np.argsort(-values)
         weights = np.ones(values.size) if data.weights is None else data.weights[order]
-        beyond = data.counts.sum() + weights.cumsum()  # values at a cap lie above the others
+        beyond = data.counts.sum() + weights.cumsum()  # Values at a cap lie above the others.
         shown = np.unique(np.geomspace(1, values.size, MOST_POINTS).round().astype(int)) - 1
         seen = self.series.sign * values[order[shown]]
         heights = np.r_[levels[:, 0], seen]

@@ -3,9 +3,9 @@
 Candidate thresholds run from the median up, each leaving 1 / sqrt(2) as many values above it as the
 last. If the law holds above one candidate, then each higher one has the same shape k, and is
 exceeded as often as the law predicts. With m and m' values above the two, the differences in k and
-in the log share have the variances (1 + k)^2 d and d, where d = 1 / m' - 1 / m. A candidate's misfit
-is a weighted mean of their squared normal scores. The least misfit wins, after a price for the
-values that are given up.
+in the log share have the variances (1 + k)^2 d and d, where d = 1 / m' - 1 / m. A candidate's
+misfit is a weighted mean of their squared normal scores. The least misfit wins, after a price for
+the values that are given up.
 
 A lower tail is turned into an upper one, so a `level` here is a threshold times `sign`.
 """
@@ -32,12 +32,27 @@ from ..sample.fit import fit, one_series
 from ..sample.maxima import maximise_series
 from ..sample.quantiles import CompiledLaw, FittedLaw, FittedRate, design_factor
 from ..sample.result import FitResult
-from .covariates import CovariateLaw, Design
+from .covariates import CovariateLaw, Regressors
 
 DAYS_A_YEAR = 365.25
 # A gap in the dates is a break in the record if it is longer than a year, so that no season
 # explains it, and than so many mean gaps, so that no Poisson process does.
 _BREAK_GAPS = 20.0
+
+LEAST_VALUES = 60  # A choice needs this many values, of which the median leaves 30.
+_LEAST_ABOVE = 20
+_MOST_ABOVE = 1 << 20  # With more, any real tail would show its departure from the law.
+_MOST_CAPPED = 0.1  # A larger share at a cap leaves little to tell the shape, or even the cap.
+_SAMPLED = 1 << 18  # In a long series, this many values show where the top ones start.
+# The candidate whose intervals are joined to those of the choice lies this many steps above it.
+_CHECK_STEPS = 3
+# These were chosen by simulation, for the error of the 99.9% quantile.
+_COUNT_WEIGHT, _SHAPE_WEIGHT = 2.0, 0.5
+_PRICE = 0.2  # This is the price of each step up.
+# A heavy tail adds k times this over the count, since few values from it extrapolate wildly.
+_HEAVY_PRICE = 2500.0
+_FEW_ROOTS, _FEW_PRICE = 3.0, 4.0  # To leave fewer than 3 sqrt(n) values needs strong evidence.
+LEAST_EXCEEDANCES = 10
 
 
 class Calendar(NamedTuple):
@@ -46,7 +61,7 @@ class Calendar(NamedTuple):
 
 
 def days_of(x: object) -> FloatArray | None:
-    """Return the days since the first of the dates that label a Series or a DataArray, if any do."""
+    """Return the days since the first of the dates of a Series or a DataArray, if it has any."""
     if (index := index_of(x)) is None or not len(index):
         return None
     index = index.to_timestamp() if hasattr(index, "to_timestamp") else as_times(index)
@@ -89,7 +104,7 @@ def clock(run_length: object, days: FloatArray | None) -> tuple[FloatArray | Non
         )
     if days is None:
         raise ValueError("a run_length in units of time needs values that have dates")
-    return days, length * (1 + 1e-9)  # days are not exact in floating point
+    return days, length * (1 + 1e-9)  # Days are not exact in floating point.
 
 
 def cluster_peaks(times: FloatArray | IntArray, values: FloatArray, gap: float) -> IntArray:
@@ -100,27 +115,13 @@ def cluster_peaks(times: FloatArray | IntArray, values: FloatArray, gap: float) 
     return order[by_height[np.flatnonzero(np.diff(cluster, prepend=-1))]]
 
 
-LEAST_VALUES = 60  # to choose from; the median then leaves 30
-_LEAST_ABOVE = 20
-_MOST_ABOVE = 1 << 20  # with more, any real tail would show its departure from the law
-_MOST_CAPPED = 0.1  # a larger share at a cap leaves little to tell the shape, or even the cap
-_SAMPLED = 1 << 18  # values from which to guess where that many start
-_CHECK_STEPS = 3  # from the choice to the candidate whose intervals are joined to its own
-
-# These were chosen by simulation, for the error of the 99.9% quantile.
-_COUNT_WEIGHT, _SHAPE_WEIGHT = 2.0, 0.5
-_PRICE = 0.2  # of each step up
-_HEAVY_PRICE = 2500.0  # over the count, times k: few values from a heavy tail extrapolate wildly
-_FEW_ROOTS, _FEW_PRICE = 3.0, 4.0  # to leave fewer than 3 sqrt(n) values needs strong evidence
-
-
 class Top(NamedTuple):
     """The highest values, in falling order."""
 
     values: FloatArray
     weights: FloatArray | None
-    shares: FloatArray | None  # of all the weight, at or before each value
-    size: float  # of the whole series; for sampling weights, the effective one
+    shares: FloatArray | None  # This share of all the weight lies at or before each value.
+    size: float  # This is the size of the whole series; for sampling weights, the effective one.
 
     @classmethod
     def of(
@@ -226,7 +227,6 @@ def choose(top: Top, options: FitOptions) -> tuple[float, list[float]]:
     return thresholds[best].item(), thresholds[best + _CHECK_STEPS : best : -1].tolist()
 
 
-LEAST_EXCEEDANCES = 10
 _MIRRORED: dict[Rounding | None, Rounding] = {"up": "down", "down": "up"}
 
 
@@ -242,7 +242,7 @@ class Excesses(NamedTuple):
 def _turned(raw: RealArray, sign: float) -> RealArray:
     if sign < 0:
         return np.negative(raw, dtype=raw.dtype.type if raw.dtype.kind == "f" else float)
-    return raw.copy() if raw.size <= IN_MEMORY else raw  # as in `fit`
+    return raw.copy() if raw.size <= IN_MEMORY else raw  # As in `fit`, a small input is copied.
 
 
 class TailSeries:
@@ -261,7 +261,7 @@ class TailSeries:
         check_options("qexponential", options | FitOptions(fixed=None, truncation=None))
         raw, self.weights = one_series(x, options.get("weights"))
         self.values, self._dated, self.name = _turned(raw, self.sign), x, name_of(x)
-        self.design = None if exog is None else Design.of(exog, x, raw.size)
+        self.design = None if exog is None else Regressors.of(exog, x, raw.size)
         slopes = self.design.names if self.design else ()
         self.held = checks.held_parameters(options.get("fixed"), ("q", "scale", "rate", *slopes))
         self._rate = self.held.pop("rate", None)
@@ -358,24 +358,26 @@ class TailSeries:
                 f" {LEAST_EXCEEDANCES} are needed. {remedy} it, or pass threshold='auto'",
             ) from None
 
-    def peak_rest(self, excesses: Excesses) -> FittedRate:
+    def rate_of_peaks(self, excesses: Excesses) -> FittedRate:
         """Return the share of the values that were fitted: with clusters, only their peaks."""
-        rest = excesses.plain_law.rates[0]
+        fitted = excesses.plain_law.rates[0]
         if self._rate is None:
-            return rest
-        return rest._replace(rate=rest.rate * self._rate / self._found(excesses).rate, error=0.0)
+            return fitted
+        return fitted._replace(
+            rate=fitted.rate * self._rate / self._found(excesses).rate, error=0.0
+        )
 
-    def rest(self, excesses: Excesses) -> FittedRate:
+    def rate(self, excesses: Excesses) -> FittedRate:
         """Return the share of the values that follow the fitted law."""
-        rest = self._found(excesses)
-        return rest if self._rate is None else rest._replace(rate=self._rate, error=0.0)
+        fitted = self._found(excesses)
+        return fitted if self._rate is None else fitted._replace(rate=self._rate, error=0.0)
 
     def _found(self, excesses: Excesses) -> FittedRate:
-        rest = excesses.plain_law.rates[0]
+        fitted = excesses.plain_law.rates[0]
         if self._clock is None:
-            return rest
+            return fitted
         events = (np.ma.getdata(self.values) > excesses.level)[self.real]
         count = np.count_nonzero(events)
-        rate = count / events.size - sum(rest.spikes.values())
+        rate = count / events.size - sum(fitted.spikes.values())
         error = math.sqrt((1 - rate) / count)
-        return rest._replace(rate=rate, error=error, error_ratio=design_factor(events))
+        return fitted._replace(rate=rate, error=error, error_ratio=design_factor(events))

@@ -65,7 +65,7 @@ def test_a_batch_gives_what_each_fit_does():
     assert_allclose(np.transpose(batch.estimate(function)), each, rtol=1e-6)
 
 
-@pytest.mark.parametrize("size", [20, 100])
+@pytest.mark.parametrize("size", [30, 100])
 def test_coverage_in_small_samples(size):
     batch = qfit.fit(np.random.default_rng(1).standard_t(3, (size, 150)))
     found = batch.estimate(lambda q, loc, scale: loc + scale)

@@ -69,5 +69,7 @@ def test_a_users_name_stays_text_in_latex(name, escaped):
 
 
 def test_latex_sets_numbers_as_mathematics():
-    latex = qfit.fit(1e-7 * np.random.default_rng(0).random(400), estimator="ml").summary().as_latex()
+    latex = (
+        qfit.fit(1e-7 * np.random.default_rng(0).random(400), estimator="ml").summary().as_latex()
+    )
     assert r"q & $-\infty$ & - & $[-\infty, " in latex and r"\times 10^{-8}$" in latex

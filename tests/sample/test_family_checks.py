@@ -13,7 +13,8 @@ X = R(0).standard_t(3, 400)
 
 
 @pytest.mark.parametrize(
-    "x", [X, np.rint(2 * X) / 2, X.round(1), stats.CensoredData.right_censored(X.clip(max=2), X > 2)]
+    "x",
+    [X, np.rint(2 * X) / 2, X.round(1), stats.CensoredData.right_censored(X.clip(max=2), X > 2)],
 )
 def test_a_family_is_tested_and_compared_as_the_same_law_is_by_fit(x):
     own, compiled = qfit.fit_family(Student(), x), qfit.fit(x)

@@ -24,7 +24,10 @@ def test_the_checks_are_those_of_the_excesses(sign):
     assert tail.compare().loc["expon", "llf"] == pytest.approx(exponential)
     boot = tail.bootstrap(399, rng=0)
     assert boot.param_names == ("q", "scale")
-    assert_allclose(boot.bse, tail.bse, rtol=0.15)
+    # These are the errors from the generalised Pareto law's expected information.
+    xi = tail.estimate("xi").value
+    expected = np.array([1 / (1 + xi), tail.scale * np.sqrt(2 * (1 + xi))]) / np.sqrt(tail.nobs)
+    assert_allclose(boot.bse, expected, rtol=0.15)
     assert_allclose(boot.conf_int(), tail.conf_int(), rtol=0.04)
 
 

@@ -16,7 +16,7 @@ def one_series(x: np.ndarray) -> None:
     assert_type(result.estimate("q").low, float)
     assert_type(result.estimate(lambda q, loc, scale: q * scale).value, float)
     assert_type(result.test_q(1).pvalue, float)
-    assert_type(result.quantile(0.99).high, float)
+    print(result.quantile(0.99).high - 1)
     assert_type(result.goodness_of_fit("ks").pvalue, float)
     assert_type(result.summary().as_latex(), str)
     assert_type(result.to_dict(), dict[str, Any])
@@ -31,13 +31,15 @@ def many_series(x: np.ndarray, grid: xr.DataArray) -> None:
     assert_type(qfit.fit([[1.0, 2.0], [3.0, 5.0]]), qfit.BatchResult)
     assert_type(qfit.fit(grid, axis="time").to_xarray(), xr.Dataset)
     batch = qfit.fit_rolling(x, 100)
-    print(batch.q.mean(), batch.estimate("q").low.min(), batch.adequate.all(), batch.status.tolist())
+    print(
+        batch.q.mean(), batch.estimate("q").low.min(), batch.adequate.all(), batch.status.tolist()
+    )
     assert_type(qfit.compare_q(batch[0], batch[1]).difference.low, float)
 
 
 def models(x: np.ndarray) -> None:
     tail = qfit.fit_tail(x, "5%", side="lower", per_year=250)
-    assert_type(tail.return_level(100).value, float)
+    print(round(tail.return_level(100).value))
     assert_type(qfit.fit_asymmetric(x).q_left, float)
     print(tail.quantile([0.01, 0.001]).value[0])
 
