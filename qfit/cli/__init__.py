@@ -1,6 +1,14 @@
-"""The ``qfit`` command. Each command's module has ``add_arguments(parser)`` and ``run(args)``.
+"""The ``qfit`` command.
 
-Those modules import NumPy and the rest only inside functions, so that help is immediate.
+`options` declares the commands with argparse alone, so that help is immediate. Only a command that
+runs imports its module, and with that NumPy and Numba:
+
+- `series_commands` has fit, tail and superstat, which take columns as `series`;
+- `table_commands` has spectrum and states, which take a whole table;
+- `builtin_commands` has study, demo and compile, which read no file.
+
+`reading` makes a file into one of the `tables`, through `delimited` for text, and `timeline` finds
+its dates. Results leave through `output`, and everything else through `messages`.
 """
 
 import argparse
@@ -10,103 +18,34 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from contextlib import nullcontext
+from importlib import import_module
 
 import qfit
 
-from . import compile, demo, fit, spectrum, states, study, superstat, tail
-from .arguments import Parser, positive_integer
-from .output import BAD_INPUT, NO_ESTIMATE, check_outputs, in_flags, say
+from .._runtime import holding_interrupts
+from .messages import BAD_INPUT, NO_ESTIMATE, in_flags, say
+from .options import build_parser
 
-if TYPE_CHECKING:
-    from numba.core.event import Event
-
-_INTERRUPTED, _BROKEN_PIPE = 130, 141  # a shell's codes for SIGINT and SIGPIPE
-_COMMANDS = {
-    "fit": fit,
-    "tail": tail,
-    "spectrum": spectrum,
-    "states": states,
-    "superstat": superstat,
-    "study": study,
-    "demo": demo,
-    "compile": compile,
-}
-_EPILOG = """\
-examples:
-  qfit demo
-  qfit fit prices.csv --column close --log-returns --plot fit.png
-  qfit fit --help
-
-exit codes:
-  0  done
-  1  the data has no estimate
-  2  a wrong argument, or input that cannot be read
-"""
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
-        from importlib import metadata
-
-        try:
-            print("qfit", metadata.version("qfit-tsallis"))
-        except metadata.PackageNotFoundError:
-            print("qfit (not installed, so without a version)")
-        parser.exit()
-
-
-def build_parser() -> Parser:
-    parser = Parser(prog="qfit", description=qfit.__doc__.splitlines()[0], epilog=_EPILOG)
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
-        title, _, examples = (module.__doc__ or "").partition("\n\n")
-        summary = title[:1].lower() + title[1:-1]
-        command = commands.add_parser(name, help=summary, description=title, epilog=examples)
-        command.add_argument(
-            "--workers", type=positive_integer, metavar="N", help="threads (default: all cores)"
-        )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
-    return parser
-
-
-@contextmanager
-def _announcing_compilation() -> Iterator[None]:
-    from numba.core import event
-
-    class Announcer(event.Listener):
-        said = False
-
-        def on_start(self, started: "Event") -> None:
-            if started.data["dispatcher"].py_func.__module__.startswith("qfit.") and not self.said:
-                self.said = True
-                say("compiling for the first time; the code is kept for later runs")
-
-        def on_end(self, ended: "Event") -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
-        yield
-
-
-def _inputs(args: argparse.Namespace) -> list[str]:
-    if "files" not in args:
-        return []
-    from .reading import shards
-
-    return [file for path in args.files or ["-"] for file in (path, *shards(path))]
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # These are a shell's codes for SIGINT and SIGPIPE.
 
 
 def _run(args: argparse.Namespace) -> int:
-    check_outputs(args, _inputs(args))
+    inputs: list[str] = []
+    with holding_interrupts():
+        from .output import announcing_compilation, check_outputs
+
+        run = getattr(import_module(f".{args.module}", __name__), f"run_{args.command}")
+    if args.files is not None:
+        from .reading import shards  # The command's module has imported it already.
+
+        inputs = [file for path in args.files or ["-"] for file in (path, *shards(path))]
+    check_outputs(args, inputs)
     workers = qfit.set_workers(args.workers) if args.workers else nullcontext()
-    with workers, _announcing_compilation(), warnings.catch_warnings():
+    with workers, announcing_compilation(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: say(f"warning: {message}")  # type: ignore
-        code: int = args.run(args)
+        code: int = run(args)
     sys.stdout.flush()
     return code
 
@@ -119,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may not show every name.
     try:
         return _run(build_parser().parse_args(argv or ["--help"]))
     except SystemExit as stop:

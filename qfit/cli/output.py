@@ -1,56 +1,90 @@
-"""Results as text, JSON, CSV and figures, and messages on standard error."""
+"""Results as text, JSON, CSV and figures, and the check that they may be written.
+
+A command gathers an `Output` and shows it at the end. Its records come from a result's
+``to_dict(strict=False)``, since CSV and text tables show infinities. Only `write_json` makes those
+null.
+
+An option that names a file to write has the type `OutputFile`. The program then checks before any
+work that the file can be written, and that it is no input and no other output.
+"""
 
 import argparse
 import csv
 import json
-import math
 import os
-import re
 import stat
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO
 
-NO_ESTIMATE, BAD_INPUT = 1, 2
-MOST_PANELS = 12  # a taller figure cannot be read
-_NESTED = (list, tuple, dict)  # CSV has no place for them
+from numba.core import event
 
-Record = dict[str, Any]
-"""One row of JSON or CSV."""
+from .._runtime import __version__
+from ..results.plots import literal, pyplot
+from ..results.report import Record, as_json
+from .messages import BAD_INPUT, printable, say
+from .options import OutputFile
 
+_MOST_PANELS = 12  # A taller figure cannot be read.
+_NESTED = (list, tuple, dict)  # CSV has no place for these.
 
-class OutputFile(str):
-    """The type of an option that names a file to write, by which `check_outputs` finds it."""
-
-
-class Drawing(NamedTuple):
-    """A panel of a figure. `draw` takes the keywords `ax` and, if it has several, `kind`."""
-
-    title: str
-    draw: Callable[..., object]
+Draw = Callable[..., object]
+"""Draws a panel. It takes the keywords `ax` and, if it has several panels, `kind`."""
 
 
-def printable(text: object) -> str:
-    """Escape line breaks and control codes, which a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+@dataclass
+class Output:
+    """What a command found: `records` for JSON and CSV, or else `texts`; and titled `drawings`."""
+
+    records: list[Record] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    drawings: list[tuple[str, Draw]] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    code: int = 0
+
+    def show(self, args: argparse.Namespace, own_figure: bool = True) -> int:
+        """Save the figure, print the rest and return the exit code.
+
+        With `own_figure`, a lone drawing makes the whole figure, and not just one panel.
+        """
+        if args.plot and self.drawings:
+            self._save_plot(args, own_figure)
+        if args.json or args.csv:
+            (write_json if args.json else write_csv)(self.records, sys.stdout)
+        elif self.texts:
+            print(*self.texts, sep="\n\n")
+        for message in dict.fromkeys(self.messages):
+            say(message)
+        return self.code
+
+    def _save_plot(self, args: argparse.Namespace, own_figure: bool) -> None:
+        kind, count = {"kind": args.plot_kind} if args.plot_kind else {}, len(self.drawings)
+        if own_figure and count == 1:
+            self.drawings[0][1](**kind)
+        else:
+            size = (10, 5.6 if count == 1 else 3.6 * count)
+            _, axes = pyplot().subplots(count, figsize=size, layout="constrained", squeeze=False)
+            for ax, (title, draw) in zip(axes.flat, self.drawings, strict=True):
+                draw(ax=ax, **kind)
+                ax.set_title(": ".join(filter(None, [literal(printable(title)), ax.get_title()])))
+        try:
+            pyplot().savefig(args.plot, dpi=200)
+        finally:
+            pyplot().close()
 
 
-def say(message: str) -> None:
-    print("qfit:", printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
+def estimate_keys(record: Record) -> list[str]:
+    """Return the four keys of each estimate in a record, in order."""
+    names = [name for name in record if f"{name}_se" in record]
+    return [name + end for name in names for end in ("", "_se", "_low", "_high")]
 
 
-def _plain(value: object) -> object:
-    """Return a value that strict JSON can hold: None for NaN and the infinities."""
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if value is None or isinstance(value, str | int):
-        return value
-    return _plain(value.item()) if hasattr(value, "item") else str(value)
+def arranged(record: Record, columns: Iterable[str], args: argparse.Namespace) -> Record:
+    """Return a command's `columns` of a record, in their order. JSON has all the rest too."""
+    return {name: record.get(name) for name in columns} | (record if args.json else {})
 
 
 def _with_all_fields(records: Sequence[Record]) -> Iterable[Record]:
@@ -62,7 +96,7 @@ def _with_all_fields(records: Sequence[Record]) -> Iterable[Record]:
 
 
 def write_json(records: Sequence[Record], file: IO[str]) -> None:
-    rows = map(_plain, _with_all_fields(records))
+    rows = (as_json(row) | {"qfit_version": __version__} for row in _with_all_fields(records))
     print("[", ",\n".join(map(json.dumps, rows)), "]", sep="\n", file=file)
 
 
@@ -102,15 +136,6 @@ def format_table(records: Sequence[Record], fields: Sequence[str]) -> str:
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
-def show(args: argparse.Namespace, records: Sequence[Record], text: str) -> None:
-    if args.json:
-        write_json(records, sys.stdout)
-    elif args.csv:
-        write_csv(records, sys.stdout)
-    elif text:
-        print(text)
-
-
 def _identity(file: str | Path | IO[str] | None) -> object:
     """Return what is equal for all paths, links and streams of a file; None for a pipe or tty."""
     try:
@@ -121,12 +146,12 @@ def _identity(file: str | Path | IO[str] | None) -> object:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
-def check_outputs(args: argparse.Namespace, inputs: Iterable[str | Path]) -> None:
+def check_outputs(args: argparse.Namespace, inputs: Iterable[str]) -> None:
     """Refuse a file that cannot or should not be written, before the work is done."""
     taken = {_identity(sys.stdin if path == "-" else path): "the input" for path in inputs}
     taken.pop(None, None)
     printed = _identity(sys.stdout)
-    if _identity(sys.stderr) in taken:  # where even the complaint would alter it
+    if _identity(sys.stderr) in taken:  # Even the complaint would alter the input there.
         if printed not in taken:
             print("qfit: error: standard error is the input; redirect it to another file")
         raise SystemExit(BAD_INPUT)
@@ -144,97 +169,29 @@ def check_outputs(args: argparse.Namespace, inputs: Iterable[str | Path]) -> Non
 
 def check_plot(args: argparse.Namespace, panels: int = 1) -> None:
     if not args.plot:
-        if getattr(args, "plot_kind", None):
+        if args.plot_kind:
             raise ValueError("--plot-kind needs --plot FILE")
         return
-    if panels > MOST_PANELS:
-        raise ValueError(f"--plot draws at most {MOST_PANELS} series here; choose with --column")
-    from ..results.plots import pyplot
-
+    if panels > _MOST_PANELS:
+        raise ValueError(f"--plot draws at most {_MOST_PANELS} series here; choose with --column")
     pyplot().switch_backend("agg")
     formats = pyplot().FigureCanvasBase.get_supported_filetypes()
     if Path(args.plot).suffix[1:].lower() not in formats:
         raise ValueError(f"--plot needs a name that ends in one of .{', .'.join(formats)}")
 
 
-def save_plot(
-    args: argparse.Namespace, drawings: Sequence[Drawing], *, own_figure: bool = False
-) -> None:
-    """Call each drawing with `ax`, a panel under its title; or let the only one make its figure."""
-    if not args.plot or not drawings:
-        return
-    from ..results.plots import literal, pyplot
+class _CompilingNotice(event.Listener):
+    said = False
 
-    kind = {"kind": args.plot_kind} if getattr(args, "plot_kind", None) else {}
-    if own_figure and len(drawings) == 1:
-        drawings[0].draw(**kind)
-    else:
-        size = (10, 5.6 if len(drawings) == 1 else 3.6 * len(drawings))
-        _, axes = pyplot().subplots(
-            len(drawings), figsize=size, layout="constrained", squeeze=False
-        )
-        for ax, (title, draw) in zip(axes.flat, drawings, strict=True):
-            draw(ax=ax, **kind)
-            ax.set_title(": ".join(filter(None, [literal(printable(title)), ax.get_title()])))
-    try:
-        pyplot().savefig(args.plot, dpi=200)
-    finally:
-        pyplot().close()
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("qfit.") and not self.said:
+            self.said = True
+            say("compiling for the first time; the code is kept for later runs")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
 
 
-# The library's messages, with the command line's options in place of Python's keywords.
-
-# Remedies that are more than a keyword.
-_PHRASES = {
-    "pass them as scipy.stats.CensoredData": "mark them as censored with --event or --upper",
-    "no data, leave it out": "no data, leave it out with --missing",
-    "make those values NaN and pass nan_policy='omit'": "leave it out with --missing",
-    "make them NaN and pass nan_policy='omit'": "pass --missing inf",
-    "pass their differences, or their log returns": "pass --diff or --log-returns",
-    "Fit their differences, or the log returns of prices": "Pass --diff or --log-returns",
-    "fit_asymmetric if the two tails differ": "Python's fit_asymmetric if the two tails differ",
-    "the differences if the values are levels": "--diff or --log-returns if the values are levels",
-    ", with cov_type='cluster' and cov_kwds={'groups': labels}": ", with --cluster",
-    "say so with weight_type": "say so with --weight-type",
-    "pass x.sort_index()": "leave out --order",
-    "look at plot()": "look at --plot",
-    "kind='block'": "--bootstrap block",
-    "kind='cluster'": "--bootstrap cluster",
-    "or pass Python integers or log_w": "or pass logarithms with --log-w",
-}
-_COMMANDS = {
-    "fit_spectrum": "`qfit spectrum`",
-    "fit_tail": "`qfit tail`",
-    "fit_superstatistics": "`qfit superstat`",
-    "fit_binned": "--bins",
-    "fit_thresholds": "--thresholds",
-    "fit_lags": "--lags",
-    "fit_groups": "--group",
-}
-_KEYWORDS = (
-    "dist|threshold|thresholds|resolution|rounding|weights|weight_type|cov_type|estimator|"
-    "truncation|maxlags|step|timescale|local|corrections|cumulative|replicates|per_year|run_length|"
-    "side"
-)
-_VALUE = r"""(?:["'](\w+)["']|(None|-?[\d.]+(?:e[-+]?\d+)?(?<!\.))|(?=[\s`,.;]|$))"""
-
-
-def _option(match: re.Match[str]) -> str:
-    value = match[2] or (match[3] or "").replace("None", "none")
-    return f"--{match[1].replace('_', '-')} {value}".rstrip()
-
-
-def in_flags(message: object) -> str:
-    """Reword a message. That of a `ReadError` quotes the user's text, and is left alone."""
-    text = str(message)
-    if type(message).__name__ == "ReadError":  # importing it would import NumPy
-        return text
-    for phrase, reworded in _PHRASES.items():  # a summary may have wrapped it
-        text = re.sub(r"\s+".join(map(re.escape, phrase.split(" "))), reworded, text)
-    names = "|".join(_COMMANDS)
-    text = re.sub(rf"`?(?:qfit\.)?\b({names})\b(?:\(\))?`?", lambda m: _COMMANDS[m[1]], text)
-    text = re.sub(r"""`?fixed=\{["'](\w+)["']: ([^},]+)\}`?""", r"--fix \1=\2", text)
-    text = re.sub(r"`?\btruncation=\(([^,]+), ([^)]+)\)`?", r"--truncation \1 \2", text)
-    text = re.sub(rf"`?(?<![-\w])({_KEYWORDS})={_VALUE}`?", _option, text)
-    text = re.sub(rf"`({_KEYWORDS})`()()", _option, text)
-    return text.replace("`fixed`", "--fix")
+def announcing_compilation() -> AbstractContextManager[None]:
+    """Say once, within the block, that a kernel is being compiled."""
+    return event.install_listener("numba:compile", _CompilingNotice())

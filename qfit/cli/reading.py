@@ -1,5 +1,11 @@
-"""Parquet files, NumPy arrays and checkpoints, each through its usual library."""
+"""Users' files as tables of numbers. No format is ever unpickled.
 
+A file's name, or --format, chooses its reader, after any compression or archive is undone. Parquet
+files, NumPy arrays and checkpoints go through their usual libraries, and load a column or a tensor
+at a time. A sheet of a workbook is written out as text, and then read as any text is.
+"""
+
+import argparse
 import csv
 import io
 import json
@@ -9,7 +15,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from importlib import import_module
 from itertools import islice
@@ -20,37 +26,48 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from .._core.arrays import RealArray
-from .layout import (
-    NAME_JOINT,
-    PANDAS_INDEX,
-    Column,
-    Options,
-    ReadError,
-    Table,
-    blank_markers,
-    choose_notation,
-    is_number,
-    listing,
-)
-from .text import read_text
+from .._runtime import holding_interrupts
+from . import tables
+from .delimited import read_text
+from .messages import ReadError
+from .tables import Column, InputTable, ReadOptions, listing
 
 if TYPE_CHECKING:
     from openpyxl.worksheet.worksheet import Worksheet
 
 Source = str | IO[bytes]
+
 _SAMPLED_ROWS = 100
+MOST_BYTES = 1 << 30
+_MOST_CELLS = 50_000_000
+_HEAD_ROWS, _COVER_ROWS = 400, 10  # A cover sheet has fewer rows with numbers than the second.
+_POINT = "\x01"  # Stored numbers hold this until those typed as text have told the decimal mark.
+_UNSAVED = "NaN\x02"
+_ALIASES = {"xlsm": "xlsx", "pq": "parquet"}
+_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_REFUSED = {
+    ("xls", "xlsb", "ods", "numbers"): "save the sheet as .xlsx or .csv",
+    ("pt", "pth", "ckpt", "pkl", "pickle", "joblib"): (
+        "loading a pickle can run code; save the numbers as .safetensors or .npz"
+    ),
+    ("json", "jsonl", "h5", "hdf5", "mat", "feather"): "save it as CSV, Parquet or .npy",
+}
+# These are in order of preference: a table has too few letters for the library's ranking to hold.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
+_CONTROL_CODE = re.compile(r"[\x00-\x06]")
 
 
-def require(module: str) -> ModuleType:
+def _require(module: str) -> ModuleType:
     try:
-        return import_module(module)
+        with holding_interrupts():
+            return import_module(module)
     except ImportError:
         package = module.partition(".")[0].replace("_", "-")
         raise ImportError(f"this file needs {package}: run `pip install {package}`") from None
 
 
 @contextmanager
-def reading(what: str) -> Iterator[None]:
+def _reading(what: str) -> Iterator[None]:
     """Report a damaged file in one way; each library has its own exceptions for that."""
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -64,10 +81,14 @@ def reading(what: str) -> Iterator[None]:
 
 
 def _column(
-    name: str, load: Callable[[], np.ndarray], options: Options, unused: str, whole: bool = False
+    name: str,
+    load: Callable[[], np.ndarray],
+    options: ReadOptions,
+    unused: str,
+    whole: bool = False,
 ) -> Column:
     def values() -> np.ndarray:
-        with reading(repr(name)):
+        with _reading(repr(name)):
             array = load()
         return array.reshape(-1)
 
@@ -75,7 +96,7 @@ def _column(
         array = values()
         if array.dtype.kind not in "biuf":
             raise ReadError(f"{name!r} holds {array.dtype} values, not real numbers")
-        return blank_markers(array, options.missing)
+        return tables.blank_markers(array, options.missing)
 
     return Column(name, numbers, values, unused, whole)
 
@@ -84,8 +105,8 @@ def _unless_real(dtype: np.dtype) -> str:
     return "" if dtype.kind in "iuf" else f"of type {dtype}"
 
 
-def read_npy(source: Source, options: Options) -> Table:
-    with reading("the array"):
+def _read_npy(source: Source, options: ReadOptions) -> InputTable:
+    with _reading("the array"):
         array = np.load(source, "r" if isinstance(source, str) else None, allow_pickle=False)
         if not isinstance(array, np.ndarray):
             raise ReadError("this is an archive of arrays; pass --format npz")
@@ -96,7 +117,7 @@ def read_npy(source: Source, options: Options) -> Table:
         parts = {str(position): part for position, part in enumerate(array.T, 1)}
     else:
         parts = {"1": array}
-    return Table(
+    return InputTable(
         [
             _column(name, part.view, options, _unless_real(part.dtype), part.dtype.kind in "iu")
             for name, part in parts.items()
@@ -104,9 +125,9 @@ def read_npy(source: Source, options: Options) -> Table:
     )
 
 
-def read_npz(source: Source, options: Options) -> Table:
+def _read_npz(source: Source, options: ReadOptions) -> InputTable:
     columns = []
-    with reading("the archive"):
+    with _reading("the archive"):
         archive = np.load(source, allow_pickle=False)
         if isinstance(archive, np.ndarray):
             raise ReadError("this is a single array; pass --format npy")
@@ -118,21 +139,21 @@ def read_npz(source: Source, options: Options) -> Table:
             name, unused = member.removesuffix(".npy"), _unless_real(dtype)
             load = partial(archive.__getitem__, member)
             columns.append(_column(name, load, options, unused if shape else "a single value"))
-    return Table(columns, has_rows=False)
+    return InputTable(columns, has_rows=False)
 
 
-def read_safetensors(paths: Sequence[str], options: Options) -> Table:
+def _read_safetensors(paths: Sequence[str], options: ReadOptions) -> InputTable:
     """Read the tensors of one file, or of several. A name that recurs gets its file's before it."""
-    safe_open = require("safetensors").safe_open
+    safe_open = _require("safetensors").safe_open
 
     def load(path: str, name: str, first_row: bool = False) -> np.ndarray:
-        # Opened anew each time, as the pages of an open file would all stay in memory.
+        # The file is opened anew each time, as the pages of an open one would all stay in memory.
         with safe_open(path, "numpy") as file:
             stored = file.get_slice(name)
             if stored.get_dtype().startswith(("F8", "F6_", "F4")):
                 raise ReadError(f"{name!r} has 8 bits or fewer: fit the weights before quantising")
             if stored.get_dtype() == "BF16":
-                require("ml_dtypes")  # its import teaches NumPy the type
+                _require("ml_dtypes")  # Its import teaches NumPy the type.
             tensor = stored[:1] if first_row else file.get_tensor(name)
         return tensor if tensor.dtype.kind in "biuf" else tensor.astype(np.float32)
 
@@ -146,7 +167,7 @@ def read_safetensors(paths: Sequence[str], options: Options) -> Table:
 
     tensors = []
     for path in paths:
-        with reading(f"the checkpoint {path}"), safe_open(path, "numpy") as file:
+        with _reading(f"the checkpoint {path}"), safe_open(path, "numpy") as file:
             for name in file.keys():  # noqa: SIM118, as it is no dict
                 stored = file.get_slice(name)
                 unused = why_unused(path, name, stored.get_dtype(), stored.get_shape())
@@ -154,14 +175,14 @@ def read_safetensors(paths: Sequence[str], options: Options) -> Table:
     recurring = len({name for _, name, _ in tensors}) < len(tensors)
     columns = [
         _column(
-            path + NAME_JOINT + name if recurring else name,
+            path + tables.NAME_JOINT + name if recurring else name,
             partial(load, path, name),
             options,
             unused,
         )
         for path, name, unused in tensors
     ]
-    return Table(sorted(columns, key=_natural_order), has_rows=False)
+    return InputTable(sorted(columns, key=_natural_order), has_rows=False)
 
 
 def _is_mask(tensor: np.ndarray) -> bool:
@@ -173,10 +194,10 @@ def _natural_order(column: Column) -> list[str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), column.name).split(".")
 
 
-def read_parquet(source: Source, options: Options) -> Table:
-    parquet, types, arrow = map(require, ("pyarrow.parquet", "pyarrow.types", "pyarrow"))
-    with reading("the Parquet file"):
-        # An open file, since pyarrow would take some names for addresses on a network.
+def _read_parquet(source: Source, options: ReadOptions) -> InputTable:
+    parquet, types, arrow = map(_require, ("pyarrow.parquet", "pyarrow.types", "pyarrow"))
+    with _reading("the Parquet file"):
+        # It gets an open file, since pyarrow would take some names for addresses on a network.
         file = parquet.ParquetFile(arrow.OSFile(source) if isinstance(source, str) else source)
         schema = file.schema_arrow
         index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -189,9 +210,9 @@ def read_parquet(source: Source, options: Options) -> Table:
             values = values.cast(values.type.value_type)
         naive = types.is_timestamp(values.type) and not values.type.tz
         if as_labels and not (naive or types.is_date(values.type)):
-            values = values.cast("large_string").fill_null("")  # as in a text file
+            values = values.cast("large_string").fill_null("")  # Text has no null either.
         elif types.is_decimal(values.type):
-            values = values.cast("string").cast("float64")  # the direct cast rounds twice
+            values = values.cast("string").cast("float64")  # The direct cast rounds twice.
         elif types.is_boolean(values.type):
             values = values.cast("int8")
         return values.to_numpy()
@@ -202,35 +223,29 @@ def read_parquet(source: Source, options: Options) -> Table:
 
     def zoned(name: str) -> list[np.ndarray]:
         times = file.read([name]).column(0)
-        return [require("pyarrow.compute").local_timestamp(times).to_numpy(), times.to_numpy()]
+        return [_require("pyarrow.compute").local_timestamp(times).to_numpy(), times.to_numpy()]
 
     columns = []
     for position, field in enumerate(schema):
         whole = types.is_integer(field.type)
         real = whole or types.is_floating(field.type) or types.is_decimal(field.type)
-        unused = PANDAS_INDEX if field.name in index else "" if real else f"of type {field.type}"
+        unused = (
+            tables.PANDAS_INDEX if field.name in index else "" if real else f"of type {field.type}"
+        )
         column = _column(field.name, partial(load, position, False), options, unused, whole)
-        column.labels = reading(repr(field.name))(partial(load, position, True))
+        column.labels = _reading(repr(field.name))(partial(load, position, True))
         if types.is_timestamp(field.type) and field.type.tz:
-            column.zoned = reading(repr(field.name))(partial(zoned, field.name))
+            column.zoned = _reading(repr(field.name))(partial(zoned, field.name))
         elif not types.is_temporal(field.type):
-            column.sample = reading(repr(field.name))(partial(sample, field.name))
+            column.sample = _reading(repr(field.name))(partial(sample, field.name))
         columns.append(column)
-    return Table(columns)
+    return InputTable(columns)
 
 
-# Workbooks. A sheet is written out as text, and then read as any text is.
-
-MOST_CELLS = 50_000_000
-_HEAD_ROWS, _COVER_ROWS = 400, 10  # a cover sheet has fewer rows with numbers than that
-_POINT = "\x01"  # in stored numbers, until those typed as text have told the decimal mark
-_UNSAVED = "NaN\x02"
-
-
-def read_excel(source: Source, options: Options) -> Table:
-    with reading("the workbook"), ExitStack() as stack:
+def _read_excel(source: Source, options: ReadOptions) -> InputTable:
+    with _reading("the workbook"), ExitStack() as stack:
         file = stack.enter_context(open(source, "rb")) if isinstance(source, str) else source
-        load = require("openpyxl").load_workbook
+        load = _require("openpyxl").load_workbook
         book, saved = load(file, read_only=True), load(file, read_only=True, data_only=True)
         sheets = {s.title: s for s in book.worksheets if _is_wanted(s, options.sheet)}
         if not sheets:
@@ -243,9 +258,9 @@ def read_excel(source: Source, options: Options) -> Table:
         writer = csv.writer(text, delimiter="\t", lineterminator="\n")
         for row in _rows(sheets[title], saved[title]):
             writer.writerow(row if any(row) else ())
-            if (cells := cells + len(row)) > MOST_CELLS:
-                raise ReadError(f"there are over {MOST_CELLS:,} cells; save them as Parquet")
-    decimal = choose_notation(enumerate(heads[title], 1), options, None).decimal
+            if (cells := cells + len(row)) > _MOST_CELLS:
+                raise ReadError(f"there are over {_MOST_CELLS:,} cells; save them as Parquet")
+    decimal = tables.choose_notation(enumerate(heads[title], 1), options, None).decimal
     data = text.getvalue().replace(_POINT, decimal)
     table = read_text(data.encode(), replace(options, delimiter="\t", decimal=decimal))
     if others := [other for other in book.sheetnames if other != title and not options.sheet]:
@@ -265,12 +280,12 @@ def _is_wanted(sheet: "Worksheet", wanted: str | None) -> bool:
 
 
 def _is_numeric(cell: str) -> bool:
-    return _POINT in cell or is_number(cell)
+    return _POINT in cell or tables.is_number(cell)
 
 
 def _rows(sheet: "Worksheet", saved: "Worksheet") -> Iterator[list[str]]:
     """Yield each row as text. `saved` is the same sheet with the formulas' results."""
-    sheet.reset_dimensions()  # some programs record a wrong size
+    sheet.reset_dimensions()  # Some programs record a wrong size.
     saved.reset_dimensions()
     results = enumerate(saved.iter_rows(values_only=True))
     for line, cells in enumerate(sheet.iter_rows()):
@@ -288,32 +303,27 @@ def _text(value: object) -> str:
     return "" if value is None else " ".join(str(value).split())
 
 
-# Users' files as tables of numbers. No format is ever unpickled.
-
-__all__ = ["Column", "Options", "ReadError", "Table", "naming", "read_table", "read_tables"]
-
-MOST_BYTES = 1 << 30
-_BINARY = {
-    "xlsx": read_excel,
-    "parquet": read_parquet,
-    "npy": read_npy,
-    "npz": read_npz,
-}
-_ALIASES = {"xlsm": "xlsx", "pq": "parquet"}
-_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-_REFUSED = {
-    ("xls", "xlsb", "ods", "numbers"): "save the sheet as .xlsx or .csv",
-    ("pt", "pth", "ckpt", "pkl", "pickle", "joblib"): (
-        "loading a pickle can run code; save the numbers as .safetensors or .npz"
-    ),
-    ("json", "jsonl", "h5", "hdf5", "mat", "feather"): "save it as CSV, Parquet or .npy",
-}
-# In order of preference: a table has too few letters for the library's own ranking to hold.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
-_CONTROL_CODE = re.compile(r"[\x00-\x06]")
+_BINARY = {"xlsx": _read_excel, "parquet": _read_parquet, "npy": _read_npy, "npz": _read_npz}
 
 
-def file_kind(path: str, options: Options) -> str:
+def sources(args: argparse.Namespace, **needs: bool) -> tuple[list[str], ReadOptions]:
+    """Return the paths and the options that the user gave, with what the command `needs`."""
+    if not args.files and (sys.stdin is None or sys.stdin.isatty()):
+        raise ValueError("name a file, or pipe the data to standard input")
+    given = {each.name: vars(args)[each.name] for each in fields(ReadOptions) if each.name in args}
+    given.update(needs)
+    return list(dict.fromkeys(args.files)) or ["-"], ReadOptions(**given)
+
+
+def only_source(args: argparse.Namespace, **needs: bool) -> tuple[str, ReadOptions]:
+    """Return the path and the options, for a command that reads one file."""
+    paths, options = sources(args, **needs)
+    if len(paths) > 1:
+        raise ValueError(f"this command reads one file; got {len(paths)}")
+    return paths[0], options
+
+
+def file_kind(path: str, options: ReadOptions) -> str:
     """Return the format that was asked for, or else the one that the file's name gives."""
     if Path(path).is_dir() or path.endswith(".safetensors.index.json"):
         return "safetensors"
@@ -333,15 +343,15 @@ def shards(path: str) -> list[str]:
         raise ReadError(f"{path} is a directory with no .safetensors file; name the files to read")
     if not path.endswith(".safetensors.index.json"):
         return [path]
-    with reading(f"the index {path}"):
+    with _reading(f"the index {path}"):
         names = set(json.loads(Path(path).read_bytes())["weight_map"].values())
         return [str(Path(path).with_name(name)) for name in sorted(names)]
 
 
-def read_tables(paths: Sequence[str], options: Options) -> Iterator[Table]:
+def read_tables(paths: Sequence[str], options: ReadOptions) -> Iterator[InputTable]:
     """Read each file in turn. Checkpoints together are one table, as shards must be."""
     if all(file_kind(path, options) == "safetensors" and path != "-" for path in paths):
-        yield read_safetensors([file for path in paths for file in shards(path)], options)
+        yield _read_safetensors([file for path in paths for file in shards(path)], options)
         return
     for path in paths:
         with naming(name := path if len(paths) > 1 else ""):
@@ -358,10 +368,10 @@ def naming(path: str) -> Iterator[None]:
         raise ReadError(f"{path}: {error}" if path else str(error)) from None
 
 
-def read_table(path: str, options: Options) -> Table:
+def read_table(path: str, options: ReadOptions) -> InputTable:
     """Read the file at `path`, or standard input for "-"."""
     if file_kind(path, options) == "safetensors" and path != "-":
-        return read_safetensors(shards(path), options)
+        return _read_safetensors(shards(path), options)
     with _opened(path) as (name, file):
         kind = file_kind(name, options)
         if kind == "safetensors":
@@ -372,17 +382,18 @@ def read_table(path: str, options: Options) -> Table:
         return _BINARY[kind](path if on_disk else io.BytesIO(_read_bytes(file)), options)
 
 
-def read_whole_text(path: str, options: Options) -> str:
+def read_whole_text(path: str, options: ReadOptions) -> str:
     with _opened(path) as (_, file):
         return _decode(_read_bytes(file), options)
 
 
-def _decode(data: bytes, options: Options) -> str:
+def _decode(data: bytes, options: ReadOptions) -> str:
     """Return the text, with a newline for every kind of line end."""
     if options.encoding:
         text = data.decode(options.encoding, "backslashreplace").removeprefix("\ufeff")
     else:
-        from charset_normalizer import from_bytes
+        with holding_interrupts():
+            from charset_normalizer import from_bytes
 
         matches = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS)
         text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding)))
@@ -408,23 +419,23 @@ def _opened(path: str) -> Iterator[tuple[str, IO[bytes]]]:
         name, suffix = path, Path(path).suffix.lower()
         file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         if re.search(r"\.(zip|tgz|tar(\.\w+)?)$", path, re.I):
-            with reading(f"the archive {path}"):
+            with _reading(f"the archive {path}"):
                 name, file = _only_member(file, suffix)
         elif suffix in _COMPRESSION:
-            with reading(f"the compressed file {path}"):
-                packed = import_module(_COMPRESSION[suffix]).open(file)
+            with _reading(f"the compressed file {path}"):
+                packed = _require(_COMPRESSION[suffix]).open(file)
                 name, file = Path(path).stem, io.BytesIO(_read_bytes(packed))
         yield name, file
 
 
 def _only_member(file: IO[bytes], suffix: str) -> tuple[str, IO[bytes]]:
     if suffix == ".zip":
-        archive = import_module("zipfile").ZipFile(file)
+        archive = _require("zipfile").ZipFile(file)
         names, extract = [n for n in archive.namelist() if not n.endswith("/")], archive.open
     else:
-        archive = import_module("tarfile").open(fileobj=file)
+        archive = _require("tarfile").open(fileobj=file)
         names, extract = [member.name for member in archive if member.isfile()], archive.extractfile
-    names = [name for name in names if not Path(name).name.startswith(".")]  # macOS adds those
+    names = [name for name in names if not Path(name).name.startswith(".")]  # macOS adds those.
     if len(names) != 1:
         raise ReadError(f"the archive holds {len(names)} files, not one; unpack {listing(names)}")
     return names[0], io.BytesIO(_read_bytes(extract(names[0])))

@@ -1,7 +1,10 @@
-"""Dates in their common spellings.
+"""Which columns of a table hold its dates or its IDs, and the order that the dates give.
 
-With every digit replaced by 0, a column has only a few distinct templates. Each is matched once,
-which tells where the fields stand in all of its cells.
+Dates may be written in one column, spread over several, or be numbers such as 20240131 or a count
+of seconds since 1970. `find_timeline` tries each of these.
+
+Written dates are read by template. With every digit replaced by 0, a column has only a few
+distinct templates. Each is matched once, which tells where the fields stand in all of its cells.
 """
 
 import re
@@ -15,21 +18,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.threads import map_chunks
-from .layout import NAME_JOINT, PANDAS_INDEX, Column, Labels, ReadError, Table, quoted
+from .messages import ReadError
+from .tables import NAME_JOINT, PANDAS_INDEX, Column, InputTable, Labels, Times, quoted, read_labels
 
-Times = NDArray[np.datetime64]
 Fields = Mapping[str, NDArray[np.int64] | int]
 
-ORDERS = ("dmy", "mdy", "ymd")
-NOT_A_TIME = np.datetime64("NaT", "us")
+_ORDERS = ("dmy", "mdy", "ymd")
+_NOT_A_TIME = np.datetime64("NaT", "us")
 _ONE_DAY, _ONE_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _CENTURY = np.timedelta64(100, "Y")
 _BLOCK = 1 << 16  # rows
 _LONGEST = 64  # bytes
-_LAST_SHORT_YEAR = 2049  # 49 is 2049 and 50 is 1950, unless that would tear a series
+_LAST_SHORT_YEAR = 2049  # 49 is 2049 and 50 is 1950, unless that would tear a series.
 _MICROSECONDS = {"hour": 3_600_000_000, "minute": 60_000_000, "second": 1_000_000, "micro": 1}
 _LIMITS = {"month": 12, "hour": 24, "minute": 59, "second": 60, "yearday": 366, "week": 53}
-# In English, German, French, Spanish, Italian and Dutch; a dot is a byte of an accented letter.
+# These are English, German, French, Spanish, Italian and Dutch. A dot is a byte of an accent.
 _MONTHS = (
     "jan|ene|gen", "feb|f..?v", "m..?r|mrz|mrt", "a[pbv]r", "ma[yig]|mei", "jun|juin|giu",
     "jul|juil|lug", "aug|ao|ago", "se[pt]", "o[ckt]t", "nov", "d..?[cz]",
@@ -64,182 +67,7 @@ _BY_ORDER = {
     "ymd": f"(?P<year>00)[-/]{_MONTH}[-/]{_DAY}",
 }
 
-
-class Dates(NamedTuple):
-    """Times as they were written, and in UTC; they are one array if no zone was written."""
-
-    local: Times
-    instants: Times
-
-
-def compose(fields: Fields) -> Times:
-    """Return the times of a year and any smaller fields, with NaT where there is no such date."""
-    year = np.asarray(fields["year"])
-    if year.max() < 100:
-        year = _LAST_SHORT_YEAR - (_LAST_SHORT_YEAR - year) % 100
-    month = fields.get("month", 3 * fields.get("quarter", 1) - 2)
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    day = fields.get("day", fields.get("yearday", 1))
-    days = months.astype("datetime64[D]") + (day - 1) * _ONE_DAY
-    valid = (month >= 1) & (month <= 12) & (day >= 1)
-    if "day" in fields and np.max(day) > 28:  # a month's first 28 days always exist
-        valid &= days < (months + _ONE_MONTH).astype("datetime64[D]")
-    if "week" in fields:  # the first week holds 4 January
-        days = np.busday_offset(days + 3 * _ONE_DAY, fields["week"] - 1, "backward", weekmask="Mon")
-    for name, limit in _LIMITS.items():
-        valid &= fields.get(name, 0) <= limit
-    return np.where(valid, days + clock(fields), NOT_A_TIME)
-
-
-def clock(fields: Fields) -> NDArray[np.timedelta64]:
-    total = sum(fields.get(name, 0) * size for name, size in _MICROSECONDS.items())
-    return np.asarray(total).astype("timedelta64[us]")
-
-
-def readings(cells: NDArray[np.bytes_], order: str | None = None) -> dict[str, Dates]:
-    """Return the dates under each order of day, month and year that reads the most cells."""
-    sample = cells[:: cells.size // 20 + 1].astype(f"S{_LONGEST}")
-    templates = [re.sub(rb"\d", b"0", cell) for cell in sample.tolist() if cell]
-    for orders in ([""], [order] if order else ORDERS):
-        read = [
-            o for o in orders if 2 * sum(bool(_match(t, o)) for t in templates) > len(templates)
-        ]
-        if found := {order: _parse(cells, order) for order in read}:
-            unread = {order: np.isnat(dates.local).sum() for order, dates in found.items()}
-            least = min(min(unread.values()), cells.size // 2)
-            return {order: dates for order, dates in found.items() if unread[order] == least}
-    return {}
-
-
-@cache
-def _match(template: bytes, order: str) -> re.Match[str] | None:
-    text = template.decode("latin-1")  # a character for each byte, so that places agree
-    if "0" not in text or len(text) > _LONGEST:
-        return None
-    for date in (*_UNAMBIGUOUS, *([_BY_ORDER[order]] if order else [])):
-        joint = "[T ,_:-]*" if date.endswith("(?P<day>00)") else "[T ,_:-]+"
-        time = "" if _CLOCK in date else f"(?:{joint}{_CLOCK})?"
-        if match := re.fullmatch(_WEEKDAY + date + time, text, re.I):
-            name = match.groupdict().get("name")
-            if not month_number(match["weekday"] or "") and (not name or month_number(name)):
-                return match
-    return None
-
-
-def month_number(name: str) -> int:
-    return next((i for i, start in enumerate(_MONTHS, 1) if re.match(start, name, re.I)), 0)
-
-
-def _parse(cells: NDArray[np.bytes_], order: str) -> Dates:
-    local: Times = np.full(cells.size, NOT_A_TIME)
-    offsets = np.zeros(cells.size, np.int16)
-
-    def parse(part: slice) -> None:
-        codes = np.ascontiguousarray(cells[part]).view(np.uint8).reshape(-1, cells.itemsize)
-        digits = codes - np.uint8(ord("0"))
-        templates = (codes - digits * (digits < 10)).view(cells.dtype).ravel()
-        groups: list[slice | NDArray[np.intp]] = [slice(None)]
-        if (templates != templates[0]).any():
-            rows = np.argsort(templates)
-            groups = [*np.split(rows, np.unique(templates[rows], return_index=True)[1][1:])]
-        for group in groups:
-            if match := _match(bytes(templates[group][0]), order):
-                local[part][group], offsets[part][group] = _read(digits[group], match)
-
-    map_chunks(parse, cells.size, _BLOCK)
-    first = _match(re.sub(rb"\d", b"0", bytes(cells[np.isnat(local).argmin()])), order)
-    if first and len(first["year"]) == 2:
-        local = in_one_stretch(local)
-    return Dates(local, local - offsets.astype("timedelta64[m]") if offsets.any() else local)
-
-
-def _read(digits: NDArray[np.uint8], match: re.Match[str]) -> tuple[Times, NDArray[np.int64] | int]:
-    """Return the local times of cells with one template, and their zones in minutes."""
-    written = {name: text for name, text in match.groupdict().items() if text}
-    fields: dict[str, NDArray[np.int64] | int] = {}
-    for name, text in written.items():
-        if text.isdecimal():
-            value = np.zeros(len(digits), np.int64)
-            for position in range(*match.span(name)):
-                value *= 10
-                value += digits[:, position]
-            fields[name] = value
-    if "name" in written:
-        fields["month"] = month_number(written["name"])
-    if "micro" in written:
-        fields["micro"] *= 10 ** (6 - len(written["micro"]))
-    if "half" in written:
-        fields["hour"] = fields["hour"] % 12 + (12 if written["half"] in "pP" else 0)
-    zone = 60 * fields.get("zone_hour", 0) + fields.get("zone_minute", 0)
-    return compose(fields), -zone if written.get("east") == "-" else zone
-
-
-def in_one_stretch(times: Times) -> Times:
-    """Choose the centuries of two-digit years so that the longest gap lies outside the series."""
-    months = times.astype("datetime64[M]")
-    years = np.unique(times[~np.isnat(times)].astype("datetime64[Y]"))
-    gaps = np.diff(years, append=years[:1] + _CENTURY)
-    if gaps.size < 2 or gaps.argmax() == gaps.size - 1:
-        return times
-    earlier = months >= years[gaps.argmax() + 1]
-    return np.where(earlier, (months - _CENTURY) + (times - months), times)
-
-
-def coarsest(times: Times) -> Times:
-    """Return the times in days or seconds if that loses nothing, so that they print briefly."""
-    shorter = (times.astype(f"datetime64[{unit}]") for unit in "Ds")
-    return next((short for short in shorter if np.array_equal(short, times, equal_nan=True)), times)
-
-
-# Columns that name the rows: groups, clusters, and the index of a time series.
-
-NO_LABEL = -1
-
-
-class Coded(NamedTuple):
-    """A column's distinct labels in order, and the place of each row's, or `NO_LABEL`."""
-
-    names: np.ndarray
-    codes: NDArray[np.intp]
-
-
-def read_labels(column: Column) -> Coded:
-    """Tell labels apart as they are written. They become numbers only if they print the same."""
-    cells = column.labels()
-    if cells.dtype.kind == "O":  # a dictionary is far quicker than sorting objects
-        places: dict[object, int] = {}
-        codes = np.fromiter((places.setdefault(c, len(places)) for c in cells), np.intp, cells.size)
-        distinct = np.fromiter(places, object)
-    else:
-        distinct, codes = np.unique(cells, return_inverse=True)
-    if distinct.dtype.kind == "M":
-        distinct = coarsest(distinct)
-    texts = [_text(label) for label in distinct]
-    names = _as_numbers(sorted(set(texts) - {""}))
-    place = {str(name): position for position, name in enumerate(names)} | {"": NO_LABEL}
-    return Coded(names, np.array([place[text] for text in texts])[codes])
-
-
-def _text(label: object) -> str:
-    if isinstance(label, bytes):
-        return label.decode(errors="backslashreplace").strip()
-    return "" if label is None or label != label else str(label).strip()
-
-
-def _as_numbers(texts: list[str]) -> np.ndarray:
-    """Sort the labels as numbers if they are, so that 2 comes before 10."""
-    for kind in (int, float):
-        with suppress(ValueError):
-            numbers = sorted(map(kind, texts))
-            if set(map(str, numbers)) == set(texts) and all(abs(n) < 2**53 for n in numbers):
-                return np.array(numbers)
-    with suppress(ValueError):
-        texts = sorted(texts, key=float)
-    return np.array(texts, object)
-
-
-# Which columns of a table hold its dates or its IDs, and the order that the dates give.
-
+# These recognise a column by its name and its range.
 _PARTS = {
     "year": "year|yr|yy|yyyy|jahr",
     "quarter": "quarter|qtr",
@@ -258,11 +86,11 @@ _DATE_NAME = r"(.*[ _.])?(date|dat[aeu]m|datetime|timestamp|year|m?jd|unix)([ _.
 _TIME_NAME = r".*time.*|t|ts|epoch|.*zeit"
 _CLOCK_NAME = r".*time.*|.*zeit.*|hour|heure|hora|hh:?mm.*|\d+"
 _ID_NAME = r"(.*[ _.-])?id|.+[ _.-](no|nr|key|code)|(?-i:.*[a-z]I[Dd])|permno|unnamed: 0"
-_FOLLOWS = {"minute": "hour", "second": "minute"}  # by itself, "min" is a minimum
+_FOLLOWS = {"minute": "hour", "second": "minute"}  # By itself, "min" is a minimum.
 _EPOCH_SECONDS = (1e8, 5e9)  # 1973 to 2128
 _LONGEST_DATE, _SAMPLED = 48, 20  # characters; cells
-_LEAST_COUNTED = 10  # fewer rising numbers may rise by chance
-_MORE_EVEN = 5  # how much more even a reading's steps must be to settle the order of day and month
+_LEAST_COUNTED = 10  # Fewer numbers than this may rise by chance.
+_MORE_EVEN = 5  # Steps that are this many times more even settle the order of day and month.
 
 
 @dataclass
@@ -273,6 +101,126 @@ class Timeline:
     keys: np.ndarray
     dates: Times | None = None
     doubt: str = ""  # why the rows cannot be put in order
+
+
+class Dates(NamedTuple):
+    """Times as they were written, and in UTC; they are one array if no zone was written."""
+
+    local: Times
+    instants: Times
+
+
+def _compose(fields: Fields) -> Times:
+    """Return the times of a year and any smaller fields, with NaT where there is no such date."""
+    year = np.asarray(fields["year"])
+    if year.max() < 100:
+        year = _LAST_SHORT_YEAR - (_LAST_SHORT_YEAR - year) % 100
+    month = fields.get("month", 3 * fields.get("quarter", 1) - 2)
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    day = fields.get("day", fields.get("yearday", 1))
+    days = months.astype("datetime64[D]") + (day - 1) * _ONE_DAY
+    valid = (month >= 1) & (month <= 12) & (day >= 1)
+    if "day" in fields and np.max(day) > 28:  # A month's first 28 days always exist.
+        valid &= days < (months + _ONE_MONTH).astype("datetime64[D]")
+    if "week" in fields:  # The first week holds 4 January.
+        days = np.busday_offset(days + 3 * _ONE_DAY, fields["week"] - 1, "backward", weekmask="Mon")
+    for name, limit in _LIMITS.items():
+        valid &= fields.get(name, 0) <= limit
+    return np.where(valid, days + _clock(fields), _NOT_A_TIME)
+
+
+def _clock(fields: Fields) -> NDArray[np.timedelta64]:
+    total = sum(fields.get(name, 0) * size for name, size in _MICROSECONDS.items())
+    return np.asarray(total).astype("timedelta64[us]")
+
+
+def _dates_by_order(cells: NDArray[np.bytes_], order: str | None = None) -> dict[str, Dates]:
+    """Return the dates under each order of day, month and year that reads the most cells."""
+    sample = cells[:: cells.size // 20 + 1].astype(f"S{_LONGEST}")
+    templates = [re.sub(rb"\d", b"0", cell) for cell in sample.tolist() if cell]
+    for orders in ([""], [order] if order else _ORDERS):
+        read = [
+            o for o in orders if 2 * sum(bool(_match(t, o)) for t in templates) > len(templates)
+        ]
+        if found := {order: _parse(cells, order) for order in read}:
+            unread = {order: np.isnat(dates.local).sum() for order, dates in found.items()}
+            least = min(min(unread.values()), cells.size // 2)
+            return {order: dates for order, dates in found.items() if unread[order] == least}
+    return {}
+
+
+@cache
+def _match(template: bytes, order: str) -> re.Match[str] | None:
+    text = template.decode("latin-1")  # With a character for each byte, places agree.
+    if "0" not in text or len(text) > _LONGEST:
+        return None
+    for date in (*_UNAMBIGUOUS, *([_BY_ORDER[order]] if order else [])):
+        joint = "[T ,_:-]*" if date.endswith("(?P<day>00)") else "[T ,_:-]+"
+        time = "" if _CLOCK in date else f"(?:{joint}{_CLOCK})?"
+        if match := re.fullmatch(_WEEKDAY + date + time, text, re.I):
+            name = match.groupdict().get("name")
+            if not _month_number(match["weekday"] or "") and (not name or _month_number(name)):
+                return match
+    return None
+
+
+def _month_number(name: str) -> int:
+    return next((i for i, start in enumerate(_MONTHS, 1) if re.match(start, name, re.I)), 0)
+
+
+def _parse(cells: NDArray[np.bytes_], order: str) -> Dates:
+    local: Times = np.full(cells.size, _NOT_A_TIME)
+    offsets = np.zeros(cells.size, np.int16)
+
+    def parse(part: slice) -> None:
+        codes = np.ascontiguousarray(cells[part]).view(np.uint8).reshape(-1, cells.itemsize)
+        digits = codes - np.uint8(ord("0"))
+        templates = (codes - digits * (digits < 10)).view(cells.dtype).ravel()
+        groups: list[slice | NDArray[np.intp]] = [slice(None)]
+        if (templates != templates[0]).any():
+            rows = np.argsort(templates)
+            groups = [*np.split(rows, np.unique(templates[rows], return_index=True)[1][1:])]
+        for group in groups:
+            if match := _match(bytes(templates[group][0]), order):
+                local[part][group], offsets[part][group] = _read(digits[group], match)
+
+    map_chunks(parse, cells.size, _BLOCK)
+    first = _match(re.sub(rb"\d", b"0", bytes(cells[np.isnat(local).argmin()])), order)
+    if first and len(first["year"]) == 2:
+        local = _in_one_stretch(local)
+    return Dates(local, local - offsets.astype("timedelta64[m]") if offsets.any() else local)
+
+
+def _read(digits: NDArray[np.uint8], match: re.Match[str]) -> tuple[Times, NDArray[np.int64] | int]:
+    """Return the local times of cells with one template, and their zones in minutes."""
+    written = {name: text for name, text in match.groupdict().items() if text}
+    fields: dict[str, NDArray[np.int64] | int] = {}
+    for name, text in written.items():
+        if text.isdecimal():
+            value = np.zeros(len(digits), np.int64)
+            for position in range(*match.span(name)):
+                value *= 10
+                value += digits[:, position]
+            fields[name] = value
+    if "name" in written:
+        fields["month"] = _month_number(written["name"])
+    if "micro" in written:
+        fields["micro"] *= 10 ** (6 - len(written["micro"]))
+    if "half" in written:
+        fields["hour"] = fields["hour"] % 12 + (12 if written["half"] in "pP" else 0)
+    zone = 60 * fields.get("zone_hour", 0) + fields.get("zone_minute", 0)
+    return _compose(fields), -zone if written.get("east") == "-" else zone
+
+
+def _in_one_stretch(times: Times) -> Times:
+    """Choose the centuries of two-digit years so that the longest gap lies outside the series."""
+    months = times.astype("datetime64[M]")
+    years = np.unique(times[~np.isnat(times)].astype("datetime64[Y]"))
+    gaps = np.diff(years, append=years[:1] + _CENTURY)
+    if gaps.size < 2 or gaps.argmax() == gaps.size - 1:
+        return times
+    earlier = months >= years[gaps.argmax() + 1]
+    return np.where(earlier, (months - _CENTURY) + (times - months), times)
 
 
 def _is_named(column: Column, pattern: str) -> bool:
@@ -291,7 +239,7 @@ def _part(column: Column, part: str) -> NDArray[np.float64]:
     """Return a column's years, months or the like; NaN unless they are whole, or months' names."""
     if part == "month" and column.unused and not column.whole:
         names, codes = read_labels(column)
-        return np.array([*(month_number(str(name)) for name in names), 0], float)[codes]
+        return np.array([*(_month_number(str(name)) for name in names), 0], float)[codes]
     return _numbers(column) if column.whole else np.full(1, np.nan)
 
 
@@ -324,7 +272,7 @@ def leave_out_ids(columns: list[Column]) -> None:
 
 
 def find_timeline(
-    table: Table, index: Column | None, apart: Collection[Column], order: str | None
+    table: InputTable, index: Column | None, apart: Collection[Column], order: str | None
 ) -> Timeline | None:
     """Find the dates, in `index` if it has any. Mark the columns that hold dates as unused.
 
@@ -353,8 +301,8 @@ def find_timeline(
             fields.pop("yearday" if "day" in fields or "yearday" not in fields else "month", None)
         elif "day" in fields:
             fields.setdefault("yearday", fields.pop("day"))
-        times = compose(fields)
-        times = in_one_stretch(times) if fields["year"].max() < 100 else times
+        times = _compose(fields)
+        times = _in_one_stretch(times) if fields["year"].max() < 100 else times
         found = Timeline(" ".join(column.name for column in parts), times, times)
     if found or len(parts) > 1:
         for column in parts:
@@ -403,11 +351,11 @@ def _time_of_day(columns: list[Column], fields: Fields) -> NDArray[np.timedelta6
         cells = _as_bytes(column.labels())
         padded = (np.strings.str_len(cells) == len(cells[0])).all() and len(cells[0]) in (4, 6)
         if padded if digits else re.match(rb"\d\d?:\d\d", cells[0]):
-            found = readings(np.strings.add(b"1970-01-01 ", cells))
+            found = _dates_by_order(np.strings.add(b"1970-01-01 ", cells))
             if found and not np.isnat(times := found[""].local).any():
                 column.unused = column.unused or "times"
                 return times - np.datetime64(0, "us")
-    return clock(fields)
+    return _clock(fields)
 
 
 def _timeline_of(column: Column, order: str | None, first: bool) -> Timeline | None:
@@ -415,7 +363,7 @@ def _timeline_of(column: Column, order: str | None, first: bool) -> Timeline | N
         return _numbered_dates(column, first)
     if column.unused == "empty":
         return None
-    with suppress(ReadError):  # such as a column of lists
+    with suppress(ReadError):  # The column may hold lists.
         if column.zoned:
             local, instants = column.zoned()
             return Timeline(column.name, instants, local)
@@ -425,8 +373,8 @@ def _timeline_of(column: Column, order: str | None, first: bool) -> Timeline | N
         if not labels.size:
             return None
         sample = _as_bytes(labels[:: labels.size // _SAMPLED + 1])
-        digits = np.strings.isdigit(sample).any()  # as in a postcode
-        if (_is_named(column, _DATE_NAME) or not digits) and readings(sample, order):
+        digits = np.strings.isdigit(sample).any()  # Digits alone may be a postcode.
+        if (_is_named(column, _DATE_NAME) or not digits) and _dates_by_order(sample, order):
             return _written_dates(column.name, _as_bytes(column.labels()), order)
         if _is_named(column, "date|datum|datetime|timestamp"):
             doubt = f"{quoted(sample[0].decode())} in {column.name!r} is not read as a date"
@@ -445,7 +393,7 @@ def _numbered_dates(column: Column, first: bool) -> Timeline | None:
     def within(limits: tuple[float, float], unit: float) -> bool:
         return bool(limits[0] * unit <= low and high <= limits[1] * unit)
 
-    for digits in (6, 8, 10, 12, 14):  # from yyyymm to yyyymmddhhmmss
+    for digits in (6, 8, 10, 12, 14):  # These run from yyyymm to yyyymmddhhmmss.
         if within(_RANGES["year"], 10 ** (digits - 4)) and (named or first or digits == 8):
             timeline = _written_dates(column.name, _as_bytes(column.labels()), None)
             if timeline and np.array_equal(np.isnat(timeline.keys), np.isnan(values)):
@@ -467,7 +415,7 @@ def _is_regular(values: NDArray[np.float64]) -> bool:
 
 
 def _written_dates(name: str, cells: NDArray[np.bytes_], order: str | None) -> Timeline | None:
-    if not (found := readings(cells, order)):
+    if not (found := _dates_by_order(cells, order)):
         return None
     best, *others = sorted(found, key=lambda o: _unevenness(found[o])) if len(found) > 1 else found
     timeline = Timeline(name, found[best].instants, found[best].local)

@@ -17,14 +17,15 @@ from numpy.testing import assert_array_equal
 from safetensors.numpy import save_file
 
 import qfit
-from qfit.cli.layout import Options, ReadError
+from qfit.cli.messages import ReadError
 from qfit.cli.reading import read_table
+from qfit.cli.tables import ReadOptions
 
 X = np.random.default_rng(0).standard_t(3, 24).round(6)
 
 
 def numbers(path, **options):
-    table = read_table(str(path), Options(**options))
+    table = read_table(str(path), ReadOptions(**options))
     return {column.name: column.numbers().tolist() for column in table.select(None)}
 
 
@@ -76,7 +77,7 @@ def test_formulas_without_a_saved_value_are_counted(run):
 
 def test_parquet_columns_of_one_name(tmp_path):
     pq.write_table(pa.table([X, X + 1], names=["x", "x"]), tmp_path / "a.parquet")
-    table = read_table(str(tmp_path / "a.parquet"), Options())
+    table = read_table(str(tmp_path / "a.parquet"), ReadOptions())
     assert_array_equal([column.numbers() for column in table.columns], [X, X + 1])
 
 
@@ -164,7 +165,7 @@ def test_nothing_is_unpickled(tmp_path, name):
     else:
         (np.save if name.endswith("npy") else np.savez)(path, objects)
     with pytest.raises(ReadError, match="pickle"):
-        read_table(str(path), Options()).one("1").numbers()
+        read_table(str(path), ReadOptions()).one("1").numbers()
     assert not (tmp_path / "ran").exists()
 
 

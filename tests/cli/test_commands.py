@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-from importlib import metadata
 from pathlib import Path
 
 import numba
@@ -14,7 +13,7 @@ import pandas as pd
 from pytest import approx
 
 import qfit
-from qfit import cli
+from qfit.cli import builtin_commands, options, output
 from validation.manual import Output
 
 ROOT = Path(__file__).parents[2]
@@ -34,27 +33,35 @@ def test_help_and_version_import_nothing_heavy():
     assert python(script).endswith("\n[]\n")
 
 
-def test_version(run, monkeypatch):
-    monkeypatch.setattr(metadata, "version", {"qfit-tsallis": "1.2.3"}.get)
-    assert run("--version").out == "qfit 1.2.3\n"
+def test_a_command_without_input_does_not_import_the_reader():
+    script = (
+        "import sys; from qfit.cli import main\n"
+        "assert main(['study', '--width', '1']) == 2\n"
+        "print([name for name in sys.modules if name in ('qfit.cli.tables', 'tqdm')])"
+    )
+    assert python(script) == "[]\n"
+
+
+def test_version(run):
+    assert run("--version").out == f"qfit {qfit.__version__}\n"
 
 
 def test_every_example_parses(run):
-    texts = [run(f"{name} --help").out for name in cli._COMMANDS]
+    texts = [run(f"{name} --help").out for name in options.COMMANDS]
     texts.append((ROOT / "docs" / "cli.md").read_text(encoding="utf-8"))
     examples = re.findall(r"(?m)^(?:.*\| )? *qfit ([a-z][^>#\n]*)", "\n".join(texts))
     assert len(examples) > 20
     for example in examples:
-        assert callable(cli.build_parser().parse_args(shlex.split(example)).run)
+        assert options.build_parser().parse_args(shlex.split(example)).command in options.COMMANDS
 
 
 def test_every_option_is_in_the_manual(run):
     pages = (ROOT / "docs" / name for name in ("cli.md", "file-formats.md"))
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
-    options = re.findall(
-        r"--[a-z-]+[a-z]\b(?!-)", "".join(run(f"{c} -h").out for c in cli._COMMANDS)
+    flags = re.findall(
+        r"--[a-z-]+[a-z]\b(?!-)", "".join(run(f"{c} -h").out for c in options.COMMANDS)
     )
-    assert [option for option in options if option not in manual] == []
+    assert [option for option in flags if option not in manual] == []
 
 
 def test_compiling_is_announced_once(capsys):
@@ -64,7 +71,7 @@ def test_compiling_is_announced_once(capsys):
     step.__module__ = "qfit.algebra"
     compiled = numba.njit(step)
     for expected in (1, 0):
-        with cli._announcing_compilation():
+        with output.announcing_compilation():
             compiled(1), compiled(1.0)
         assert capsys.readouterr().err.count("compiling for the first time") == expected
 
@@ -73,7 +80,7 @@ def test_interruption(run, monkeypatch):
     def interrupt(args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(cli.demo, "run", interrupt)
+    monkeypatch.setattr(builtin_commands, "run_demo", interrupt)
     assert run("demo").code == 130
 
 

@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 from scipy import stats
 
 import qfit
-from qfit.cli.output import in_flags
+from qfit.cli.messages import in_flags
 from qfit.data.settings import FitOptions
 
 RNG = np.random.default_rng(0)
@@ -274,3 +274,23 @@ def test_groups_are_compared(run):
     assert field(done, "q_difference_low") == pytest.approx([test.difference.low] * 2)
     assert f"one q in all groups: p = {test.pvalue:.3g}" in run("fit data.csv --group site").out
     assert "one q" not in run("fit data.csv --group site --fix q=1.5").out
+
+
+def test_json_holds_all_of_to_dict(run):
+    record = run("fit data.csv --fix loc=0 --json", x=X).record
+    assert record.items() >= qfit.fit(X, fixed={"loc": 0}, nan_policy="omit").to_dict().items()
+    window = run("fit data.csv --rolling 400 --json").record
+    assert (window["qfit_version"], window["options"]["dist"]) == (qfit.__version__, "qgaussian")
+
+
+def test_the_uniform_limit_is_shown_in_csv_and_in_text(run):
+    even = np.linspace(0, 1, 40) ** 1.001
+    done = run("fit data.csv --estimator ml --csv", even=even, x=X[:40])
+    assert next(csv.DictReader(io.StringIO(done.out)))["q"] == "-inf"
+    assert run("fit data.csv --estimator ml").out.splitlines()[1].split()[:2] == ["even", "-inf"]
+
+
+def test_several_series_are_drawn_beside_their_checks(run):
+    done = run("fit data.csv --gof --replicates 9 --plot q.png", x=X, y=Y)
+    assert done.code == 0 and str(qfit.fit(Y).summary()) in done.out
+    assert Path("q.png").stat().st_size

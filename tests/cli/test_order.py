@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from qfit.cli import build_parser
-from qfit.cli.inputs import choose_series
-from qfit.cli.layout import ReadError
+from qfit.cli.messages import ReadError
+from qfit.cli.options import build_parser
+from qfit.cli.series import choose_series
 
 RNG = np.random.default_rng(0)
 LEVELS = RNG.standard_t(3, 400).cumsum()
@@ -70,7 +70,7 @@ def check_round_trip(folder, suffix, labels, size, seed):
     for code, name in enumerate(series.group_names):
         part = series.take(series.beside["group"] == code)
         assert_array_equal(part.values, levels[labels.index(str(name))])
-        assert_array_equal(part.dates, times)
+        assert_array_equal(part.beside["dates"], times)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -113,7 +113,7 @@ def test_a_file_of_many_megabytes(tmp_path):
 def test_spellings(changes, times, spelling):
     series = changes({"when": [time.strftime(spelling) for time in times], "x": LEVELS})
     assert_array_equal(series.values, np.diff(LEVELS))
-    assert_array_equal(series.dates, times[1:])
+    assert_array_equal(series.beside["dates"], times[1:])
 
 
 H = HOURS
@@ -140,7 +140,7 @@ SPLIT = {
 def test_dates_in_several_columns(changes, columns):
     series = changes(columns | {"x": LEVELS})
     assert_array_equal(series.values, np.diff(LEVELS))
-    assert_array_equal(series.dates, HOURS[1:])
+    assert_array_equal(series.beside["dates"], HOURS[1:])
 
 
 @pytest.mark.parametrize(("name", "column"), [("buoy", 6), ("day of year", 5)])
@@ -154,7 +154,7 @@ def test_zones_order_the_rows_but_do_not_shift_the_labels(changes, tmp_path):
     pq.write_table(pa.table({"t": times[::-1], "x": LEVELS[::-1]}), tmp_path / "a.parquet")
     for series in (changes({"t": times, "x": LEVELS}), *load(f"{tmp_path}/a.parquet --diff")):
         assert_array_equal(series.values, np.diff(LEVELS))
-        assert_array_equal(series.dates, times.tz_localize(None)[1:])
+        assert_array_equal(series.beside["dates"], times.tz_localize(None)[1:])
 
 
 def test_an_order_of_day_and_month_that_matters_is_asked_for(changes):

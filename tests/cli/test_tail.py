@@ -1,5 +1,7 @@
 """`qfit tail` gives the library's numbers."""
 
+import csv
+import io
 from pathlib import Path
 
 import numpy as np
@@ -37,3 +39,12 @@ def test_the_summary_and_the_plot(run):
 def test_errors_name_the_options(run):
     assert "--per-year" in run("tail data.csv --return-level 10", x=X).refused()
     assert "too few exceedances" in run("tail data.csv --threshold 50").refused(1)
+
+
+def test_an_infinite_shortfall_is_kept_in_csv_and_null_in_json(run):
+    losses = np.random.default_rng(1).pareto(0.7, 3000)
+    (row,) = csv.DictReader(io.StringIO(run("tail data.csv --threshold 5 --csv", x=losses).out))
+    assert row["shortfall_0.99"] == "inf"
+    assert list(row)[:5] == ["column", "side", "threshold", "q", "q_se"]
+    assert list(row)[-4:] == ["status", "alpha", "message", "missing"]
+    assert run("tail data.csv --threshold 5 --json").record["shortfall_0.99"] is None

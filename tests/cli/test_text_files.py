@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from qfit.cli import reading
-from qfit.cli.layout import COMMA, POINT, UNSPLIT, Grid, Notation, Options, ReadError
+from qfit.cli.messages import ReadError
 from qfit.cli.reading import read_table
+from qfit.cli.tables import COMMA, POINT, UNSPLIT, CellGrid, Notation, ReadOptions
 
 X = np.random.default_rng(0).standard_t(3, 30)
 ROWS = [f"2020-01-{day:02},{value!r}" for day, value in enumerate(X.tolist(), 1)]
@@ -29,13 +30,13 @@ def load(tmp_path):
     def load(content, name="data.csv", **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(str(path), Options(**options))
+        return read_table(str(path), ReadOptions(**options))
 
     return load
 
 
 def parse(notation, cells):
-    grid = Grid("".join(f"{cell}\n" for cell in cells).encode(), UNSPLIT)
+    grid = CellGrid("".join(f"{cell}\n" for cell in cells).encode(), UNSPLIT)
     return notation.parse(grid.column(0, slice(None)))
 
 
@@ -264,7 +265,7 @@ def test_floats_are_those_of_python(form):
 def test_cells_are_those_of_the_csv_module(rows):
     rows = [["k", *row] for row in rows]
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
-    grid = Grid(text.getvalue().encode(), ",")
+    grid = CellGrid(text.getvalue().encode(), ",")
     assert list(map(grid.row, range(grid.size))) == [[c.strip() for c in row] for row in rows]
 
 
@@ -299,10 +300,10 @@ def test_an_archive_of_one_file(tmp_path, kind):
     (folder := tmp_path / "packed").mkdir()
     (folder / "x.csv").write_text(CLEAN)
     path = shutil.make_archive(tmp_path / "data", kind, folder)
-    assert numbers(read_table(path, Options())) == {"x": X.tolist()}
+    assert numbers(read_table(path, ReadOptions())) == {"x": X.tolist()}
     (folder / "y.csv").write_text(CLEAN)
     with pytest.raises(ReadError, match="holds 2 files"):
-        read_table(shutil.make_archive(tmp_path / "data", kind, folder), Options())
+        read_table(shutil.make_archive(tmp_path / "data", kind, folder), ReadOptions())
 
 
 def test_binary_input_is_called_that(load):

@@ -1,4 +1,7 @@
-"""Where a table stands among the rows of a text file or a sheet.
+"""Delimited text as a table: CSV, TSV, columns aligned with spaces, and sheets written out as text.
+
+`read_text` splits the text into cells, `Layout` finds where the table stands among the rows, and
+`_build_table` makes its columns.
 
 A row's shape says of each cell whether it is a number, a date, a word or missing. The table is the
 first long run of rows of one shape, with the rows around it that hold its kind of values. Above it
@@ -15,44 +18,31 @@ from itertools import dropwhile, islice, takewhile
 import numpy as np
 
 from .._core.arrays import RealArray
+from . import tables
 from .cell_kernels import COMMENT, EMPTY, SKIPPED
-from .layout import (
-    COMMA,
-    NAME_JOINT,
-    PANDAS_INDEX,
-    POINT,
-    SPACE,
-    UNSPLIT,
-    Cells,
-    Column,
-    Grid,
-    Labels,
-    Notation,
-    Options,
-    ReadError,
-    Table,
-    blank_markers,
-    choose_notation,
-    is_number,
-    quoted,
-)
+from .messages import ReadError
+from .tables import CellGrid, Cells, InputTable, Notation, ReadOptions, is_number, quoted
 
 NUMBER, DATE, WORD, BLANK = "ndw-"
 _LONG_RUN, _SHORT_TABLE = 10, 3  # rows
 _MOST_TITLES = 1000  # rows above a table, or between two
-_MOST_TOTALS = 6  # more rows of numbers than this are no summary below a table
+_MOST_TOTALS = 6  # More rows of numbers than this are no summary below a table.
 _DATE = re.compile(
     r"\d{4}([-/:年]|-?[QMW])\d{1,3}(?!\d)|\d+[-/.]\d+[-/.]\d|\d\d?(:\d\d|/\d{4})|"
     r"(\w+,? )?(\d\d?\w{0,2}\W*)?"
     r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d",
     re.I,
 )
-# These are data too, though they cannot be read: #DIV/0!, <0.5, about 3, 1.5*
+# These are data too, though they cannot be read: #DIV/0!, <0.5, about 3 and 1.5*.
 _SPOILED_NUMBER = re.compile(r"#[A-Z/0]+[!?]|([<>~≤≥]=?|about|ca\.) ?-?[\d.,]+|-?\d+\.\d+[*?]+")
-_STAMP, _DATE_NAME = (
-    re.compile(r"(1[89]|20)(\d\d){1,3}"),
-    re.compile("date|day|month|year|time", re.I),
-)
+_MOST_DIGITS = 1_000_000
+_SAMPLED_ROWS, _SAMPLED_CELLS = 400, 30  # for the decimal mark, and for a column's kind
+_HEAD_LINES = 200
+# A comment's mark is not that of a spreadsheet's error, a rank or a colour.
+_HASH = rb"#(?!\d|N/A|[A-Z/0]+[!?]|[0-9a-fA-F]{6}\b)"
+_SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?[ \t]*\n')
+_STAMP = re.compile(r"(1[89]|20)(\d\d){1,3}")
+_DATE_NAME = re.compile("date|day|month|year|time", re.I)
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median)\s*:?", re.I)
 
 
@@ -77,7 +67,9 @@ class Layout:
     `comments` holds each comment's text by its line. `following` is the next table's row, if any.
     """
 
-    def __init__(self, grid: Grid, first: int, comments: dict[int, str], options: Options) -> None:
+    def __init__(
+        self, grid: CellGrid, first: int, comments: dict[int, str], options: ReadOptions
+    ) -> None:
         self.grid, self.comments, self.options = grid, comments, options
         self.notes: list[str] = []
         self.following: int | None = None
@@ -90,7 +82,7 @@ class Layout:
             raise ReadError(f"there is no data below the names on line {grid.lines[-1]}")
         self.names, start = self._names(first, start)
         self.rows = self._rows(start)
-        del self._kinds  # a cycle, which would keep the whole text in memory
+        del self._kinds  # This cycle would keep the whole text in memory.
 
     def _kind(self, cell: str) -> str:
         if self._notation.is_missing(cell):
@@ -167,7 +159,7 @@ class Layout:
             self.notes.append(f"line {grid.lines[top]} is read as names; pass --no-header if not")
         named = max(map(len, rows))
         parts = zip(*(cells + [""] * (named - len(cells)) for cells in rows), strict=True)
-        names = [" ".join(NAME_JOINT.join(filter(None, part)).split()) for part in parts]
+        names = [" ".join(tables.NAME_JOINT.join(filter(None, part)).split()) for part in parts]
         if named == width - 1 and self._has_row_names(start):
             names.insert(0, "")
         return names, start
@@ -233,7 +225,7 @@ class Layout:
         split = len(set(map(len, rows))) > 1 or all(r[-1].isdecimal() or not r[-1] for r in rows)
         stamped = self.shape[0] != NUMBER or all(_STAMP.fullmatch(row[0]) for row in rows)
         named = self.shape[1:2] != DATE and _DATE_NAME.search(self.grid.row(start - 1)[0])
-        return stamped and not (split or named)  # if named, the last column is the odd one
+        return stamped and not (split or named)  # If named, the odd cell is the last.
 
     def _rows(self, start: int) -> np.ndarray:
         grid, misfit = self.grid, self.grid.misfits(len(self.names))
@@ -257,7 +249,7 @@ class Layout:
                     continue
             elif not (row in headed or self._starts_table(row, text, apart[row], misfit[row])):
                 if misfit[row] and (not text or seen + 1 < grid.size):
-                    break  # refused below
+                    break  # It is refused below.
                 continue
             stop, self.following = row, row if row + len(text) < grid.size else None
             break
@@ -303,7 +295,7 @@ class Layout:
 
     def _without_totals(self, start: int, stop: int) -> int:
         def is_total(row: int) -> bool:
-            earlier = self.grid.row(start) + self.grid.row(row - 1)  # "Total" may be a label
+            earlier = self.grid.row(start) + self.grid.row(row - 1)  # "Total" may be a label.
             return any(_TOTAL.fullmatch(c) and c not in earlier for c in self.grid.row(row))
 
         last = range(stop - 1, max(start, stop - _MOST_TITLES), -1)
@@ -314,18 +306,12 @@ class Layout:
         return stop - len(below)
 
 
-# From a table's cells to its columns of numbers, for text files and sheets alike.
-
-MOST_DIGITS = 1_000_000
-_SAMPLED_ROWS, _SAMPLED_CELLS = 400, 30  # for the decimal mark, and for a column's kind
-
-
-def build_table(layout: Layout) -> Table:
+def _build_table(layout: Layout) -> InputTable:
     grid, rows, names = layout.grid, layout.rows, layout.names
     head = ((int(grid.lines[row]), grid.row(row)) for row in rows[:_SAMPLED_ROWS])
-    notation = choose_notation(head, layout.options, grid.delimiter)
+    notation = tables.choose_notation(head, layout.options, grid.delimiter)
     inside = grid.fates[grid.lines[rows[0]] : grid.lines[rows[-1]]]
-    table = Table([], layout.notes, int(np.count_nonzero(inside == EMPTY)))
+    table = InputTable([], layout.notes, int(np.count_nonzero(inside == EMPTY)))
     if comments := np.count_nonzero(inside == COMMENT):
         table.notes.append(f"comment lines left out among the data: {comments:,}")
     if table.empty_rows:
@@ -339,15 +325,15 @@ def build_table(layout: Layout) -> Table:
         if name or present:
             unused, whole = _why_unused(present), bool(present) and all(map(str.isdecimal, present))
             if position == 1 and whole and not name and any(names):
-                unused = PANDAS_INDEX
+                unused = tables.PANDAS_INDEX
             name = name or str(position)
             numbers = partial(_numbers, name, source, layout, notation)
             labels, sample = partial(_labels, source), partial(np.array, present, object)
-            table.columns.append(Column(name, numbers, labels, unused, whole, sample))
+            table.columns.append(tables.Column(name, numbers, labels, unused, whole, sample))
     return table
 
 
-def _labels(source: partial[Cells]) -> Labels:
+def _labels(source: partial[Cells]) -> tables.Labels:
     return source().labels()
 
 
@@ -383,7 +369,7 @@ def _numbers(name: str, source: partial[Cells], layout: Layout, notation: Notati
         raise ReadError(
             f"line {line}: {quoted(cell)} in column {name!r} is not a number; pass {remedy}"
         )
-    numbers = blank_markers(values, layout.options.missing)
+    numbers = tables.blank_markers(values, layout.options.missing)
     if layout.options.exact:
         pairs = zip(cells, numbers.tolist(), strict=True)
         return np.array([_exact(notation.literal(cell), value) for cell, value in pairs], object)
@@ -399,8 +385,8 @@ def _exact(literal: str | None, value: float) -> int | float:
     if literal is None or np.isnan(value):
         return value
     number = Decimal(literal)
-    if number.adjusted() > MOST_DIGITS:
-        raise ReadError(f"a count has over {MOST_DIGITS:,} digits; give logarithms, with --log-w")
+    if number.adjusted() > _MOST_DIGITS:
+        raise ReadError(f"a count has over {_MOST_DIGITS:,} digits; give logarithms, with --log-w")
     return int(number) if number.is_finite() and number == number.to_integral() else value
 
 
@@ -413,15 +399,7 @@ def _ends_with_sum(values: RealArray) -> bool:
     return abs(last) > 2 * np.nanmax(np.abs(rest)) or last != round(last, 6)
 
 
-# Delimited text: CSV, TSV and tables aligned with spaces.
-
-_HEAD_LINES = 200
-# Not a spreadsheet's error, a rank or a colour.
-_HASH = rb"#(?!\d|N/A|[A-Z/0]+[!?]|[0-9a-fA-F]{6}\b)"
-_SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?[ \t]*\n')
-
-
-def read_text(data: bytes, options: Options) -> Table:
+def read_text(data: bytes, options: ReadOptions) -> InputTable:
     """Read UTF-8 whose lines are parted by newlines."""
     data = data if data.endswith(b"\n") else data + b"\n"
     if declared := _SEPARATOR_LINE.match(data):
@@ -434,13 +412,13 @@ def read_text(data: bytes, options: Options) -> Table:
     fates[list(comments)] = COMMENT
     content = ((n, t) for n, t in enumerate(io.BytesIO(data), 1) if t.strip() and not fates[n])
     head = {line: text.decode() for line, text in islice(content, _HEAD_LINES)}
-    delimiter = options.delimiter or _choose_delimiter(list(head.values()), options)
+    delimiter = options.delimiter or tables.choose_delimiter(list(head.values()), options)
     if delimiter == "," and not (options.delimiter or options.decimal or options.several_columns):
-        delimiter = _settle_commas(head)
+        delimiter = tables.settle_commas(head)
         options = options if delimiter == "," else replace(options, decimal=",")
 
-    grid = Grid(data, delimiter, fates)
-    del data, content  # a large file is held once, not twice
+    grid = CellGrid(data, delimiter, fates)
+    del data, content  # A large file is held once, not twice.
     if line := grid.stray_quote:
         raise ReadError(f"line {line} has a stray quotation mark; mend it, or pass --skip {line}")
     if not grid.size:
@@ -455,7 +433,7 @@ def read_text(data: bytes, options: Options) -> Table:
             f"another table starts on line {grid.lines[layout.following]} and is left out; pass "
             f"--table {options.table + 1} to read it instead"
         )
-    return build_table(layout)
+    return _build_table(layout)
 
 
 def _comments(data: bytes) -> dict[int, str]:
@@ -467,57 +445,3 @@ def _comments(data: bytes) -> dict[int, str]:
         line, position = line + data.count(b"\n", position, match.start()), match.start()
         found[line] = match[1].decode().lstrip("#%").strip()
     return found
-
-
-def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    grid = Grid("".join(lines).encode(), delimiter)
-    return [grid.row(row) for row in range(grid.size)]
-
-
-def _choose_delimiter(lines: list[str], options: Options) -> str:
-    """Of the marks that split most lines, take the one that leaves most digits within numbers."""
-    lines = lines[len(lines) // 2 :]
-    lines = lines[: max(3, 20_000 // max(map(len, lines), default=1))]
-    digits, numeric = {}, {}
-    for mark in ("\t", ";", "|", ",", SPACE):
-        rows = _split(lines, mark)
-        if 2 * sum(len(cells) > 1 for cells in rows) > len(rows):
-            cells = [cell for row in rows for cell in row]
-            numbers = list(filter(is_number, cells))
-            digits[mark] = sum(map(str.isdecimal, "".join(numbers)))
-            numeric[mark] = len(numbers) == len(cells)
-    if options.decimal == "," and not any('"' in line for line in lines):
-        digits.pop(",", None)
-    # Dates and names hold spaces too.
-    if len(digits) > 1 and not numeric.get(SPACE):
-        digits.pop(SPACE, None)
-    return max(digits, key=digits.__getitem__, default=UNSPLIT)
-
-
-def _settle_commas(head: dict[int, str]) -> str:
-    """Tell commas between cells from those within numbers, as in a file of lines such as 1,5."""
-    inside = re.compile(r"\d,\d").search
-    lines = list(head.values())
-    data = [(line, text.strip()) for line, text in head.items() if inside(text)]
-    if not data or any(re.search(r'\d(, |")', line) for line in lines[-5:]):
-        return ","
-    line, example = data[0]
-    # "x,y" names two columns, but "Speed, m/s" may name one.
-    above = takewhile(lambda text: not inside(text), lines)
-    named = any(re.search(r",[^\s,]", text) for text in above)
-    words = [word for _, text in data for word in text.split(SPACE) if "," in word]
-    if "." not in "".join(words) and all(map(COMMA.literal, words)):
-        # Few whole numbers are written as -0, or with a leading zero.
-        if not named and any(re.match(r"-0,|.*,0\d", word) for word in words):
-            return SPACE if SPACE in example.strip() else UNSPLIT
-        remedy = "--decimal comma"
-    elif all(POINT.literal(text) for _, text in data):
-        remedy = "--delimiter none"
-    else:
-        return ","
-    if named and not (remedy == "--decimal comma" and any(w.startswith("-0,") for w in words)):
-        return ","
-    raise ReadError(
-        f"line {line}: the comma in {quoted(example)} may be part of a number or lie between "
-        f"cells; pass {remedy} or --delimiter comma"
-    )

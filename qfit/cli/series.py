@@ -1,10 +1,19 @@
-"""From a table's columns to series: in the order of time, screened, and differenced."""
+"""From a table's columns to series: in the order of time, screened, and differenced.
+
+A command chooses its series before any is loaded, and then analyses them one at a time, so that a
+checkpoint need not fit in memory::
+
+    chosen = choose_series(args)
+    check_plot(args, len(chosen))
+    return analyse_each(chosen, args, analyse).show(args)
+"""
 
 import argparse
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +22,19 @@ from .._core.arrays import RealArray
 from .._core.checks import FitError
 from .._core.threads import map_chunks
 from ..data.screening import screen_series
-from . import arguments
-from .layout import Column, ReadError, Table
-from .output import BAD_INPUT, NO_ESTIMATE, Drawing, Record, in_flags, printable, say, show
-from .reading import naming, read_table, read_tables
-from .timeline import NO_LABEL, Timeline, Times, coarsest, find_timeline, leave_out_ids, read_labels
+from ..results.report import Record, as_json
+from .messages import BAD_INPUT, NO_ESTIMATE, ReadError, in_flags, printable
+from .output import Draw, Output
+from .reading import naming, read_tables, sources
+from .tables import NO_LABEL, Column, InputTable, coarsest, read_labels
+from .timeline import Timeline, find_timeline, leave_out_ids
 
 Index = slice | NDArray[np.intp] | NDArray[np.bool_]
 
+ESTIMATED = ("ok", "adjusted", "uniform_limit", "power_law_limit")
 _LABEL_ROLES = ("group", "cluster")
-_PERIOD = "period|time|hour|week|month|quarter|season"  # parts of a date, which are no groups
-_NEARLY_SORTED = 0.999  # the share of steps that go one way; clocks are put back once a year
+_PERIOD = "period|time|hour|week|month|quarter|season"  # A date's parts are no groups.
+_NEARLY_SORTED = 0.999  # This share of the steps go one way, as clocks are put back once a year.
 
 
 @dataclass
@@ -33,30 +44,49 @@ class Series:
     name: str
     values: RealArray
     beside: dict[str, np.ndarray] = field(default_factory=dict)
-    """Other columns by their roles. "index" labels the values; "group" and "cluster" are codes."""
+    """Other columns by their roles. "index" labels the values; "group" and "cluster" are codes.
+
+    There are "dates" only if the table has any.
+    """
     group_names: np.ndarray = field(default_factory=lambda: np.empty(0))
     index_name: str = ""
     missing: int = 0
     spikes: dict[float, int] = field(default_factory=dict)  # left out before differences or sums
     notes: list[str] = field(default_factory=list)
 
-    @property
-    def dates(self) -> Times | None:
-        return self.beside.get("dates")
-
     def take(self, index: Index) -> "Series":
         beside = {role: column[index] for role, column in self.beside.items()}
         return replace(self, values=self.values[index], beside=beside)
 
 
-class Rows:
+class Chosen(NamedTuple):
+    """A series that is yet to be loaded. `file` is given only if there are several."""
+
+    name: str
+    load: Callable[[], Series]
+    notes: list[str]
+    file: str = ""
+
+
+class SeriesReport(NamedTuple):
+    """What a command found for one series. If it prints `text`, a record needs only its status."""
+
+    records: list[Record]
+    text: str = ""
+    draw: Draw | None = None
+
+
+Analyse = Callable[[argparse.Namespace, Series], SeriesReport]
+
+
+class OrderedRows:
     """A table's rows in the order of time, with the columns that have a role.
 
     Unless `ordered`, dates that repeat or are in doubt are no obstacle.
     """
 
     def __init__(
-        self, table: Table, args: argparse.Namespace, roles: Mapping[str, str], ordered: bool
+        self, table: InputTable, args: argparse.Namespace, roles: Mapping[str, str], ordered: bool
     ) -> None:
         self.table, self.args, self.ordered = table, args, ordered
         self.roles = {role: table.one(name) for role, name in roles.items()}
@@ -119,16 +149,14 @@ class Rows:
         keys = timeline.keys
         date = keys[row] if timeline.dates is None else coarsest(timeline.dates[[row]])[0]
         cause = f"dates repeat in {timeline.name!r}, such as {date}"
-        if "group" not in self.args:
-            group = "give each a file of its own (only `qfit fit` takes --group {})"
-        else:
-            group = "pass --group {}"
+        apart = "give each a file of its own (only `qfit fit` takes --group {})"
+        group = "pass --group {}" if self.args.command == "fit" else apart
         for column in self.table.columns:
             labelling = (column.unused or column.whole) and column.unused != "dates"
             if labelling and not re.search(_PERIOD, column.name, re.I):
                 try:
                     names, codes = read_labels(column)
-                except ReadError:  # such as a column of lists
+                except ReadError:  # The column may hold lists.
                     continue
                 order = np.lexsort((keys, codes))
                 tied = (np.diff(codes[order]) == 0) & (keys[order[1:]] == keys[order[:-1]])
@@ -153,8 +181,8 @@ class Rows:
         series = replace(self.shared, name=column.name, values=values, missing=missing)
         series = self._complete(series.take(self.order))
         changes = self.args.diff or self.args.log_returns
-        combined = changes or getattr(self.args, "lags", None)
-        if combined and getattr(self.args, "resolution", None) != "none":
+        combined = changes or self.args.lags
+        if combined and self.args.resolution != "none":
             series = _without_spikes(series)
         return _changes(series, self.args) if changes else series
 
@@ -178,7 +206,7 @@ class Rows:
             raise ReadError(f"{lacking:,} rows in the series lack a label or a weight; fill them")
         if "event" in beside or "upper" in beside:
             absent |= ~present
-        elif self.args.diff or self.args.log_returns:  # a gap stays, so that no change spans it
+        elif self.args.diff or self.args.log_returns:  # A gap stays, so that no change spans it.
             absent &= beside.get("group", 0) == NO_LABEL
         series.missing += lacking
         return series.take(~absent)
@@ -230,75 +258,6 @@ def _without_spikes(series: Series) -> Series:
     return replace(series, values=kept, spikes=dict(found.spikes), notes=notes)
 
 
-# How a command gets its data, from the options of `arguments.add_input` and `add_series`.
-#
-# Named columns, in the file's order::
-#
-#     table = open_table(args, several_columns=True)
-#     low = table.one("PT LOW").numbers()  # NaN where a cell is missing; say `table.notes` at the end
-#
-# Series, in the order of their dates, and differenced if that was asked for::
-#
-#     chosen = choose_series(args)
-#     check_plot(args, len(chosen))
-#     found = analyse_each(chosen, args, analyse)  # analyse(series: Series) returns an Analysis
-#     save_plot(args, found.drawings, own_figure=True)
-#     return found.report(args)
-#
-# A `Series` has `values` and `dates`, which is None if the table has none.
-#
-# An option that names a file to write has ``type=OutputFile``, from `output`. The program then checks
-# before any work that the file can be written, and that it is no input and no other output.
-
-__all__ = ["Analysis", "Series", "analyse_each", "choose_series", "open_table"]
-
-ESTIMATED = ("ok", "adjusted", "uniform_limit", "power_law_limit")
-
-
-@dataclass
-class Chosen:
-    """A series that is yet to be loaded. `file` is given only if there are several."""
-
-    name: str
-    load: Callable[[], Series]
-    notes: list[str]
-    file: str = ""
-
-
-@dataclass
-class Analysis:
-    """What a command found for one series."""
-
-    records: list[Record]
-    text: str = ""
-    draw: Callable[..., object] | None = None
-
-
-@dataclass
-class Findings:
-    """What it found for all of them."""
-
-    records: list[Record] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
-    drawings: list[Drawing] = field(default_factory=list)
-    messages: list[str] = field(default_factory=list)
-    code: int = NO_ESTIMATE
-
-    def report(self, args: argparse.Namespace, text: str | None = None) -> int:
-        """Print everything, and return the exit code."""
-        show(args, self.records, "\n\n".join(self.texts) if text is None else text)
-        for message in dict.fromkeys(self.messages):
-            say(message)
-        return self.code
-
-
-def open_table(
-    args: argparse.Namespace, *, several_columns: bool = False, exact: bool = False
-) -> Table:
-    """Read the only input. With `several_columns`, a line such as 1,5 is two cells."""
-    return read_table(*arguments.source(args, several_columns=several_columns, exact=exact))
-
-
 def choose_series(
     args: argparse.Namespace, roles: Mapping[str, str | None] = {}, *, ordered: bool = False
 ) -> list[Chosen]:
@@ -308,15 +267,15 @@ def choose_series(
     depends on the order of the values, so that dates which cannot give one stop the run.
     """
     named = {role: name for role, name in {"index": args.index, **roles}.items() if name}
-    paths, options = arguments.sources(args, several_columns=bool(named))
+    paths, options = sources(args, several_columns=bool(named))
     chosen = []
     for table in read_tables(paths, options):
         with naming(table.path):
-            rows = Rows(table, args, named, ordered or args.diff or args.log_returns)
-            for column in table.select(args.column, rows.apart):
-                chosen.append(
-                    Chosen(column.name, partial(rows.series, column), table.notes, table.path)
-                )
+            rows = OrderedRows(table, args, named, ordered or args.diff or args.log_returns)
+            columns = table.select(args.column, rows.apart)
+        chosen += [
+            Chosen(c.name, partial(rows.series, c), table.notes, table.path) for c in columns
+        ]
     return chosen
 
 
@@ -335,11 +294,9 @@ def _notes(one: Chosen) -> Iterator[str]:
     return (f"{one.file}: {note}" if one.file else note for note in one.notes)
 
 
-def analyse_each(
-    chosen: Sequence[Chosen], args: argparse.Namespace, analyse: Callable[[Series], Analysis]
-) -> Findings:
+def analyse_each(chosen: Sequence[Chosen], args: argparse.Namespace, analyse: Analyse) -> Output:
     """Load one series at a time and pass it to `analyse`; a failure does not stop the rest."""
-    found = Findings(messages=[f"note: {note}" for one in chosen for note in _notes(one)])
+    found = Output(messages=[f"note: {note}" for one in chosen for note in _notes(one)])
     errors: list[str] = []
     for one in chosen:
         try:
@@ -354,11 +311,11 @@ def analyse_each(
             found.records.append(_label(one) | {"q": None, "status": status, "message": message})
             place = [one.file, "" if repr(one.name) in message else repr(one.name), message]
             found.messages.append("error: " + ": ".join(filter(None, place)))
-    statuses = {record.get("status", "ok") for record in found.records}
+    statuses = {record["status"] for record in found.records}
     if "unreadable" in statuses:
         found.code = BAD_INPUT
-    elif statuses.intersection(ESTIMATED):
-        found.code = 0
+    elif statuses.isdisjoint(ESTIMATED):
+        found.code = NO_ESTIMATE
     return found
 
 
@@ -366,22 +323,20 @@ def _label(one: Chosen) -> Record:
     return {"file": one.file, "column": one.name} if one.file else {"column": one.name}
 
 
-def _add(
-    found: Findings, one: Chosen, args: argparse.Namespace, analyse: Callable[[Series], Analysis]
-) -> None:
+def _add(found: Output, one: Chosen, args: argparse.Namespace, analyse: Analyse) -> None:
     series = one.load()
-    analysis = analyse(series)
+    records, text, draw = analyse(args, series)
     notes = [*one.notes, *series.notes]
-    for row in analysis.records:
+    for row in records:
         record = _label(one) | row | {"missing": series.missing}
         record["notes"] = [*notes, *map(in_flags, row.get("notes") or ())]
-        if "spikes" in row or series.spikes:
-            record["spikes"] = series.spikes | dict(row.get("spikes") or {})
+        if series.spikes:  # A record may have its keys as text already.
+            record["spikes"] = as_json(series.spikes) | as_json(row.get("spikes", {}))
         found.records.append(record)
     title = ": ".join(_label(one).values())
     found.messages += [f"note: {title}: {note}" for note in series.notes]
     title += " (differences)" if args.diff else " (log returns)" if args.log_returns else ""
     missing = f"; missing cells left out: {series.missing:,}" if series.missing else ""
-    found.texts.append(f"{printable(title)}{missing}\n{in_flags(analysis.text)}")
-    if analysis.draw:
-        found.drawings.append(Drawing(title, analysis.draw))
+    found.texts.append(f"{printable(title)}{missing}\n{in_flags(text)}")
+    if draw and args.plot:  # A drawing keeps the values in memory.
+        found.drawings.append((title, draw))

@@ -1,6 +1,13 @@
-"""Small calls that between them use every kernel. Each stop can run in a process of its own."""
+"""The commands that read no file: study, demo and compile.
 
+`compile` makes small calls that between them use every kernel. They are parted into stops, each of
+which can run in a process of its own, since Numba compiles one function at a time in each process.
+"""
+
+import argparse
 import tempfile
+import textwrap
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import cast
@@ -9,26 +16,116 @@ import numpy as np
 
 import qfit
 
-from .layout import Options
-from .reading import read_table
+from .._runtime import holding_interrupts
+from ..results.report import Record
+from .output import Output, check_plot, format_table, write_csv, write_json
 
+_WRITERS = {".csv": write_csv, ".json": write_json}
+
+# The stops of `compile` work on these.
 _VALUES = np.random.default_rng(0).standard_t(3, 2000)
 _SIZES, _FEW = np.abs(_VALUES), _VALUES[:20]
 _TABLE = _VALUES.reshape(-1, 2)
 _DEPENDENT = _VALUES[:400].repeat(5)
-_LARGE = 300_000  # more than is fitted in one piece
+_LARGE = 300_000  # This is more than is fitted in one piece.
 
 
-def _single(x: np.ndarray) -> "qfit.FitResult":
-    return cast("qfit.FitResult", qfit.fit(x))
+def run_study(args: argparse.Namespace) -> int:
+    if args.output and Path(args.output).suffix.lower() not in _WRITERS:
+        raise ValueError("--output needs a name that ends in .csv or .json")
+    check_plot(args)
+    options = {"dist": args.dist or "qgaussian", "alpha": args.alpha}
+    options |= {"fixed": dict(args.fix) or None, "rng": args.seed}
+    options |= {name: vars(args)[name] for name in ("q", "nobs", "replicates") if vars(args)[name]}
+    found = (_simulate if args.width is None and args.power is None else _plan)(args, options)
+    for record in found.records:
+        record |= {"dist": options["dist"], "alpha": args.alpha}
+    if args.output:
+        with open(args.output, "w", encoding="utf-8", newline="") as file:
+            _WRITERS[Path(args.output).suffix.lower()](found.records, file)
+    return found.show(args)
+
+
+def _simulate(args: argparse.Namespace, options: Record) -> Output:
+    study = qfit.montecarlo.study(estimators=args.estimators, checkpoint=args.checkpoint, **options)
+    found = Output(texts=[study.summary()], drawings=[("", study.plot)])
+    if args.json or args.csv or args.output:
+        record = study.to_dict(strict=False)
+        for row in range(len(study.table)):
+            cells = {name: record[name][row] for name in study.table}
+            found.records.append(cells | {"options": record["options"]})
+    return found
+
+
+def _plan(args: argparse.Namespace, options: Record) -> Output:
+    if not args.q or args.nobs or args.checkpoint or args.plot or args.estimators:
+        raise ValueError(
+            "--width and --power need --q, and no --nobs, --checkpoint, --plot or --estimators"
+        )
+    goal = {"width": args.width} if args.power is None else {"power": args.power}
+    records = []
+    for q in args.q:
+        asked = options | goal | {"q": q}
+        nobs = qfit.montecarlo.sample_size(**asked)
+        records.append({"q": q, **goal, "nobs": nobs, "options": asked})
+    return Output(records, [format_table(records, ["q", *goal, "nobs"])])
+
+
+def run_demo(args: argparse.Namespace) -> int:
+    with holding_interrupts():
+        from statsmodels.datasets import macrodata
+
+    check_plot(args)
+    data = macrodata.load_pandas().data
+    changes = data["tbilrate"].diff().dropna()
+    years = f"{data['year'].min():.0f} to {data['year'].max():.0f}"
+    result = qfit.fit(changes)
+    low, high = result.conf_int()[0]
+    largest = (changes - changes.mean()).abs().max() / changes.std()
+    explanation = (
+        "q measures the weight of the tails: 1 is the normal law, above 1 the tails fall as a "
+        f"power, and below 1 the values have a bounded range. Here q = {result.q:.2f}, with a 95% "
+        f"interval from {low:.2f} to {high:.2f}. Large moves are thus far more common than a "
+        f"normal law allows: the largest is {largest:.1f} standard deviations from the mean."
+    )
+    title = (
+        f"Quarterly changes in the US three-month Treasury bill rate, {years}\n"
+        "(from statsmodels' macrodata, in percentage points)"
+    )
+    texts = [result.summary(), textwrap.fill(explanation, 88), "For your own data: qfit fit FILE"]
+    return Output(texts=[title, *texts], drawings=[("", result.plot)]).show(args)
+
+
+def run_compile(args: argparse.Namespace) -> int:
+    with holding_interrupts():
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor, as_completed
+
+        from tqdm import tqdm
+
+    count, context = min(qfit.get_workers(), len(_STOPS)), multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(count, context)
+    try:
+        visits = [pool.submit(_visit, stop) for stop in _STOPS]
+        for visit in tqdm(as_completed(visits), "compiling", len(visits), unit=" parts"):
+            visit.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    print("All kernels are compiled and cached.")
+    return 0
+
+
+def _visit(stop: Callable[[], None]) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        stop()
 
 
 def _one_series() -> None:
     for x in (_VALUES, _FEW, _DEPENDENT, np.resize(_VALUES, _LARGE) + 1e-9 * np.arange(_LARGE)):
         qfit.fit(x).summary()
-    _single(_VALUES).goodness_of_fit(n_mc_samples=9, rng=0)
-    _single(_VALUES).compare()
-    _single(_DEPENDENT).bootstrap(9, rng=0), qfit.fit(_VALUES, cov_type="HC0").bse
+    single = cast("qfit.FitResult", qfit.fit(_VALUES))
+    single.goodness_of_fit(n_mc_samples=9, rng=0), single.compare()
+    qfit.fit(_DEPENDENT).bootstrap(9, rng=0), qfit.fit(_VALUES, cov_type="HC0").bse
     qfit.fit(_FEW, estimator="adjusted").estimate("beta")
     qfit.montecarlo.study(q=1.5, nobs=20, replicates=4, rng=0, progress=False).summary()
 
@@ -41,7 +138,7 @@ def _real_data() -> None:
     qfit.fit(_VALUES, weights=1 + _SIZES).summary()
     qfit.fit(_TABLE, weights=1 + _SIZES[::2]).to_frame()
     qfit.fit(np.resize(_VALUES, _LARGE).round(4), weights=np.full(_LARGE, 2)).summary()
-    _single(spiked).goodness_of_fit(n_mc_samples=9, rng=0)
+    qfit.fit(spiked).goodness_of_fit(n_mc_samples=9, rng=0)
 
 
 def _regression() -> None:
@@ -135,26 +232,29 @@ def _superstatistics() -> None:
 
 
 def _files() -> None:
+    from .reading import read_table  # The other commands here do without the reader.
+    from .tables import ReadOptions
+
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         np.savetxt(path, _TABLE, delimiter=",")
-        for column in read_table(str(path), Options()).columns:
+        for column in read_table(str(path), ReadOptions()).columns:
             column.numbers()
 
 
 # The longest come first, so that the processes end together.
-STOPS: dict[str, Callable[[], None]] = {
-    "one series": _one_series,
-    "spectra": _spectra,
-    "real data": _real_data,
-    "regression": _regression,
-    "distributions": _distributions,
-    "learning": _learning,
-    "tails": _tails,
-    "differences": _differences,
-    "counts": _counts,
-    "superstatistics": _superstatistics,
-    "algebra": _algebra,
-    "counting": _counting,
-    "files": _files,
-}
+_STOPS = (
+    _one_series,
+    _spectra,
+    _real_data,
+    _regression,
+    _distributions,
+    _learning,
+    _tails,
+    _differences,
+    _counts,
+    _superstatistics,
+    _algebra,
+    _counting,
+    _files,
+)

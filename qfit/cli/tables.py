@@ -1,4 +1,10 @@
-"""What every reader returns: named columns whose values are loaded on demand."""
+"""What a table is made of: columns, cells, numbers and labels.
+
+Every reader returns an `InputTable` of named columns, whose values are loaded on demand. Text has
+one parser, `CellGrid`, whose cells stay text until they are asked for. A `Notation` reads them as
+people write numbers, with decimal marks, digit groups, signs and missing cells. The delimiter and
+the decimal mark are chosen from the first lines, and a file that allows two choices is refused.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -6,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,7 +22,9 @@ from .._core import FloatArray
 from .._core.arrays import RealArray
 from .._core.threads import map_chunks
 from .cell_kernels import COMMENT, Bytes, Offsets, plain_floats, split_cells
+from .messages import ReadError
 
+Times = NDArray[np.datetime64]
 Labels = NDArray[np.generic]
 """A column's cells as they are: UTF-8 bytes or str, "" where missing; or times, or numbers."""
 
@@ -25,13 +34,20 @@ NAME_JOINT = " / "
 PANDAS_INDEX = "the index"
 """Why a column in which pandas saved its index is unused."""
 
+NO_LABEL = -1
+"""The code of an empty cell among labels."""
 
-class ReadError(ValueError):
-    """The input cannot be read as it stands. The message names the place and the remedy."""
+SPACE, UNSPLIT = " ", "\0"
+_WIDEST = 64  # Labels of up to this many bytes are held at a fixed width.
+_MISSING = re.compile(r"|\.+|-{2,}|\*{2,}|\?|#?n[/.]?a\.?|<na>|-?nan|null|none|(?-i:MM)", re.I)
+_REMEMBERED = 4096  # So many distinct cells are kept, so that a common marker is read once.
+_DECISIVE = 100  # votes for a decimal mark
+_PLAIN = str.maketrans("\u2212\u2013\uff0d\uff0e\u00a0\u202f\u2009\u2019", "---.   '", "$€£¥")
+_USUAL = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d{1,3})?")
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """What the user, or the command, knows about a file."""
 
     format: str | None = None
@@ -44,8 +60,8 @@ class Options:
     sheet: str | None = None
     table: int = 1
     keep_totals: bool = False
-    several_columns: bool = False  # the command needs two, so "1,5" is not one number
-    exact: bool = False  # whole numbers stay Python integers, of any size
+    several_columns: bool = False  # The command needs two, so "1,5" is not one number.
+    exact: bool = False  # Whole numbers stay Python integers, of any size.
 
 
 @dataclass(eq=False)
@@ -56,20 +72,20 @@ class Column:
     numbers: Callable[[], RealArray]
     labels: Callable[[], Labels]
     unused: str = ""  # why it is not fitted unless it is asked for
-    whole: bool = False  # its first values are whole numbers, as those of dates and IDs are
+    whole: bool = False  # Its first values are whole numbers, as those of dates and IDs are.
     sample: Callable[[], Labels] | None = None  # a few labels, if those are far cheaper than all
-    zoned: Callable[[], list[NDArray[np.datetime64]]] | None = None  # local times, and in UTC
+    zoned: Callable[[], list[Times]] | None = None  # local times, and in UTC
 
 
 @dataclass
-class Table:
+class InputTable:
     """The columns of a file, and what was left out while reading it."""
 
     columns: list[Column]
     notes: list[str] = field(default_factory=list)
     empty_rows: int = 0
-    has_rows: bool = True  # unlike tensors, its columns are read side by side
-    path: str = ""  # only if it is one of several
+    has_rows: bool = True  # Unlike tensors, its columns are read side by side.
+    path: str = ""  # It is set only for one of several files.
 
     def find(self, wanted: str) -> list[Column]:
         """Match by name, in any spelling; then by position from 1; then by pattern or part."""
@@ -136,12 +152,6 @@ def quoted(cell: object) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-# The one parser: text as rows and columns of cells, which stay text until they are asked for.
-
-SPACE, UNSPLIT = " ", "\0"
-_WIDEST = 64  # labels of up to this many bytes are held at a fixed width
-
-
 @dataclass(frozen=True)
 class Cells:
     """Pieces of a text in UTF-8."""
@@ -168,17 +178,17 @@ class Cells:
         return padded.view(f"S{width}").ravel()
 
 
-class Grid:
+class CellGrid:
     """The rows that hold something. `fates` says of each line, from 1, whether to read it."""
 
     def __init__(self, data: bytes, delimiter: str, fates: Bytes | None = None) -> None:
         if not delimiter.isascii():
             data, delimiter = data.replace(delimiter.encode(), b"\x1f"), "\x1f"
         self.delimiter = delimiter
-        self.aligned = delimiter == SPACE  # so an empty cell leaves no trace in its row
+        self.aligned = delimiter == SPACE  # An empty cell then leaves no trace in its row.
         self.fates = np.zeros(data.count(b"\n") + 1, np.uint8) if fates is None else fates
         self._text = np.zeros(len(data) + _WIDEST, np.uint8)
-        self._ends = np.empty(len(data) + 1, np.int32)  # only the part that is filled takes memory
+        self._ends = np.empty(len(data) + 1, np.int32)  # Only its filled part takes memory.
         firsts, lines = (np.empty(self.fates.size, np.int32) for _ in range(2))
         source = np.frombuffer(data, np.uint8)
         self.size, self.stray_quote = split_cells(
@@ -214,20 +224,11 @@ class Grid:
         return self.fates[self.lines - 1] >= COMMENT
 
 
-# Numbers as people write them: decimal marks, digit groups, signs and missing cells.
-
-_MISSING = re.compile(r"|\.+|-{2,}|\*{2,}|\?|#?n[/.]?a\.?|<na>|-?nan|null|none|(?-i:MM)", re.I)
-_REMEMBERED = 4096  # distinct cells, so that a common marker is looked at once
-_DECISIVE = 100  # votes for a decimal mark
-_PLAIN = str.maketrans("\u2212\u2013\uff0d\uff0e\u00a0\u202f\u2009\u2019", "---.   '", "$€£¥")
-
-
 def _grammar(decimal: str, groups: str) -> re.Pattern[str]:
     whole = rf"[1-9]\d{{0,2}}(?:[{groups}]\d{{2}})*(?:[{groups}]\d{{3}})+|\d*"
     return re.compile(rf"([-+]?) ?({whole})(?:[{decimal}](\d*))?(?:[eEdD]([-+]?\d{{1,9}}))? ?(%?)")
 
 
-_USUAL = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d{1,3})?")
 _GRAMMARS = {
     (".", False): _grammar(".", " '"),
     (",", False): _grammar(",", " '"),
@@ -241,7 +242,7 @@ class Notation:
     """How one file writes numbers."""
 
     decimal: str = "."
-    grouped: bool = False  # the other mark is known to separate thousands
+    grouped: bool = False  # The other mark is known to separate thousands.
     markers: Sequence[str] = ()  # the user's own words for a missing value
 
     def is_missing(self, cell: str) -> bool:
@@ -271,7 +272,7 @@ class Notation:
         others = np.flatnonzero(np.isnan(values) & (stops > starts))
         read = lru_cache(_REMEMBERED)(lambda c: "nan" if self.is_missing(c) else self.literal(c))
         literals = np.fromiter(map(read, cells.take(others)), object, others.size)
-        with np.errstate(over="ignore"):  # counts of states can pass the largest float
+        with np.errstate(over="ignore"):  # Counts of states can pass the largest float.
             values[others] = literals.astype(float)
         return values, others[~literals.astype(bool)]
 
@@ -293,7 +294,7 @@ def blank_markers(values: RealArray, markers: Sequence[str]) -> RealArray:
 
 
 def choose_notation(
-    rows: Iterable[tuple[int, list[str]]], options: Options, delimiter: str | None
+    rows: Iterable[tuple[int, list[str]]], options: ReadOptions, delimiter: str | None
 ) -> Notation:
     """Take the decimal mark from the cells that can be read in only one way."""
     if options.decimal:
@@ -326,3 +327,101 @@ def choose_notation(
         if "," in cell:
             decimal = ","
     return Notation(decimal, False, options.missing)
+
+
+def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    grid = CellGrid("".join(lines).encode(), delimiter)
+    return [grid.row(row) for row in range(grid.size)]
+
+
+def choose_delimiter(lines: list[str], options: ReadOptions) -> str:
+    """Of the marks that split most lines, take the one that leaves most digits within numbers."""
+    lines = lines[len(lines) // 2 :]
+    lines = lines[: max(3, 20_000 // max(map(len, lines), default=1))]
+    digits, numeric = {}, {}
+    for mark in ("\t", ";", "|", ",", SPACE):
+        rows = _split(lines, mark)
+        if 2 * sum(len(cells) > 1 for cells in rows) > len(rows):
+            cells = [cell for row in rows for cell in row]
+            numbers = list(filter(is_number, cells))
+            digits[mark] = sum(map(str.isdecimal, "".join(numbers)))
+            numeric[mark] = len(numbers) == len(cells)
+    if options.decimal == "," and not any('"' in line for line in lines):
+        digits.pop(",", None)
+    # Dates and names hold spaces too.
+    if len(digits) > 1 and not numeric.get(SPACE):
+        digits.pop(SPACE, None)
+    return max(digits, key=digits.__getitem__, default=UNSPLIT)
+
+
+def settle_commas(head: dict[int, str]) -> str:
+    """Tell commas between cells from those within numbers, as in a file of lines such as 1,5."""
+    inside = re.compile(r"\d,\d").search
+    lines = list(head.values())
+    data = [(line, text.strip()) for line, text in head.items() if inside(text)]
+    if not data or any(re.search(r'\d(, |")', line) for line in lines[-5:]):
+        return ","
+    line, example = data[0]
+    # "x,y" names two columns, but "Speed, m/s" may name one.
+    above = takewhile(lambda text: not inside(text), lines)
+    named = any(re.search(r",[^\s,]", text) for text in above)
+    words = [word for _, text in data for word in text.split(SPACE) if "," in word]
+    if "." not in "".join(words) and all(map(COMMA.literal, words)):
+        # Few whole numbers are written as -0, or with a leading zero.
+        if not named and any(re.match(r"-0,|.*,0\d", word) for word in words):
+            return SPACE if SPACE in example.strip() else UNSPLIT
+        remedy = "--decimal comma"
+    elif all(POINT.literal(text) for _, text in data):
+        remedy = "--delimiter none"
+    else:
+        return ","
+    if named and not (remedy == "--decimal comma" and any(w.startswith("-0,") for w in words)):
+        return ","
+    raise ReadError(
+        f"line {line}: the comma in {quoted(example)} may be part of a number or lie between "
+        f"cells; pass {remedy} or --delimiter comma"
+    )
+
+
+def coarsest(times: Times) -> Times:
+    """Return the times in days or seconds if that loses nothing, so that they print briefly."""
+    shorter = (times.astype(f"datetime64[{unit}]") for unit in "Ds")
+    return next((short for short in shorter if np.array_equal(short, times, equal_nan=True)), times)
+
+
+def read_labels(column: Column) -> tuple[np.ndarray, NDArray[np.intp]]:
+    """Return a column's distinct labels in order, and the place of each row's, or `NO_LABEL`.
+
+    Labels are told apart as they are written. They become numbers only if they print the same.
+    """
+    cells = column.labels()
+    if cells.dtype.kind == "O":  # A dictionary is far quicker than sorting objects.
+        places: dict[object, int] = {}
+        codes = np.fromiter((places.setdefault(c, len(places)) for c in cells), np.intp, cells.size)
+        distinct = np.fromiter(places, object)
+    else:
+        distinct, codes = np.unique(cells, return_inverse=True)
+    if distinct.dtype.kind == "M":
+        distinct = coarsest(distinct)
+    texts = [_text(label) for label in distinct]
+    names = _as_numbers(sorted(set(texts) - {""}))
+    place = {str(name): position for position, name in enumerate(names)} | {"": NO_LABEL}
+    return names, np.array([place[text] for text in texts])[codes]
+
+
+def _text(label: object) -> str:
+    if isinstance(label, bytes):
+        return label.decode(errors="backslashreplace").strip()
+    return "" if label is None or label != label else str(label).strip()
+
+
+def _as_numbers(texts: list[str]) -> np.ndarray:
+    """Sort the labels as numbers if they are, so that 2 comes before 10."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            numbers = sorted(map(kind, texts))
+            if set(map(str, numbers)) == set(texts) and all(abs(n) < 2**53 for n in numbers):
+                return np.array(numbers)
+    with suppress(ValueError):
+        texts = sorted(texts, key=float)
+    return np.array(texts, object)

@@ -1,0 +1,77 @@
+"""What goes to standard error, and the exit codes.
+
+The library's messages name Python's keywords. `in_flags` puts the options in their place.
+"""
+
+import re
+import sys
+
+NO_ESTIMATE, BAD_INPUT = 1, 2
+
+# These remedies are more than a keyword.
+_PHRASES = {
+    "pass them as scipy.stats.CensoredData": "mark them as censored with --event or --upper",
+    "no data, leave it out": "no data, leave it out with --missing",
+    "make those values NaN and pass nan_policy='omit'": "leave it out with --missing",
+    "make them NaN and pass nan_policy='omit'": "pass --missing inf",
+    "pass their differences, or their log returns": "pass --diff or --log-returns",
+    "Fit their differences, or the log returns of prices": "Pass --diff or --log-returns",
+    "fit_asymmetric if the two tails differ": "Python's fit_asymmetric if the two tails differ",
+    "the differences if the values are levels": "--diff or --log-returns if the values are levels",
+    ", with cov_type='cluster' and cov_kwds={'groups': labels}": ", with --cluster",
+    "say so with weight_type": "say so with --weight-type",
+    "pass x.sort_index()": "leave out --order",
+    "look at plot()": "look at --plot",
+    "kind='block'": "--bootstrap block",
+    "kind='cluster'": "--bootstrap cluster",
+    "or pass Python integers or log_w": "or pass logarithms with --log-w",
+}
+_COMMANDS = {
+    "fit_spectrum": "`qfit spectrum`",
+    "fit_tail": "`qfit tail`",
+    "fit_superstatistics": "`qfit superstat`",
+    "fit_binned": "--bins",
+    "fit_thresholds": "--thresholds",
+    "fit_lags": "--lags",
+    "fit_groups": "--group",
+}
+_KEYWORDS = (
+    "dist|threshold|thresholds|resolution|rounding|weights|weight_type|cov_type|estimator|"
+    "truncation|maxlags|step|timescale|local|corrections|cumulative|replicates|per_year|run_length|"
+    "side"
+)
+_VALUE = r"""(?:["'](\w+)["']|(None|-?[\d.]+(?:e[-+]?\d+)?(?<!\.))|(?=[\s`,.;]|$))"""
+
+
+class ReadError(ValueError):
+    """The input cannot be read as it stands. The message names the place and the remedy."""
+
+
+def printable(text: object) -> str:
+    """Escape line breaks and control codes, which a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def say(message: str) -> None:
+    print("qfit:", printable(" ".join(message.splitlines())), file=sys.stderr, flush=True)
+
+
+def _option(match: re.Match[str]) -> str:
+    value = match[2] or (match[3] or "").replace("None", "none")
+    return f"--{match[1].replace('_', '-')} {value}".rstrip()
+
+
+def in_flags(message: object) -> str:
+    """Reword a message. That of a `ReadError` quotes the user's text, and is left alone."""
+    text = str(message)
+    if isinstance(message, ReadError):
+        return text
+    for phrase, reworded in _PHRASES.items():  # A summary may have wrapped a phrase.
+        text = re.sub(r"\s+".join(map(re.escape, phrase.split(" "))), reworded, text)
+    names = "|".join(_COMMANDS)
+    text = re.sub(rf"`?(?:qfit\.)?\b({names})\b(?:\(\))?`?", lambda m: _COMMANDS[m[1]], text)
+    text = re.sub(r"""`?fixed=\{["'](\w+)["']: ([^},]+)\}`?""", r"--fix \1=\2", text)
+    text = re.sub(r"`?\btruncation=\(([^,]+), ([^)]+)\)`?", r"--truncation \1 \2", text)
+    text = re.sub(rf"`?(?<![-\w])({_KEYWORDS})={_VALUE}`?", _option, text)
+    text = re.sub(rf"`({_KEYWORDS})`()()", _option, text)
+    return text.replace("`fixed`", "--fix")

@@ -1,0 +1,584 @@
+"""The commands and their options. This needs argparse alone, so that help is immediate.
+
+Each command has a function here that declares its options, and whose docstring is its help. The
+table at the end names the module that runs it, as ``run_<command>(args)``.
+"""
+
+import argparse
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import NoReturn, TypeVar
+
+import qfit
+
+from .._runtime import holding_interrupts
+from .messages import BAD_INPUT, say
+
+Value = TypeVar("Value")
+Convert = Callable[[str], object]
+Choices = Sequence[str]
+
+SPECTRUM_MODELS = {
+    "levy-tsallis": "LevyTsallis",
+    "cleymans-worku": "CleymansWorku",
+    "kappa-flux": "KappaFlux",
+    "bi-kappa": "BiKappa",
+    "qexponential": "QExponential",
+    "qgaussian": "QGaussian",
+}
+_MOST_COUNT = 2**63 - 1024  # This is the largest float that NumPy's integers hold.
+_MARKS = {
+    "comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ",
+    "none": "\0",
+}  # fmt: skip
+_COV_TYPES = ("auto", "nonrobust", "HC0", "HAC")
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser that reports a mistake in one line, and takes -1e-3 and -inf for numbers."""
+
+    def __init__(self, prog: str, description: str, epilog: str, **_: object) -> None:
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, description=description, epilog=epilog, formatter_class=layout)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+
+    def error(self, message: str) -> NoReturn:
+        say(f"error: {message} (see `{self.prog} --help`)")
+        self.exit(BAD_INPUT)
+
+
+class _Join(argparse.Action):
+    """Store the lists that an option was given as one list."""
+
+    def __call__(self, _: object, args: argparse.Namespace, lists: list, *__: object) -> None:  # type: ignore[override]
+        setattr(args, self.dest, [value for values in lists for value in values])
+
+
+class OutputFile(str):
+    """The type of an option that names a file to write, by which `check_outputs` finds it."""
+
+
+class Section:
+    """The options under one heading of the help, with a method for each kind of option.
+
+    Where an option has several names, spaces part them.
+    """
+
+    def __init__(self, group: argparse._ActionsContainer) -> None:  # It has no public name.
+        self.group, self.add = group, group.add_argument
+
+    def heading(self, title: str) -> "Section":
+        return Section(self.group.add_argument_group(title))
+
+    def exclusive(self) -> "Section":
+        """Return a part of the section, of which only one option may be given."""
+        return Section(self.group.add_mutually_exclusive_group())
+
+    def flag(self, name: str, help: str, negatable: bool = False) -> None:
+        action = argparse.BooleanOptionalAction if negatable else "store_true"
+        self.add(name, action=action, help=help)
+
+    def choice(self, name: str, choices: Choices, help: str, default: str | None = None) -> None:
+        self.add(name, choices=choices, help=help, default=default)
+
+    def value(
+        self, names: str, metavar: str, help: str, type: Convert = str, default: object = None
+    ) -> None:
+        self.add(*names.split(), metavar=metavar, help=help, type=type, default=default)
+
+    def count(self, name: str, help: str, default: int | None = None) -> None:
+        self.value(name, "N", help, _positive, default)
+
+    def pair(self, name: str, help: str, type: Convert = str) -> None:
+        self.add(name, nargs=2, metavar=("LOW", "HIGH"), help=help, type=type)
+
+    def repeated(self, names: str, metavar: str, help: str, type: Convert = str) -> None:
+        self.add(*names.split(), metavar=metavar, help=help, type=type, action="append", default=[])
+
+    def several(self, name: str, metavar: str, help: str, type: Convert, nargs: str = "+") -> None:
+        """Add an option whose values are separated by spaces or commas."""
+        self.add(name, metavar=metavar, help=help, type=_separated(type), nargs=nargs, action=_Join)
+
+
+def _checked(
+    convert: Callable[[str], Value], wanted: str, holds: Callable[[Value], object] = lambda _: True
+) -> Callable[[str], Value]:
+    """Make an argument type whose error says what is wanted."""
+
+    def parse(text: str) -> Value:
+        try:
+            if holds(value := convert(text)):
+                return value
+        except (ValueError, LookupError):
+            pass
+        raise argparse.ArgumentTypeError(f"needs {wanted}; got {text!r}")
+
+    return parse
+
+
+def _separated(convert: Callable[[str], Value]) -> Callable[[str], list[Value]]:
+    return lambda text: [convert(item) for item in text.split(",")]
+
+
+def _whole(text: str) -> int:
+    """Read 100, 100.0 or 1e2."""
+    with holding_interrupts():  # NumPy is imported only once an option needs this.
+        from .._core.checks import whole_number
+
+    return whole_number(int(text) if text.isdecimal() else float(text), "", 0, _MOST_COUNT)
+
+
+def _line_range(text: str) -> range:
+    first, dash, last = text.partition("-")
+    lines = range(int(first), int(last if dash else first) + 1)
+    if not lines or lines.start < 1:
+        raise ValueError(text)
+    return lines
+
+
+def _mark(text: str) -> str:
+    return _MARKS.get(text.lower(), text)
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, value = text.split("=")
+    return name.strip().lower(), float(value)
+
+
+def _model_names(text: str) -> list[str]:
+    """Read a sum of names, each in any spelling and cut as short as is unambiguous."""
+    found = []
+    for word in text.casefold().replace("é", "e").split("+"):
+        letters = "".join(filter(str.isalpha, word))
+        (name,) = (name for name in SPECTRUM_MODELS.values() if name.casefold().startswith(letters))
+        found.append(name)
+    return found
+
+
+_number = _checked(float, "a number", lambda value: value == value)
+_natural = _checked(_whole, "a whole number, 0 or more")
+_positive = _checked(_whole, "a whole number above 0", lambda count: count > 0)
+_alpha = _checked(float, "a number between 0 and 1", lambda alpha: 0 < alpha < 1)
+_step = _checked(lambda t: t if t in ("auto", "none") else float(t), "auto, none or a number")
+_threshold = _checked(
+    lambda text: text if text == "auto" or text.endswith("%") else float(text),
+    "auto, a number or a share such as 5%",
+)
+_delimiter = _checked(_mark, "one character, or a name", lambda m: len(m) == 1 and m not in '"\r\n')
+_decimal = _checked(_mark, "point or comma", lambda mark: mark in (".", ","))
+_lines = _checked(_separated(_line_range), "line numbers from 1, such as 1-3,250")
+_encoding = _checked(str, "the name of a text encoding", "x".encode)
+
+
+def _add_family(model: Section, default: str) -> None:
+    model.choice("--dist", ("qgaussian", "qexponential"), f"default: {default}")
+    _add_fix(model, "loc=0")
+
+
+def _add_fix(model: Section, *examples: str) -> None:
+    held = _checked(_assignment, f"a name and a number, such as {examples[0]}")
+    shown = " or ".join(examples)
+    model.repeated("--fix", "NAME=X", f"hold a parameter, as in {shown}; may be repeated", held)
+
+
+def _add_rounding(data: Section) -> None:
+    data.value(
+        "--resolution",
+        "STEP",
+        "the step to which values were rounded, or none (default: auto)",
+        _step,
+    )
+    ways = ("auto", "nearest", "down", "up")
+    data.choice("--rounding", ways, "the way in which they were rounded (default: auto)")
+
+
+def _add_series(command: Section) -> Section:
+    """Add the options that choose and transform series of values."""
+    series = command.heading("series")
+    series.repeated(
+        "-c --column",
+        "NAME",
+        "a column or tensor: its name, its position from 1, or a pattern such as '*.weight'; "
+        "may be repeated (default: every numeric one)",
+    )
+    change = series.exclusive()
+    change.flag("--diff", "use the differences of successive values")
+    change.flag("--log-returns", "use the differences of their logarithms")
+    series.value("--index", "COLUMN", "the dates or labels of the rows (default: any dates)")
+    orders = ("dates", "file", "reversed")
+    series.choice(
+        "--order", orders, "of the rows (default: by their dates, if they have any)", "dates"
+    )
+    series.choice("--date-order", ("dmy", "mdy", "ymd"), "of a date such as 01/02/03")
+    return series
+
+
+def _add_input(command: Section) -> None:
+    """Add the files, and an option for each field of `ReadOptions` that is the user's to set."""
+    command.add(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="CSV, TSV, a table aligned with spaces, .xlsx, .parquet, .npy, .npz, .safetensors or "
+        "a model's folder; - or nothing reads standard input",
+    )
+    file = command.heading("reading the file")
+    formats = ("text", "xlsx", "parquet", "npy", "npz", "safetensors")
+    file.choice("--format", formats, "default: from the file's name, or else text")
+    file.value(
+        "--delimiter",
+        "MARK",
+        "comma, semicolon, tab, space, any one character, or none for a single column",
+        _delimiter,
+    )
+    file.value("--decimal", "MARK", "the decimal mark: point or comma", _decimal)
+    file.flag("--header", "whether the first row has names", negatable=True)
+    file.add(
+        "--skip",
+        type=_lines,
+        action="extend",
+        default=[],
+        metavar="LINES",
+        help="line numbers to leave out, such as 1-3,250",
+    )
+    file.repeated(
+        "--missing",
+        "TEXT",
+        "a cell that stands for a missing value, such as -999; may be repeated",
+        str.strip,
+    )
+    file.flag("--keep-totals", "keep a last row that looks like a total")
+    file.value("--sheet", "NAME", "of a workbook (default: the first with a table)")
+    file.count("--table", "of several in one text", default=1)
+    file.value(
+        "--encoding",
+        "NAME",
+        "such as gbk or cp1251 (default: Unicode, or else Western European)",
+        _encoding,
+    )
+
+
+def _add_output(command: Section, *plots: str) -> Section:
+    output = command.heading("output")
+    form = output.exclusive()
+    form.flag("--json", "print a list of objects")
+    form.flag("--csv", "print the same fields as CSV")
+    output.value(
+        "--alpha", "ALPHA", "intervals have the level 1 - ALPHA (default: 0.05)", _alpha, 0.05
+    )
+    output.value("--plot", "FILE", "save a figure, such as fit.png or fit.pdf", OutputFile)
+    if plots:
+        output.choice("--plot-kind", plots, "draw this panel alone")
+    return output
+
+
+def _fit(command: Section) -> None:
+    """Estimate q, with its uncertainty, for each series in a file.
+
+    examples:
+      qfit fit returns.csv
+      qfit fit prices.xlsx --column close --log-returns --plot fit.png
+      qfit fit prices.csv --column close --log-returns --rolling 500 --step 20 --csv
+      qfit fit losses.csv --threshold 10 --gof --compare
+      qfit fit survival.csv --dist qexponential --event died
+      qfit fit model.safetensors --column '*.weight' --plot layers.pdf
+      cut -f 3 log.tsv | qfit fit --json
+    """
+    _add_series(command).flag("--pool", "fit the columns as one sample")
+
+    model = command.heading("model")
+    _add_family(model, "qgaussian, or qexponential with a threshold")
+    model.value("--threshold", "X", "fit a q-exponential to the values above X", _number)
+    model.choice(
+        "--estimator",
+        ("auto", "ml", "adjusted"),
+        "adjusted errs less in small samples (default: auto, ml where that is finite)",
+    )
+
+    data = command.heading("kinds of data")
+    data.value("--weights", "COLUMN", "a count or a sampling weight for each value")
+    data.choice(
+        "--weight-type",
+        ("auto", "frequency", "sampling"),
+        "what the weights are (default: auto, frequencies if they are whole numbers)",
+    )
+    data.pair(
+        "--truncation",
+        "no value outside this range could be observed; -inf or inf leaves a side open",
+        _number,
+    )
+    _add_rounding(data)
+    form = data.exclusive()
+    form.value("--event", "COLUMN", "1 for an observed value, 0 for a right-censored one")
+    form.value("--upper", "COLUMN", "the values lie between the fitted column and this one")
+    form.pair(
+        "--bins", "the columns of a histogram's edges; the fitted column then holds its counts"
+    )
+
+    checks = command.heading("errors and checks")
+    checks.add(
+        "--cov-type",
+        type=lambda text: {"hc0": "HC0", "hac": "HAC"}.get(text.lower(), text),
+        choices=(*_COV_TYPES, "cluster"),
+        help="HC0 allows for a wrong family, and HAC for serial dependence too; the default, auto,"
+        " is HAC where the values are dependent",
+    )
+    checks.value("--maxlags", "N", "use HAC errors of this bandwidth", _natural)
+    checks.value("--cluster", "COLUMN", "allow for dependence among rows with the same label")
+    kinds = ("parametric", "resampling", "block", "cluster")
+    checks.choice("--bootstrap", kinds, "add a bootstrap interval for q")
+    checks.add(
+        "--gof",
+        nargs="?",
+        const="ad",
+        choices=("ad", "ks", "cvm"),
+        help="test the goodness of fit (default: ad, Anderson-Darling)",
+    )
+    checks.flag("--compare", "compare with rival families, by AIC")
+    checks.count("--replicates", "for --bootstrap and --gof (default: 999)", default=999)
+    checks.value("--seed", "SEED", "of the simulations (default: 0)", _natural, 0)
+
+    scans = command.heading("scans")
+    scans.value("--group", "COLUMN", "fit or scan the rows of each label")
+    scan = scans.exclusive()
+    scan.value("--rolling", "WINDOW", "fit each full window", _positive)
+    scan.several("--lags", "N", "fit the sums of N successive values", _positive)
+    scan.several("--thresholds", "X", "fit above each X (default: 30 levels)", _number, nargs="*")
+    scans.count("--step", "between windows (default: 1)")
+
+    _add_output(command, "density", "ratio", "tail", "qq", "qlog", "profile")
+    _add_input(command)
+
+
+def _tail(command: Section) -> None:
+    """Fit the tail beyond a threshold, for return levels, value at risk and expected shortfall.
+
+    examples:
+      qfit tail rain.csv --threshold 30 --per-year 365 --return-level 50 100
+      qfit tail prices.csv --column close --log-returns --side lower --quantile 0.01
+      qfit tail river.csv --run-length 7D --plot river.png
+    """
+    _add_series(command)
+    model = command.heading("model")
+    model.value(
+        "--threshold",
+        "X",
+        "a value, or the share of the values to fit, such as 5%% (default: auto)",
+        _threshold,
+        "auto",
+    )
+    model.choice("--side", ("upper", "lower"), "default: upper", "upper")
+    model.value("--per-year", "N", "rows a year (default: by the dates)", _number)
+    model.value(
+        "--run-length",
+        "N",
+        "fit only the peaks of clusters, which end after so many rows, or a time such as 3D",
+        lambda text: int(text) if text.isdecimal() else text,
+    )
+    model.repeated("--exog", "COLUMN", "a covariate of the log scale; may be repeated")
+    model.add("--cov-type", choices=_COV_TYPES, default="auto")
+    _add_rounding(model)
+    levels = command.heading("levels, beside the usual ones")
+    levels.several("--quantile", "P", "with the shortfall beyond it", _number)
+    levels.several("--return-level", "YEARS", "the return periods", _number)
+    _add_output(command, "return_level", "q", "mean_excess")
+    _add_input(command)
+
+
+def _spectrum(command: Section) -> None:
+    """Fit a measured spectrum: a table of heights with errors, or of counts.
+
+    examples:
+      qfit spectrum HEPData-Table_1.csv --model levy-tsallis --mass pion --plot fit.pdf
+      qfit spectrum yields.csv --model cleymans-worku --mass mass_GeV --by species --csv
+      qfit spectrum channels.csv --model kappa+kappa --x energy -c counts --exposure G --fix q_1=1
+    """
+    model, names = command.heading("model"), ", ".join(SPECTRUM_MODELS)
+    model.value(
+        "--model",
+        "NAME",
+        f"{names}, or a sum such as kappa+kappa (default with --mass: the first)",
+        _checked(_model_names, f"one of {names}, or several joined by +"),
+    )
+    model.add(
+        "--mass", help="a number in the unit of pT; pion, kaon or proton, in GeV; or a column"
+    )
+    _add_fix(model, "n=7", "kappa=4")
+    model.pair("--range", "the x to fit", _number)
+    columns = command.heading("columns (default: found by their names)")
+    columns.value("-c --column --y", "NAME", "the heights or counts")
+    where = command.exclusive()
+    where.add("--x", nargs="+", metavar="NAME", help="the points; for bi-kappa, 2 or 3 velocities")
+    where.pair("--bins", "the edges of bins to average over")
+    columns.add("--errors", nargs="+", metavar="NAME", help="errors, which add in quadrature")
+    columns.value("--exposure", "NAME", "for counts: what the curve is multiplied by")
+    columns.value("--by", "NAME", "fit a spectrum for each value in this column")
+    spellings = "--normalisation-error --normalization-error"
+    columns.value(spellings, "SHARE", "of a factor common to all points, such as 0.03", _number)
+    columns.flag("--invariant", "whether the heights are d2N/dydpT over 2 pi pT", negatable=True)
+    _add_output(command)
+    _add_input(command)
+
+
+def _states(command: Section) -> None:
+    """Find q from how the number of states W grows with the size N.
+
+    examples:
+      qfit states counts.csv
+      qfit states islands.csv --sizes area --counts species --corrections 0
+      qfit states genome.txt --count blocks --max-length 20
+      qfit states novel.txt --count vocabulary --plot growth.png
+    """
+    table = command.heading("from a table of counts")
+    table.value("--sizes", "COLUMN", "N (default: the column N, or the first numeric one)")
+    table.value("--counts", "COLUMN", "W (default: the column W, or the second numeric one)")
+    table.flag("--log-w", "the counts are natural logarithms")
+    table.value("--se", "COLUMN", "standard errors of the counts")
+    table.flag(
+        "--cumulative",
+        "whether each count includes the one before (default: judged from the counts)",
+        negatable=True,
+    )
+    sequence = command.heading("from a sequence of symbols")
+    sequence.choice(
+        "--count",
+        ("blocks", "vocabulary"),
+        "count the distinct blocks of length N, or the distinct symbols among the first N",
+    )
+    sequence.choice(
+        "--symbols",
+        ("characters", "words", "lines"),
+        "of a text file (default: characters without line ends for blocks, words for a vocabulary)",
+    )
+    sequence.value("-c --column", "NAME", "take the symbols from this column of a table")
+    sequence.count("--max-length", "the largest N")
+    command.value(
+        "--corrections",
+        "K",
+        "fit all counts with K finite-size terms; 0 is the plain log-log line "
+        "(default: chosen from the data)",
+        _natural,
+    )
+    _add_output(command, "counts", "entropy")
+    _add_input(command)
+
+
+def _superstat(command: Section) -> None:
+    """Estimate q, and the time scale on which the inverse temperature changes.
+
+    examples:
+      qfit superstat prices.csv --column close --log-returns
+      qfit superstat waits.csv --local exponential --json
+      qfit superstat wind.csv --diff --local-beta beta.csv --plot wind.png
+    """
+    _add_series(command)
+    model, laws = command.heading("model"), ("gaussian", "exponential")
+    model.choice(
+        "--local", laws, "the law of the values while beta holds (default: gaussian)", "gaussian"
+    )
+    model.value(
+        "--timescale", "STEPS", "the time for which beta holds (default: estimated)", _number
+    )
+    _add_rounding(model)
+    output = _add_output(command, "beta", "mixing", "kurtosis")
+    output.value(
+        "--local-beta", "FILE", "save beta at each value, with its interval, as CSV", OutputFile
+    )
+    _add_input(command)
+
+
+def _study(command: Section) -> None:
+    """Simulate and fit, to see how far q can be trusted at a sample size.
+
+    examples:
+      qfit study --q 1 1.5 2 --nobs 100 1000
+      qfit study --dist qexponential --q 1.2 --nobs 200 --replicates 10000 --json
+      qfit study --replicates 1000000 --checkpoint run.npz --output table.csv
+      qfit study --q 1.5 --width 0.1
+    """
+    design = command.heading("design")
+    _add_family(design, "qgaussian")
+    design.several("--q", "Q", "the true values (default: 0.5 1 1.5)", _number)
+    design.several("--nobs", "N", "sample sizes (default: 100 1000)", _positive)
+    design.count(
+        "--replicates", "samples for each q and size (default: 1000, or 2000 for planning)"
+    )
+    design.add(
+        "--estimators",
+        nargs="+",
+        choices=("ml", "adjusted"),
+        help="compare the default fit with these, on the same samples",
+    )
+    design.value("--seed", "SEED", "of the simulations (default: 0)", _natural, 0)
+    design.value(
+        "--checkpoint", "FILE", "keep progress in this file, and resume from it", OutputFile
+    )
+    goal = command.heading("planning a sample size").exclusive()
+    goal.value("--width", "WIDTH", "find the size that gives an interval of this width", _number)
+    goal.value("--power", "POWER", "find the size that rejects q = 1 with this chance", _number)
+    output = _add_output(command)
+    output.value("-o --output", "FILE", "save the table, as .csv or .json", OutputFile)
+
+
+def _demo(command: Section) -> None:
+    """Fit real data that comes with statsmodels, and explain the answer.
+
+    examples:
+      qfit demo
+      qfit demo --plot demo.png
+    """
+    command.value("--plot", "FILE", "save a figure, such as demo.png", OutputFile)
+
+
+def _compile(command: Section) -> None:
+    """Compile every kernel now, so that no later run has to wait.
+
+    examples:
+      qfit compile
+      NUMBA_CACHE_DIR=/shared/kernels qfit compile
+
+    The code suits this Python, this Numba and this kind of processor.
+    """
+
+
+COMMANDS = {
+    "fit": (_fit, "series_commands"),
+    "tail": (_tail, "series_commands"),
+    "spectrum": (_spectrum, "table_commands"),
+    "states": (_states, "table_commands"),
+    "superstat": (_superstat, "series_commands"),
+    "study": (_study, "builtin_commands"),
+    "demo": (_demo, "builtin_commands"),
+    "compile": (_compile, "builtin_commands"),
+}
+_EPILOG = """\
+examples:
+  qfit demo
+  qfit fit prices.csv --column close --log-returns --plot fit.png
+  qfit fit --help
+
+exit codes:
+  0  done
+  1  the data has no estimate
+  2  a wrong argument, or input that cannot be read
+"""
+
+
+def build_parser() -> Parser:
+    parser = Parser("qfit", qfit.__doc__.splitlines()[0], _EPILOG)
+    version = f"qfit {qfit.__version__}"
+    parser.add_argument(
+        "--version", action="version", version=version, help="show the version and exit"
+    )
+    # Shared code reads these, though only some commands have them.
+    parser.set_defaults(files=None, json=False, csv=False, plot_kind=None, lags=None, bins=None)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (declare, module) in COMMANDS.items():
+        title, _, examples = (declare.__doc__ or "").partition("\n\n")
+        summary, epilog = title[:1].lower() + title[1:-1], textwrap.dedent(examples)
+        command = commands.add_parser(name, help=summary, description=title, epilog=epilog)
+        command.set_defaults(command=name, module=module)
+        Section(command).count("--workers", "threads (default: all cores)")
+        declare(Section(command))
+    return parser
