@@ -189,9 +189,10 @@ class Table(NamedTuple):
 
     def as_latex(self) -> str:
         cells = self.cells
-        header, *rows = cells if isinstance(cells, Sequence) else [cells.columns, *cells.values]
-        head, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in [header, *rows])
-        start = rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
+        if not isinstance(cells, Sequence):
+            cells = [cells.columns, *cells.itertuples(index=False)]
+        head, *body = map(_latex_row, cells)
+        start = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
         return "\n".join([start, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"])
 
 
@@ -221,12 +222,15 @@ def _latex_number(number: re.Match[str]) -> str:
     return rf"{sign}{digits} \times 10^{{{int(power)}}}" if power else number[0]
 
 
-def _latex_cell(cell: object) -> str:
-    text = format_number(cell, 0.0) if isinstance(cell, float) else str(cell)
-    if _NUMERIC_CELL.fullmatch(text):
-        return f"${_NUMBER.sub(_latex_number, text)}$"
-    # At the start of a row, either character would be read as an option of the last line break.
-    return "{}" * text.lstrip().startswith(("[", "*")) + _latex_text(text)
+def _latex_row(row: Iterable[object]) -> str:
+    """Set numbers as mathematics. The first cell is a name, even if it looks like a number."""
+    name, *cells = (format_number(x, 0.0) if isinstance(x, float) else str(x) for x in row)
+    # Either character would be read as an option of the line break before it.
+    parts = ["{}" * name.lstrip().startswith(("[", "*")) + _latex_text(name)]
+    for cell in cells:
+        numeric = _NUMERIC_CELL.fullmatch(cell)
+        parts.append(f"${_NUMBER.sub(_latex_number, cell)}$" if numeric else _latex_text(cell))
+    return " & ".join(parts) + r" \\"
 
 
 class Summary(str):

@@ -58,6 +58,7 @@ def test_infinities_and_dates_become_plain_values():
     [
         ("50% of $x_1 & #2", r"50\% of \$x\_1 \& \#2"),
         (r"\input{a}^~", r"\textbackslash{}input\{a\}\textasciicircum{}\textasciitilde{}"),
+        ("1e5", "1e5"),
         ("[a]\n\n<b>--c", r"{}[a] \textless{}b\textgreater{}-{}-c"),
     ],
 )
