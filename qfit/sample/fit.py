@@ -470,7 +470,7 @@ def fit_lags(
     for row, data in maxima.own_data.items():
         maxima.own_data[row] = replace(data, remarks=remarks)
     robust = check_cov_options(cov_type, None, None)._replace(least_lags=_OVERLAPS * (terms - 1))
-    return BatchResult(_batch(maxima, robust, "lag"), terms, name_of(x))
+    return BatchResult(_batch(maxima, robust, "lag"), terms, name_of(x), {"lags": terms})
 
 
 def _moving_sums(values: FloatArray, lag: int) -> FloatArray:
@@ -523,7 +523,7 @@ def fit_thresholds(
     each = [check_options(dist, {**options, "threshold": level}).settings for level in levels]
     maxima = maximise_each(settings, [partial(maximise_series, x, own, weights) for own in each])
     robust = series_cov_options(cov_type, x, weights, fitted=0)
-    return BatchResult(_batch(maxima, robust, "threshold"), levels, name)
+    return BatchResult(_batch(maxima, robust, "threshold"), levels, name, {"threshold": levels})
 
 
 def _usual_thresholds(x: ArrayLike) -> FloatArray:
