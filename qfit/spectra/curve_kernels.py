@@ -1,12 +1,24 @@
-"""The one form of every spectrum, and the constants that make it a particular model.
+"""The one curve that every spectrum follows, its log-likelihood, and the climb to a maximum.
 
-    f = height weight (1 + k s)^(-1/k),    s = rate (along - loc)^power + rate_across across
+The curve is
 
-`weight`, `along` and `across` depend on the measured points alone. The rest follows from a
-component's five coordinates: -log(ceiling - q), the logs of its two scales, loc, and the log of its
-amplitude. With d = q - 1 and T the first scale,
+    f = height weight (1 + k s)^(-1/k),    s = rate (along - loc)^power + rate_across across.
+
+`weight`, `along` and `across` depend on the measured points alone. The rest follows from a model's
+constants, its `Form`, and from a component's five coordinates: -log(ceiling - q), the logs of its
+two scales, loc, and the log of its amplitude. With d = q - 1 and T the first scale,
 
     k = d / (1 + escort d),    rate = factor T^sign (1 + escort d) / (1 - kinetic d).
+
+With D = log(1 + k s) / k, the curve is f = weight exp(log height - D). Writing r = 1 / (1 + k s)
+and a = s r, D has the derivatives r and -k r^2 in s, -a r in both, and -a^2 / 2 - k cubic and
+2 cubic in k, where `cubic` is that of `distributions.standard_kernels`. A component's table holds
+f and its derivatives, summed over the quadrature nodes of each bin.
+
+The log-likelihood is measured from that of a curve through every point, so it is minus half of
+chi-squared, or of the Poisson deviance. With J the slopes of f, and p the slope of the
+log-likelihood in f, the gradient is J p and the Hessian is f'' p - (R J)(R J)', where R whitens the
+residuals.
 """
 
 import math
@@ -18,12 +30,7 @@ import numpy as np
 from .._core import FloatArray, IntArray
 from .._core.jit import kernel, reduction, routine
 from .._core.math_kernels import exp, log1p_over, log_near, select
-from ..distributions.standard_kernels import (
-    SERIES_BELOW,
-    cubic_by_difference,
-    cubic_by_series,
-    log_norm,
-)
+from ..distributions import standard_kernels as standard
 from ..engine.newton_kernels import Outcome, make_newton
 
 Q, SCALE, ACROSS, LOC, AMPLITUDE = range(5)
@@ -31,7 +38,7 @@ SLOTS = 5
 """Coordinates of one component. A point holds each component's, and then the normalisation's."""
 LEAST_GAP = 1e-4
 """How near to its ceiling q may go. Nearer, the normalising constant loses its digits."""
-_STEP = 1e-4  # of central differences
+_STEP = 1e-4  # The step of central differences.
 
 
 class Amplitude(IntEnum):
@@ -46,10 +53,10 @@ class Form(NamedTuple):
     """A model's constants. Kernels read them from an array of `FORM`, one for each component."""
 
     ceiling: float  # of q
-    lowest: float = 0.0  # of q: below it, the curve would meet its cut-off at an infinite slope
+    lowest: float = 0.0  # Below this q, the curve would meet its cut-off at an infinite slope.
     amplitude: int = Amplitude.HEIGHT
     power: int = 1
-    sign: float = -1.0  # the scale is a temperature, or with +1 its inverse
+    sign: float = -1.0  # The scale is a temperature, or with +1 its inverse.
     factor: float = 1.0
     escort: float = 0.0
     kinetic: float = 0.0
@@ -72,18 +79,8 @@ class Shape(NamedTuple):
     log_height: float
 
 
-class Slopes(NamedTuple):
-    """The first and second derivatives of a `Shape` in the coordinates of q and the scale, T."""
-
-    k_q: float
-    k_qq: float
-    shift_q: float
-    shift_qq: float
-    height_q: float
-    height_qq: float
-    height_t: float
-    height_tt: float
-    height_qt: float
+Slopes = tuple[float, ...]
+"""Derivatives of a `Shape` in the coordinates of q and the first scale, from `slopes_at`."""
 
 
 @routine
@@ -93,6 +90,7 @@ def q_coordinate(form: Form, q: float) -> float:
 
 @routine
 def shape_at(form: Form, at_q: float, at_scale: float) -> Shape:
+    """Return the shape at these coordinates of q and of the first scale."""
     excess = form.ceiling - 1.0 - math.exp(-at_q)
     tilt = 1.0 + form.escort * excess
     k, shift = excess / tilt, math.log(form.factor * tilt / (1.0 - form.kinetic * excess))
@@ -110,7 +108,7 @@ def shape_at(form: Form, at_q: float, at_scale: float) -> Shape:
     elif form.amplitude == Amplitude.VOLUME.value:
         # The integral over the plane across leaves Student's t with (2 - 3 k) / k degrees.
         spread = 2.0 - 3.0 * k
-        log_height = log_norm(2, k / spread) + 0.5 * log_rate + shift
+        log_height = standard.log_norm(2, k / spread) + 0.5 * log_rate + shift
         log_height += math.log(math.sqrt(spread) * (1.0 - k) / math.pi)
     return Shape(k, shift, log_height)
 
@@ -122,12 +120,12 @@ def _differences(down: float, middle: float, up: float) -> tuple[float, float]:
 
 @routine
 def slopes_at(form: Form, at_q: float, at_scale: float, shape: Shape, wanted: bool) -> Slopes:
-    """Differentiate `shape_at` numerically, if that is `wanted`.
+    """Differentiate k, the shift and the log height numerically, if that is `wanted`.
 
     It is only a change of coordinates, so its small errors do not move a maximum.
     """
     if not wanted:
-        return Slopes(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     down, up = shape_at(form, at_q - _STEP, at_scale), shape_at(form, at_q + _STEP, at_scale)
     k_q, k_qq = _differences(down.k, shape.k, up.k)
     shift_q, shift_qq = _differences(down.shift, shape.shift, up.shift)
@@ -140,25 +138,19 @@ def slopes_at(form: Form, at_q: float, at_scale: float, shape: Shape, wanted: bo
         below = shape_at(form, at_q - _STEP, at_scale - _STEP).log_height
         above = shape_at(form, at_q + _STEP, at_scale + _STEP).log_height
         by_qt = 0.5 * (_differences(below, shape.log_height, above)[1] - by_qq - by_tt)
-    return Slopes(k_q, k_qq, shift_q, shift_qq, by_q, by_qq, by_t, by_tt, by_qt)
+    return k_q, k_qq, shift_q, shift_qq, by_q, by_qq, by_t, by_tt, by_qt
 
-
-# One component's curve and its derivatives, summed over the quadrature nodes of each bin.
-#
-# With D = log(1 + k s) / k, the curve is f = weight exp(log height - D). Writing r = 1 / (1 + k s)
-# and a = s r, D has the derivatives r and -k r^2 in s, -a r in both, and -a^2 / 2 - k cubic and
-# 2 cubic in k, where `cubic` is that of `distributions.scores`.
 
 WEIGHT, ALONG, SQUARED_ACROSS = range(3)
 """The rows of a component's nodes. Each has a row for each node of a bin, and a column a bin."""
 
 # The rows of a component's table begin with the first derivatives, by slot.
-VALUE = AMPLITUDE  # the curve is its own derivative in the log of the amplitude
+VALUE = AMPLITUDE  # The curve is its own derivative in the log of the amplitude.
 _QQ, _QT, _TT, _QA, _TA, _AA, _QL, _TL, _AL, _LL = range(SLOTS, SLOTS + 10)
 TABLE_ROWS = _LL + 1
 _X, _S_ALONG, _S_ACROSS, _DECAY, _TILE_ROWS = range(TABLE_ROWS, TABLE_ROWS + 5)
 _FILLED = np.array([VALUE, Q, SCALE, _QQ, _QT, _TT, ACROSS, LOC, _QA, _TA, _AA, _QL, _TL, _AL, _LL])
-_UNPEAKED_ROWS = 6  # of `_FILLED`: a curve without a peak has neither loc nor a second scale
+_UNPEAKED_ROWS = 6  # A curve with neither loc nor a second scale needs this much of `_FILLED`.
 SECOND = np.array(
     [
         [_QQ, _QT, _QA, _QL, Q],
@@ -170,13 +162,13 @@ SECOND = np.array(
 )
 """The row of the second derivative in each pair of slots."""
 
-_LANES = 8  # of the widest vectors
+_LANES = 8  # The widest vectors hold this many numbers.
 _TILE = 64
 """Bins that are worked on at once. Rows of this fixed length provably do not overlap, which a loop
 that writes fifteen of them needs in order to vectorise."""
 
 
-class _Curve(NamedTuple):
+class _CurveAt(NamedTuple):
     """One component at one point."""
 
     k: float
@@ -197,11 +189,11 @@ def _padded(size: int) -> int:
 
 @routine
 def _fill_values(
-    tile: FloatArray, curve: _Curve, nodes: FloatArray, node: int, start: int, size: int
+    tile: FloatArray, curve: _CurveAt, nodes: FloatArray, node: int, start: int, size: int
 ) -> None:
     """Fill the tile's curve. Its last bin is repeated up to a whole number of vectors."""
     for i in range(size):
-        at = np.uint64(start + i)  # unsigned, or Numba would allow for a negative index
+        at = np.uint64(start + i)  # If signed, Numba would allow for a negative index.
         tile[_X * _TILE + i] = nodes[ALONG, node, at] - curve.loc
         tile[_S_ACROSS * _TILE + i] = curve.rate_across * nodes[SQUARED_ACROSS, node, at]
         tile[VALUE * _TILE + i] = nodes[WEIGHT, node, at]
@@ -217,17 +209,18 @@ def _fill_values(
 
 
 @routine
-def _fill_derivatives(tile: FloatArray, curve: _Curve, slopes: Slopes, size: int) -> None:
+def _fill_derivatives(tile: FloatArray, curve: _CurveAt, slopes: Slopes, size: int) -> None:
     """For each coordinate, s_ is r times the slope of s, and l_ is the slope of log f."""
     k, rate, _, _, _, height_a, sign, peaked, unit = curve
     k_q, k_qq, shift_q, shift_qq, height_q, height_qq, height_t, height_tt, height_qt = slopes
     for i in range(size):
         f, along = tile[VALUE * _TILE + i], tile[_S_ALONG * _TILE + i]
         s = along + tile[_S_ACROSS * _TILE + i]
-        r = select(f == 0.0, 0.0, 1.0 / (1.0 + k * s))  # 0 beyond the cut-off
+        r = select(f == 0.0, 0.0, 1.0 / (1.0 + k * s))  # It is 0 beyond the cut-off.
         a = r * s
-        difference = cubic_by_difference(k, tile[_DECAY * _TILE + i], a, a * a)
-        cubic = select(abs(k * a) < SERIES_BELOW, cubic_by_series(k, a), difference)
+        difference = standard.cubic_by_difference(k, tile[_DECAY * _TILE + i], a, a * a)
+        series = standard.cubic_by_series(k, a)
+        cubic = select(abs(k * a) < standard.SERIES_BELOW, series, difference)
         decay_k = -0.5 * a * a - k * cubic
         s_q, s_t = shift_q * a, sign * r * along
         l_q, l_t = height_q - decay_k * k_q - s_q, height_t - s_t
@@ -266,17 +259,10 @@ def fill_table(
     at_q, at_scale, at_across = point[first + Q], point[first + SCALE], point[first + ACROSS]
     shape, peaked = shape_at(form, at_q, at_scale), form.power == 2
     height_a = -1.0 if form.amplitude == Amplitude.VOLUME.value else 0.0
-    curve = _Curve(
-        shape.k,
-        math.exp(shape.shift + form.sign * at_scale),
-        math.exp(shape.shift - at_across),
-        unit * point[first + LOC],
-        shape.log_height + height_a * at_across + point[first + AMPLITUDE] + point[-1],
-        height_a,
-        form.sign,
-        peaked,
-        unit,
-    )
+    rate, across = math.exp(shape.shift + form.sign * at_scale), math.exp(shape.shift - at_across)
+    loc = unit * point[first + LOC]
+    log_height = shape.log_height + height_a * at_across + point[first + AMPLITUDE] + point[-1]
+    curve = _CurveAt(shape.k, rate, across, loc, log_height, height_a, form.sign, peaked, unit)
     slopes, tile = slopes_at(form, at_q, at_scale, shape, derive), np.empty(_TILE_ROWS * _TILE)
     rows = (TABLE_ROWS if peaked else _UNPEAKED_ROWS) if derive else 1
     for start in range(0, table.shape[1], _TILE):
@@ -306,25 +292,19 @@ def curves(forms: np.ndarray, nodes: FloatArray, unit: float, points: FloatArray
     return out
 
 
-# The log-likelihood of one spectrum, less that of a curve through every point, and its maximum.
-#
-# That is minus half of chi-squared, or of the Poisson deviance. With f the curve, J its slopes and
-# p the slope of the log-likelihood in f, the gradient is J p and the Hessian is f'' p - (R J)(R J)',
-# where R whitens the residuals.
-
 Y, BELOW, ABOVE = range(3)
 """The rows of a spectrum: heights and their errors. A missing point has infinite errors."""
 EXPOSURE = BELOW
 """Counts have this in place of errors. A missing point has none of either."""
-CURVE, _PULL, _ROOT, _TERM, SCRATCH = range(5)  # the rows of the work space
+CURVE, _PULL, _ROOT, _TERM, SCRATCH = range(5)  # The rows of a workspace's `work`.
 
-_SLACK = 1e-5  # of log-likelihood left to the last, unverified step, whose error is its square
+_SLACK = 1e-5  # The last step is not verified if it gains less, since its error is the square.
 _HIGHEST_Q = -math.log(LEAST_GAP)
 _FIRST_WIDENING, _MOST_WIDENING = 0.02, 20.0  # in coordinates
-_SHARP_Q = 0.51  # up to q = 1/2, a curve's second derivative jumps at its cut-off
-_LEAST_RISE = 1e-4  # of log-likelihood
-_PATIENCE, _PATIENCE_AT_KINK = 30, 6  # steps without such a rise
-_LAST_RISE, _IDLE_STEPS = range(2)  # the entries of a climb's progress
+_SHARP_Q = 0.51  # Up to q = 1/2, a curve's second derivative jumps at its cut-off.
+# A climb ends after so many steps in which the log-likelihood rises by less than this.
+_LEAST_RISE, _PATIENCE, _PATIENCE_AT_KINK = 1e-4, 30, 6
+_LAST_RISE, _IDLE_STEPS = range(2)  # The entries of a workspace's `progress`.
 
 
 class Setup(NamedTuple):
@@ -338,9 +318,11 @@ class Setup(NamedTuple):
     normalisation_error: float
 
 
-class Problem(NamedTuple):
+class Workspace(NamedTuple):
+    """One spectrum, and the arrays in which a search over it works."""
+
     setup: Setup
-    poisson: bool  # a rough search treats any spectrum as counts
+    poisson: bool  # A rough search treats any spectrum as counts.
     spectrum: FloatArray
     free: IntArray  # the slots that move
     tables: FloatArray
@@ -348,22 +330,23 @@ class Problem(NamedTuple):
     progress: FloatArray
 
 
-class State(NamedTuple):
+class Expansion(NamedTuple):
+    """The log-likelihood about a point, to second order."""
+
     llf: float
     system: FloatArray  # the Hessian's lower triangle, above the gradient
 
 
 @routine
-def new_problem(setup: Setup, poisson: bool, free: IntArray) -> Problem:
+def new_workspace(setup: Setup, poisson: bool, free: IntArray) -> Workspace:
     size = setup.nodes.shape[3]
-    spectrum = np.empty((3, size))
     tables = np.empty((setup.forms.size, TABLE_ROWS, size))
     work = np.empty((SCRATCH + free.size + 2 * SLOTS, size))
-    return Problem(setup, poisson, spectrum, free, tables, work, np.empty(2))
+    return Workspace(setup, poisson, np.empty((3, size)), free, tables, work, np.empty(2))
 
 
 @routine
-def load(problem: Problem, spectra: FloatArray, row: int) -> None:
+def load(problem: Workspace, spectra: FloatArray, row: int) -> None:
     spectrum = problem.spectrum
     for line in range(spectra.shape[0]):
         for i in range(spectra.shape[2]):
@@ -408,7 +391,8 @@ def compare(poisson: bool, spectrum: FloatArray, work: FloatArray) -> float:
 
 @routine
 def _whiten(whitener: FloatArray, work: FloatArray, row: int) -> None:
-    for i in range(work.shape[1] - 1, -1, -1):  # in place, as the whitener is lower triangular
+    # The whitener is lower triangular, so the row can be replaced from its end.
+    for i in range(work.shape[1] - 1, -1, -1):
         work[row, i] = dot(whitener, i, work, row)
 
 
@@ -424,7 +408,7 @@ def _compare_correlated(whitener: FloatArray, spectrum: FloatArray, work: FloatA
 
 
 @routine
-def fill_tables(problem: Problem, point: FloatArray, derive: bool) -> None:
+def fill_tables(problem: Workspace, point: FloatArray, derive: bool) -> None:
     """Fill each component's table, and the `CURVE` with their sum."""
     forms, nodes, unit = problem.setup.forms, problem.setup.nodes, problem.setup.unit
     tables, work = problem.tables, problem.work
@@ -435,7 +419,8 @@ def fill_tables(problem: Problem, point: FloatArray, derive: bool) -> None:
 
 
 @routine
-def evaluate(problem: Problem, point: FloatArray) -> State:
+def evaluate(problem: Workspace, point: FloatArray) -> Expansion:
+    """Return the log-likelihood and its derivatives, with the normalisation's penalty."""
     setup, poisson, spectrum, free, tables, work, _ = problem
     fill_tables(problem, point, True)
     correlated = setup.whitener.size > 0 and not poisson
@@ -467,7 +452,7 @@ def evaluate(problem: Problem, point: FloatArray) -> State:
         if size and free[-1] == normalisation:
             system[size, size - 1] -= pull * slope
             system[size - 1, size - 1] -= (pull + slope) * slope
-    return State(llf if llf > -math.inf else -math.inf, system)
+    return Expansion(llf if llf > -math.inf else -math.inf, system)
 
 
 @routine
@@ -480,19 +465,19 @@ def slot_range(forms: np.ndarray, slot: int) -> tuple[float, float]:
 
 
 @routine
-def _linearise(problem: Problem, point: FloatArray, state: State) -> FloatArray:
+def _linearise(problem: Workspace, point: FloatArray, state: Expansion) -> FloatArray:
     system, free = state.system, problem.free
     for j in range(free.size):
         low, high = slot_range(problem.setup.forms, free[j])
         if point[free[j]] <= low if system[-1, j] < 0.0 else point[free[j]] >= high:
-            for other in range(free.size):  # it presses on its limit, and stays for this step
+            for other in range(free.size):  # It presses on its limit, and stays for this step.
                 system[j, other] = system[other, j] = 0.0
             system[j, j], system[-1, j] = -1.0, 0.0
     return system
 
 
 @routine
-def move(problem: Problem, point: FloatArray, step: FloatArray, length: float) -> FloatArray:
+def move(problem: Workspace, point: FloatArray, step: FloatArray, length: float) -> FloatArray:
     moved, free = np.empty(point.size), problem.free
     copy_to(moved, point)
     for j in range(free.size):
@@ -509,7 +494,7 @@ def copy_to(target: FloatArray, source: FloatArray) -> None:
 
 
 @routine
-def _never(problem: Problem, point: FloatArray) -> bool:
+def _never(problem: Workspace, point: FloatArray) -> bool:
     return False
 
 
@@ -523,7 +508,7 @@ def _is_sharp(forms: np.ndarray, point: FloatArray) -> bool:
 
 
 @routine
-def _stop_reason(problem: Problem, point: FloatArray, state: State) -> Outcome:
+def _stop_reason(problem: Workspace, point: FloatArray, state: Expansion) -> Outcome:
     """End a climb that has stopped rising: along a bent ridge, or on a kink with its slope."""
     progress = problem.progress
     if state.llf > progress[_LAST_RISE] + _LEAST_RISE:
@@ -538,7 +523,7 @@ _newton = routine(make_newton(evaluate, _linearise, move, _stop_reason, _never))
 
 
 @routine
-def climb(problem: Problem, start: FloatArray) -> tuple[Outcome, FloatArray, float, State]:
+def climb(problem: Workspace, start: FloatArray) -> tuple[Outcome, FloatArray, float, Expansion]:
     """Run Newton's method. A curve that is cut off short of some counts is first widened."""
     forms, free, count = problem.setup.forms, problem.free, float(problem.work.shape[1])
     wider = np.empty(free.size)

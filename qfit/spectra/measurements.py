@@ -1,7 +1,18 @@
-"""Where a spectrum was measured: at points, or over bins."""
+"""Spectra as they are published: where they were measured, how well, and replicates of them.
+
+A spectrum is measured at points, or over bins. There the curve is averaged by Gauss and Legendre's
+rule. With f the curve, the values y follow one of three laws:
+
+- Counts are Poisson, with the mean exposure f.
+- With a covariance C = L L', the residuals L^-1 (y - f) are independent and standard normal.
+- With an error below and one above each point, y has the split normal density
+  exp(-(y - f)^2 / (2 s^2)) / (sqrt(2 pi) (below + above) / 2), where s is the error on the curve's
+  side of the point. Equal errors make it normal.
+"""
 
 import itertools
 import math
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -16,10 +27,15 @@ from ..engine.newton_kernels import Outcome
 from .curve_kernels import ABOVE, BELOW, EXPOSURE, Y
 from .search_kernels import is_clean
 
-_TOUCHING = 1e-6  # of a bin's width: edges that were computed or stored as float32 differ by this
+INVALID = -3
+"""In place of an outcome, for a row of a batch whose errors, counts or exposure are impossible."""
+_NO_WHITENER = np.empty((0, 0))
+_WHOLE = 1e-6  # Counts that were turned into rates and back are whole to this share.
+_SINGULAR = 1e-13  # The points before it must leave a point this share of its variance.
+_TOUCHING = 1e-6  # Edges that were computed, or stored as float32, differ by this share of a bin.
 
 
-class Rule(NamedTuple):
+class Quadrature(NamedTuple):
     """Nodes, by dimension if there are several, node and bin; and weights that average them."""
 
     x: FloatArray
@@ -27,7 +43,9 @@ class Rule(NamedTuple):
 
 
 def _all(flags: BoolArray) -> bool:
-    return bool(np.count_nonzero(flags) == flags.size)  # on short arrays, far faster than `all`
+    return bool(
+        np.count_nonzero(flags) == flags.size
+    )  # On short arrays, this is faster than `all`.
 
 
 def positions(x: ArrayLike, name: str, velocities: bool) -> tuple[FloatArray, tuple[int, ...]]:
@@ -54,7 +72,7 @@ def _gauss(order: int, dimensions: int) -> tuple[FloatArray, FloatArray]:
     return (nodes[indices, None] + 1) / 2, (weights[indices, None] / 2).prod(axis=0)
 
 
-class Grid(NamedTuple):
+class Binning(NamedTuple):
     """The edges of bins. For points, `high` is `low` itself."""
 
     low: FloatArray
@@ -78,20 +96,20 @@ class Grid(NamedTuple):
     def _rings(self) -> bool:
         return self.low.ndim == 2 and len(self.low) == 2
 
-    def rule(self, order: int) -> Rule:
+    def rule(self, order: int) -> Quadrature:
         """Return the rule with `order` nodes along each side of a bin."""
         if not self.binned:
-            return Rule(self.low[..., None, :])
+            return Quadrature(self.low[..., None, :])
         nodes, weights = _gauss(order, 1 if self.low.ndim == 1 else len(self.low))
         x = self.low[..., None, :] + (self.high - self.low)[..., None, :] * nodes
         if self._rings:
             weights = weights * np.abs(x[1])
             weights /= weights.sum(axis=0)
-        return Rule(x[0] if self.low.ndim == 1 else x, weights)
+        return Quadrature(x[0] if self.low.ndim == 1 else x, weights)
 
-    def select(self, chosen: BoolArray) -> "Grid":
+    def select(self, chosen: BoolArray) -> "Binning":
         low = self.low[..., chosen]
-        return Grid(low, self.high[..., chosen] if self.binned else low)
+        return Binning(low, self.high[..., chosen] if self.binned else low)
 
     def within(self, limits: tuple[float | None, float | None]) -> BoolArray:
         """Tell which points, or whole bins, lie in a range of x; for velocities, of speed."""
@@ -108,7 +126,7 @@ class Grid(NamedTuple):
         return (low + slack >= start) & (high - slack <= end)
 
 
-def _edges(bins: ArrayLike, velocities: bool) -> tuple[Grid, tuple[int, ...]]:
+def _edges(bins: ArrayLike, velocities: bool) -> tuple[Binning, tuple[int, ...]]:
     if not (isinstance(bins, tuple | list) and len(bins) == 2 and np.ndim(bins[0])):
         array = as_float(bins, "bins")
         if array.ndim == 1 and not velocities:
@@ -120,10 +138,10 @@ def _edges(bins: ArrayLike, velocities: bool) -> tuple[Grid, tuple[int, ...]]:
     (low, shape), (high, other) = (positions(each, "bins", velocities) for each in bins)
     if shape != other or low.shape != high.shape:
         raise ValueError(f"bins needs as many low edges as high ones; got {shape} and {other}")
-    return Grid(low, high.view()), shape
+    return Binning(low, high.view()), shape
 
 
-def _check_bins(grid: Grid) -> None:
+def _check_bins(grid: Binning) -> None:
     low, high = grid
     if not _all(high > low):
         at = np.nonzero(high <= low)[-1][0]
@@ -146,11 +164,11 @@ def _check_bins(grid: Grid) -> None:
 
 def read_grid(
     x: ArrayLike | None, bins: ArrayLike | None, velocities: bool
-) -> tuple[Grid, tuple[int, ...]]:
+) -> tuple[Binning, tuple[int, ...]]:
     """Return the checked grid, and the shape in which it was given."""
     if x is not None and bins is None:
         at, shape = positions(x, "x", velocities)
-        grid = Grid(at, at)
+        grid = Binning(at, at)
     elif bins is not None and x is None:
         grid, shape = _edges(bins, velocities)
     else:
@@ -161,15 +179,6 @@ def read_grid(
     if grid.binned:
         _check_bins(grid)
     return grid, shape
-
-
-# Spectra as they are published, checked and laid out for the kernels.
-
-INVALID = -3
-"""In place of an outcome, for a row of a batch whose errors, counts or exposure are impossible."""
-_NO_WHITENER = np.empty((0, 0))
-_WHOLE = 1e-6  # counts that were turned into rates and back are whole to this share
-_SINGULAR = 1e-13  # of a point's variance, left once the points before it are known
 
 
 class Errors(NamedTuple):
@@ -184,7 +193,7 @@ class Errors(NamedTuple):
 class Measurements(NamedTuple):
     """A row for each spectrum."""
 
-    grid: Grid
+    grid: Binning
     spectra: FloatArray  # y and its two errors, or counts and exposure; by line, row and point
     poisson: bool
     whitener: FloatArray
@@ -218,11 +227,13 @@ class Measurements(NamedTuple):
             noise = generator.standard_normal(curves.shape)
             spectra[Y] = curves + np.linalg.solve(self.whitener, noise.T).T
         else:
-            # A point above the curve is judged by the error below it.
-            noise = generator.standard_normal(curves.shape)
-            errors = np.where(noise > 0, spectra[BELOW], spectra[ABOVE])
-            spectra[Y] = np.where(self.used, curves + noise * errors, spectra[Y])
-        outcomes = np.full(count, Outcome.RUNNING.value)
+            # A point above the curve is judged by the error below it. Each side has a chance in
+            # proportion to its error, or the replicates' estimates would be biased.
+            below, above = np.where(self.used, spectra[BELOW:], 1.0)
+            errors = np.where(generator.uniform(-above, below) > 0, below, -above)
+            noise = errors * np.abs(generator.standard_normal(curves.shape))
+            spectra[Y] = np.where(self.used, curves + noise, 0.0)
+        outcomes = np.where(spectra[Y].max(axis=1) > 0, Outcome.RUNNING, Outcome.EMPTY)
         return self._replace(spectra=spectra, nobs=self.nobs.repeat(count), outcomes=outcomes)
 
 
@@ -246,7 +257,7 @@ def _sides(errors: ArrayLike, name: str, shape: tuple[int, ...], size: int) -> l
 
 
 def _whiten(cov: FloatArray) -> FloatArray:
-
+    """Return the inverse of the Cholesky factor of a covariance."""
     errors = np.sqrt(np.maximum(cov.diagonal(), 0))
     if not np.isfinite(cov).all():
         raise ValueError("cov holds NaN or infinite values: remove those points")
@@ -268,29 +279,25 @@ def _first(faulty: BoolArray, values: FloatArray) -> str:
     return f"got {values[row, at]:g} at point {at}"
 
 
-def _count_faults(spectra: FloatArray, known: BoolArray) -> list[tuple[BoolArray, FloatArray, str]]:
-    y, exposure = spectra[Y], spectra[EXPOSURE]
-    advice = "Pass errors= or cov= for yields, rates or fluxes"
-    return [
-        (
-            known & ((y < 0) | (np.abs(y - np.rint(y)) > _WHOLE * y)),
-            y,
-            f"without errors, y must be counts, which are whole and not negative; {{}}. {advice}",
-        ),
-        (
-            known & ((exposure < 0) | (exposure == math.inf) | ((exposure == 0) & (y > 0))),
+def _faults(spectra: FloatArray, poisson: bool) -> Iterator[tuple[BoolArray, FloatArray, str]]:
+    """Yield which points are impossible, their values, and a message with room for the first."""
+    if poisson:
+        y, exposure = spectra[Y], spectra[EXPOSURE]
+        advice = "Pass errors= or cov= for yields, rates or fluxes"
+        message = "without errors, y must be counts, which are whole and not negative; {}. "
+        yield (y < 0) | (np.abs(y - np.rint(y)) > _WHOLE * y), y, message + advice
+        faulty = (exposure < 0) | (exposure == math.inf) | ((exposure == 0) & (y > 0))
+        yield (
+            faulty,
             exposure,
             "exposure must be finite, and positive wherever there are counts; {}",
-        ),
-    ]
-
-
-def _error_faults(spectra: FloatArray, known: BoolArray) -> list[tuple[BoolArray, FloatArray, str]]:
+        )
+        return
     message = (
         "errors must be positive and finite; {}. Give their sizes without a sign, and leave out"
         " points that have none; for counts with empty bins, pass no errors"
     )
-    return [(known & ((side <= 0) | (side == math.inf)), side, message) for side in spectra[BELOW:]]
+    yield from (((side <= 0) | (side == math.inf), side, message) for side in spectra[BELOW:])
 
 
 def _screen(data: Measurements, omit: bool, batch: bool) -> Measurements:
@@ -298,10 +305,10 @@ def _screen(data: Measurements, omit: bool, batch: bool) -> Measurements:
     spectra, outcomes = data.spectra, data.outcomes
     missing = np.isnan(spectra[Y]) | np.isnan(spectra[BELOW]) | np.isnan(spectra[ABOVE])
     with np.errstate(invalid="ignore"):
-        faults = (_count_faults if data.poisson else _error_faults)(spectra, ~missing)
+        faults = list(_faults(spectra, data.poisson))
     for faulty, values, message in faults:
-        rows = faulty.any(axis=1)
-        if rows.size and rows.all():
+        faulty &= ~missing
+        if (rows := faulty.any(axis=1)).all():
             raise ValueError(message.format(_first(faulty, values)))
         outcomes[rows] = INVALID
     infinite = np.isinf(spectra[Y])
@@ -332,7 +339,7 @@ def _fill_errors(spectra: FloatArray, given: Errors, shape: tuple[int, ...]) -> 
 
 
 def read_measurements(
-    y: FloatArray, grid: Grid, given: Errors, chosen: BoolArray | None, omit: bool, batch: bool
+    y: FloatArray, grid: Binning, given: Errors, chosen: BoolArray | None, omit: bool, batch: bool
 ) -> Measurements:
     """Return the `chosen` points of each spectrum. Their errors add in quadrature."""
     size, cov = grid.low.shape[-1], None
@@ -348,7 +355,7 @@ def read_measurements(
         if (cov := as_float(given.cov, "cov")).shape != (size, size):
             raise ValueError(f"cov must be {size} by {size}, like y; got shape {cov.shape}")
         spectra[BELOW:] = np.sqrt(np.abs(cov.diagonal()))
-        if omit:  # the rows share the covariance, so they can only lose a point together
+        if omit:  # The rows share the covariance, so they can only lose a point together.
             known = ~np.isnan(spectra[Y]).all(axis=0)
             chosen, omit = known if chosen is None else chosen & known, False
     elif independent:
@@ -356,9 +363,8 @@ def read_measurements(
     elif given.exposure is None:
         spectra[EXPOSURE:] = grid.sizes if grid.binned else 1.0
     else:
-        spectra[EXPOSURE:] = _spread(
-            as_float(given.exposure, "exposure"), "exposure", y.shape, size
-        )
+        exposure = as_float(given.exposure, "exposure")
+        spectra[EXPOSURE:] = _spread(exposure, "exposure", y.shape, size)
     if chosen is not None:
         if not chosen.any():
             raise ValueError("there are too few points: none is left within fit_range")

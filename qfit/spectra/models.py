@@ -1,6 +1,10 @@
-"""The names under which a spectrum's index is published.
+"""The models of spectra, their sums, and the names under which their index is published.
 
-All follow from the power n in (1 + ...)^-n, by way of k = 1/n, which passes smoothly through 0.
+Every model is a weight in x times a bracket (1 + ...)^-n, and gives the constants that make the one
+compiled curve of `curve_kernels` its own. The conventions for the index all follow from k = 1/n,
+which passes smoothly through 0:
+
+    q_density = 1 + k,    q_escort = 1 / (1 - k),    kappa = n - 1.
 """
 
 import math
@@ -15,27 +19,30 @@ from .._core import FloatArray
 from .._core.checks import finite, held_parameters, positive
 from .._runtime import special
 from ..engine.likelihood import Parameter
+from ..results.fit import Function
 from ..results.report import Derived
-from .curve_kernels import (
-    ACROSS,
-    ALONG,
-    AMPLITUDE,
-    FORM,
-    LEAST_GAP,
-    LOC,
-    SCALE,
-    SLOTS,
-    SQUARED_ACROSS,
-    WEIGHT,
-    Amplitude,
-    Form,
-    Q,
-    curves,
-)
-from .measurements import Rule, positions
+from . import curve_kernels as kernels
+from .curve_kernels import ACROSS, AMPLITUDE, LOC, SCALE, SLOTS, Amplitude, Form, Q
+from .measurements import Quadrature, positions
+
+_MOST_COMPONENTS = 4
+"""The search for the best fit takes ever more starts, and beyond this it cannot be trusted."""
+Params = Sequence[FloatArray]
+"""A model's parameters in order, each with an entry for every fit."""
+_ANY_Q = 10.0  # This is the ceiling of q for a curve that need not have an integral.
+_KINETIC = 2.5  # The ratio (kappa - 3/2) / (kappa + 1) is 1 - 5 (q - 1) / 2.
+_KAPPA_CEILING = 1 + 1 / _KINETIC
+
+# This double-exponential rule for (0, inf) is good to 1e-9 for a power times exp(-v).
+_STEP = 0.125
+_AT = np.arange(-3.5, 4.5, _STEP)
+_NODES = np.exp(_AT - np.exp(-_AT))
+_WEIGHTS = _STEP * _NODES * (1 + np.exp(-_AT)) * np.exp(-_NODES)
 
 
 class Convention(NamedTuple):
+    """A way to publish the index, as a function of k and its inverse."""
+
     from_k: Callable[[FloatArray], FloatArray]
     to_k: Callable[[FloatArray], FloatArray]
 
@@ -53,18 +60,18 @@ CONVENTIONS = {
 }
 
 
-def q_as(name: str, form: Form, q: FloatArray) -> FloatArray:
+def _q_as(name: str, form: Form, q: FloatArray) -> FloatArray:
     """Return a model's own q in another convention."""
     return CONVENTIONS[name].from_k(1 - _power(q) if form.escort else q - 1)
 
 
-def q_from(name: str, value: float, form: Form) -> float:
+def _q_from(name: str, value: float, form: Form) -> float:
     """Return the model's own q for a value that is held under `name`, if it is in range."""
     with np.errstate(all="ignore"):
         q, ends = np.array(value), np.array([form.lowest, form.ceiling])
         if name != "q":
             k = CONVENTIONS[name].to_k(q)
-            q, ends = 1 / (1 - k) if form.escort else 1 + k, np.sort(q_as(name, form, ends))
+            q, ends = 1 / (1 - k) if form.escort else 1 + k, np.sort(_q_as(name, form, ends))
     if not form.lowest <= q < form.ceiling or value < ends[0]:
         allowed = f"above {ends[0]:.4g}"
         if ends[1] < math.inf:
@@ -73,30 +80,19 @@ def q_from(name: str, value: float, form: Form) -> float:
     return float(q)
 
 
-# The integrals of spectra that have no elementary form.
-
-# A double-exponential rule for (0, inf), good to 1e-9 for a power times exp(-v).
-_STEP = 0.125
-_AT = np.arange(-3.5, 4.5, _STEP)
-_NODES = np.exp(_AT - np.exp(-_AT))
-_WEIGHTS = _STEP * _NODES * (1 + np.exp(-_AT)) * np.exp(-_NODES)
-
-
-def qgaussian_area(q: FloatArray) -> FloatArray:
+def _qgaussian_area(q: FloatArray) -> FloatArray:
     """Return the integral of exp_q(-x²)."""
-
     gap = np.maximum(np.abs(q - 1), 1e-12)
     ratio = np.where(q > 1, special.poch(1 / gap, -0.5), special.poch(1 / gap + 1.5, -0.5))
     return np.where(q >= 3, math.inf, np.sqrt(math.pi / gap) * ratio)
 
 
-def mean_momentum(form: Form, mass: float, q: FloatArray, temperature: FloatArray) -> FloatArray:
+def _mean_momentum(form: Form, mass: float, q: FloatArray, temperature: FloatArray) -> FloatArray:
     """Return the mean pT of a spectrum pT mT^j (1 + k e / width)^(-1/k), where e = mT - m.
 
     The variable of integration is D = log(1 + k e / width) / k, in which a power-law tail and a
     cut-off alike decay exponentially.
     """
-
     tilt = 1 + form.escort * (q - 1)
     k = ((q - 1) / tilt)[..., None]
     width = (temperature / tilt)[..., None] + k * form.rest
@@ -115,16 +111,8 @@ def mean_momentum(form: Form, mass: float, q: FloatArray, temperature: FloatArra
     return np.where(first == math.inf, math.inf, width[..., 0] * first / moment(0))
 
 
-# What the models of spectra share: sums, the names of parameters, and the curve itself.
-
-MOST_COMPONENTS = 4
-"""The search for the best fit takes ever more starts, and beyond this it cannot be trusted."""
-Params = Sequence[FloatArray]
-"""A model's parameters in order, each with an entry for every fit."""
-
-
-class Terms(NamedTuple):
-    """The parts of a curve that depend on x alone; see `qfit._kernels.spectra.form`."""
+class NodeTerms(NamedTuple):
+    """The parts of a curve that depend on x alone; see `curve_kernels`."""
 
     weight: FloatArray | float
     along: FloatArray
@@ -151,8 +139,8 @@ class Model:
     """
 
     def __init__(self, *parts: "Component") -> None:
-        if len(parts) > MOST_COMPONENTS:
-            raise ValueError(f"a sum may have at most {MOST_COMPONENTS} models; got {len(parts)}")
+        if len(parts) > _MOST_COMPONENTS:
+            raise ValueError(f"a sum may have at most {_MOST_COMPONENTS} models; got {len(parts)}")
         if len({part.velocities for part in parts}) > 1:
             raise ValueError("BiKappa takes velocities, so it adds only to another BiKappa")
         self._parts = parts
@@ -168,14 +156,16 @@ class Model:
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts))
 
-    def _identity(self) -> tuple[object, ...]:
+    @cached_property
+    def identity(self) -> tuple[object, ...]:
+        """What two equal models share."""
         return tuple((type(part), part.mass) for part in self.parts)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and self._identity() == other._identity()
+        return isinstance(other, Model) and self.identity == other.identity
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(self.identity)
 
     def __call__(self, x: ArrayLike, **params: float) -> FloatArray:
         """Return the curve at `x`. The parameters go by name, with n or kappa for q if you like."""
@@ -183,7 +173,9 @@ class Model:
         if missing := [name for name in self.param_names if name not in held]:
             raise ValueError(f"the curve needs a value for {', '.join(missing)} as well")
         at, shape = positions(x, "x", self.parts[0].velocities)
-        heights = self.heights(Rule(at[..., None, :]), Frame(), self.point(held, Frame())[None])
+        heights = self.heights(
+            Quadrature(at[..., None, :]), Frame(), self.point(held, Frame())[None]
+        )
         return heights[0].sum(axis=0).reshape(shape)
 
     @cached_property
@@ -196,7 +188,7 @@ class Model:
         """The place of each parameter among the kernels' coordinates."""
         return {
             name + suffix: SLOTS * index + slot
-            for index, (part, suffix) in enumerate(zip(self.parts, self.suffixes, strict=True))
+            for index, (part, suffix, _) in enumerate(self.components)
             for name, slot in part.slots.items()
         }
 
@@ -205,14 +197,14 @@ class Model:
         return tuple(self.slot_of)
 
     @cached_property
-    def columns(self) -> tuple[slice, ...]:
-        """Where each component's parameters lie among all."""
+    def components(self) -> tuple[tuple["Component", str, slice], ...]:
+        """Each part, with the suffix of its names and the columns of its parameters."""
         ends = np.cumsum([0] + [len(part.slots) for part in self.parts])
-        return tuple(map(slice, ends, ends[1:]))
+        return tuple(zip(self.parts, self.suffixes, map(slice, ends, ends[1:]), strict=True))
 
     @cached_property
     def forms(self) -> np.ndarray:
-        return np.array([tuple(part.form) for part in self.parts], FORM)
+        return np.array([tuple(part.form) for part in self.parts], kernels.FORM)
 
     def parameters(self, frame: Frame) -> list[Parameter]:
         """Return the parameters, whose coordinates are the kernels' own."""
@@ -220,7 +212,7 @@ class Model:
         for name, slot in self.slot_of.items():
             form = self.parts[slot // SLOTS].form
             if slot % SLOTS == Q:
-                within = form.lowest, form.ceiling - LEAST_GAP
+                within = form.lowest, form.ceiling - kernels.LEAST_GAP
                 made.append(Parameter.below(name, form.ceiling, within))
             elif slot % SLOTS == LOC:
                 made.append(Parameter.real(name, *frame))
@@ -233,7 +225,7 @@ class Model:
         if fixed is None:
             return {}
         targets: dict[str, list[tuple[Component, str, str]]] = {}
-        for part, suffix in zip(self.parts, self.suffixes, strict=True):
+        for part, suffix, _ in self.components:
             for name in [*part.slots, *part.conventions]:
                 for spelling in dict.fromkeys([name + suffix, name]):
                     targets.setdefault(spelling, []).append((part, name, suffix))
@@ -243,7 +235,7 @@ class Model:
                 own = (name if name in part.slots else "q") + suffix
                 if own in held:
                     raise ValueError(f"{own} is fixed twice, once as {spelling}: give only one")
-                held[own] = q_from(name, value, part.form) if own == "q" + suffix else value
+                held[own] = _q_from(name, value, part.form) if own == "q" + suffix else value
         return held
 
     def point(self, held: Mapping[str, float], frame: Frame) -> FloatArray:
@@ -259,22 +251,21 @@ class Model:
                 point[self.slot_of[name]] = coordinate
         return point
 
-    def nodes(self, rule: Rule, frame: Frame) -> FloatArray:
+    def nodes(self, rule: Quadrature, frame: Frame) -> FloatArray:
         """Return what the kernels need of the places at which the curve is evaluated."""
         nodes = np.empty((len(self.parts), 3, *rule.x.shape[-2:]))
         for own, part in zip(nodes, self.parts, strict=False):
-            weight, along, own[SQUARED_ACROSS] = part.terms(rule.x)
-            own[WEIGHT] = weight if rule.weights is None else weight * rule.weights
-            own[ALONG] = along - frame.origin if part.form.power == 2 else along
+            weight, along, own[kernels.SQUARED_ACROSS] = part.terms(rule.x)
+            own[kernels.WEIGHT] = weight if rule.weights is None else weight * rule.weights
+            own[kernels.ALONG] = along - frame.origin if part.form.power == 2 else along
         return nodes
 
-    def heights(self, rule: Rule, frame: Frame, points: FloatArray) -> FloatArray:
+    def heights(self, rule: Quadrature, frame: Frame, points: FloatArray) -> FloatArray:
         """Return the curve by row of `points`, component and place."""
-        return curves(self.forms, self.nodes(rule, frame), frame.unit, np.array(points))
+        return kernels.curves(self.forms, self.nodes(rule, frame), frame.unit, np.array(points))
 
     def _integrals(self, params: Params) -> FloatArray:
-        pairs = zip(self.parts, self.columns, strict=True)
-        return np.array([part.integral(params[columns]) for part, columns in pairs])
+        return np.array([part.integral(params[columns]) for part, _, columns in self.components])
 
     def integral(self, params: Params) -> FloatArray:
         """Return the integral over all x."""
@@ -282,25 +273,23 @@ class Model:
 
     def mean(self, params: Params) -> FloatArray:
         """Return the mean of x."""
-        pairs, integrals = zip(self.parts, self.columns, strict=True), self._integrals(params)
-        means = np.array([part.mean(params[columns]) for part, columns in pairs])
+        integrals = self._integrals(params)
+        means = np.array([part.mean(params[columns]) for part, _, columns in self.components])
         mean = (integrals * means).sum(axis=0) / integrals.sum(axis=0)
         return np.where((means == math.inf).any(axis=0), math.inf, mean)
 
     def derived(self) -> dict[str, Derived]:
         """Return the functions of the parameters that a result knows by name."""
         known = {}
-        for part, suffix, columns in zip(self.parts, self.suffixes, self.columns, strict=True):
+        for part, suffix, columns in self.components:
             for name in part.conventions:
-                known[name + suffix] = Derived(partial(q_as, name, part.form), "q" + suffix)
+                known[name + suffix] = Derived(partial(_q_as, name, part.form), "q" + suffix)
             for name, function in part.functions.items():
                 known[name + suffix] = Derived(partial(_of_columns, function, columns))
         return known
 
 
-def _of_columns(
-    function: Callable[..., FloatArray], columns: slice, *params: FloatArray
-) -> FloatArray:
+def _of_columns(function: Function, columns: slice, *params: FloatArray) -> FloatArray:
     return function(*params[columns])
 
 
@@ -310,7 +299,7 @@ class Component(Model):
     title: str
     slots: Mapping[str, int]  # the parameters, in the order of their slots
     form: Form
-    functions: Mapping[str, Callable[..., FloatArray]] = {}
+    functions: Mapping[str, Function] = {}
     convention = "1 + 1/n"
     law_at_one = "Boltzmann"
     labels = ("x", "y")
@@ -335,7 +324,16 @@ class Component(Model):
         """The other names by which q may be fixed or estimated."""
         return [name for name in CONVENTIONS if name != "kappa" or name == self.index]
 
-    def terms(self, x: FloatArray) -> Terms:
+    def describe_q(self, q: FloatArray) -> str:
+        """Name the model's convention for q, and give this q in the other."""
+        other, formula = ("q_density", "1 + 1/n") if self.form.escort else ("q_escort", "n/(n - 1)")
+        power = ", for a bracket to the power -n"
+        if self.index == "kappa":
+            power, formula = "", "1 + 1/kappa"
+        with np.errstate(divide="ignore"):
+            return f"{self.convention}{power}. As {formula} it is {_q_as(other, self.form, q):.4f}"
+
+    def terms(self, x: FloatArray) -> NodeTerms:
         raise NotImplementedError
 
     def integral(self, params: Params) -> FloatArray:
@@ -343,13 +341,6 @@ class Component(Model):
 
     def mean(self, params: Params) -> FloatArray:
         raise NotImplementedError
-
-
-# The models of spectra. Each gives the constants of the one compiled curve, and its own names.
-
-_ANY_Q = 10.0  # the ceiling of a curve that need not have an integral
-_KINETIC = 2.5  # (kappa - 3/2) / (kappa + 1) is 1 - 5 (q - 1) / 2
-_KAPPA_CEILING = 1 + 1 / _KINETIC
 
 
 def _ratio(top: FloatArray, bottom: FloatArray) -> FloatArray:
@@ -372,7 +363,7 @@ class _Momentum(Component):
 
     def mean(self, params: Params) -> FloatArray:
         q, temperature, _ = params
-        return mean_momentum(self.form, self.mass, q, temperature)
+        return _mean_momentum(self.form, self.mass, q, temperature)
 
 
 class LevyTsallis(_Momentum):
@@ -402,11 +393,11 @@ class LevyTsallis(_Momentum):
         super().__init__(mass)
         self.form = Form(1.5, amplitude=Amplitude.AREA, constant=self.mass, linear=1.0)
 
-    def terms(self, x: FloatArray) -> Terms:
+    def terms(self, x: FloatArray) -> NodeTerms:
         if not self.mass:
-            return Terms(x, x)
-        kinetic = x * x / (np.sqrt(x * x + self.mass**2) + self.mass)  # mT - m, with all its digits
-        return Terms(x, kinetic)
+            return NodeTerms(x, x)
+        # This form of mT - m keeps its digits at low pT.
+        return NodeTerms(x, x * x / (np.sqrt(x * x + self.mass**2) + self.mass))
 
 
 class CleymansWorku(_Momentum):
@@ -440,9 +431,9 @@ class CleymansWorku(_Momentum):
             1.5, 0.5, Amplitude.AREA, escort=1.0, rest=m, constant=m * m, linear=2 * m, square=1.0
         )
 
-    def terms(self, x: FloatArray) -> Terms:
+    def terms(self, x: FloatArray) -> NodeTerms:
         transverse_mass = np.sqrt(x * x + self.mass**2)
-        return Terms(x * transverse_mass, transverse_mass)
+        return NodeTerms(x * transverse_mass, transverse_mass)
 
 
 class KappaFlux(Component):
@@ -471,14 +462,10 @@ class KappaFlux(Component):
     labels = ("energy", "differential flux")
     form = Form(_KAPPA_CEILING, amplitude=Amplitude.AREA, kinetic=_KINETIC, linear=1.0)
     index = "kappa"
-    functions = {
-        "E0": lambda q, temperature, flux: _ratio(
-            temperature * _KINETIC * (_KAPPA_CEILING - q), q - 1
-        )
-    }
+    functions = {"E0": lambda q, T, flux: _ratio(T * _KINETIC * (_KAPPA_CEILING - q), q - 1)}
 
-    def terms(self, x: FloatArray) -> Terms:
-        return Terms(x, x)
+    def terms(self, x: FloatArray) -> NodeTerms:
+        return NodeTerms(x, x)
 
     def mean(self, params: Params) -> FloatArray:
         q, temperature, _ = params
@@ -530,8 +517,8 @@ class BiKappa(Component):
             _KAPPA_CEILING, 0.0, Amplitude.VOLUME, 2, factor=self.mass / 2, kinetic=_KINETIC
         )
 
-    def terms(self, x: FloatArray) -> Terms:
-        return Terms(1.0, x[0], x[1] ** 2 + x[2] ** 2 if len(x) == 3 else x[1] ** 2)
+    def terms(self, x: FloatArray) -> NodeTerms:
+        return NodeTerms(1.0, x[0], x[1] ** 2 + x[2] ** 2 if len(x) == 3 else x[1] ** 2)
 
     def mean(self, params: Params) -> FloatArray:
         return params[LOC]
@@ -551,8 +538,8 @@ class QExponential(Component):
     slots = {"q": Q, "T": SCALE, "amplitude": AMPLITUDE}
     form = Form(_ANY_Q)
 
-    def terms(self, x: FloatArray) -> Terms:
-        return Terms(1.0, x)
+    def terms(self, x: FloatArray) -> NodeTerms:
+        return NodeTerms(1.0, x)
 
     def integral(self, params: Params) -> FloatArray:
         q, temperature, height = params
@@ -579,12 +566,12 @@ class QGaussian(Component):
     least_x = -math.inf
     form = Form(_ANY_Q, power=2, sign=1.0)
 
-    def terms(self, x: FloatArray) -> Terms:
-        return Terms(1.0, x)
+    def terms(self, x: FloatArray) -> NodeTerms:
+        return NodeTerms(1.0, x)
 
     def integral(self, params: Params) -> FloatArray:
         q, beta, _, height = params
-        return height * qgaussian_area(q) / np.sqrt(beta)
+        return height * _qgaussian_area(q) / np.sqrt(beta)
 
     def mean(self, params: Params) -> FloatArray:
         _, _, loc, _ = params

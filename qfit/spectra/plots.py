@@ -1,9 +1,15 @@
-"""A spectrum with its fitted curve, above the ratio of the two."""
+"""A spectrum with its fitted curve and a confidence band, above the ratio of the two.
+
+The band is pointwise. It holds the curves whose parameters lie z standard errors from the estimate.
+A count has the exact 68% interval of a Poisson mean as its error bar. Velocities are averaged in
+slices along one axis.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,16 +17,22 @@ import numpy as np
 from .._core import FloatArray
 from .._runtime import special
 from ..results.plots import AxesArray, add_legend, pyplot
+from ..results.report import critical_value, format_level
 from .curve_kernels import BELOW, EXPOSURE, Y
-from .problem import Problem
+from .problem import STEP, SpectrumFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _HEIGHTS = (3, 1)
-_FAINT = 0.25  # of an empty bin's upper limit: under this, the curve has no ratio worth showing
+_FAINT = 0.25  # Under this share of an empty bin's upper limit, a curve has no ratio worth showing.
 _CURVE = "C3"
-_WIDEST_RATIO = 2.0  # above 1: beyond this, a few sparse bins would flatten all the others
+_WIDEST_RATIO = 2.0  # With a longer axis, a few sparse bins would flatten all the other ratios.
+_CURVE_POINTS, _MOST_GROUPS = 400, 60
+_WIDE = 50.0  # The axis is logarithmic if x spans this factor, in steps that grow with it.
+_ONE_SIGMA = math.erfc(math.sqrt(0.5)) / 2
+Heights = Callable[[FloatArray], FloatArray]
+"""From rows of coordinates to heights by row, component and place."""
 
 
 class Picture(NamedTuple):
@@ -51,28 +63,38 @@ def _panels(ax: Axes | None) -> tuple[Axes, Axes]:
 
 
 def _draw_points(ax: Axes, picture: Picture, y: FloatArray, errors: FloatArray) -> None:
-    half = None if picture.widths is None else picture.widths / 2
-    ax.errorbar(
-        picture.x, y, errors, half, "ko", markersize=3.5, elinewidth=0.9, zorder=3, label="data"
-    )
+    x, half = picture.x, None if picture.widths is None else picture.widths / 2
+    ax.errorbar(x, y, errors, half, "ko", markersize=3.5, elinewidth=0.9, zorder=3, label="data")
+
+
+def _label(title: str, q: float, error: float) -> str:
+    if not 0 < error < 1:
+        return f"{title}, q = {q:.4g}"
+    digits = 1 - math.floor(math.log10(error))
+    return f"{title}, q = {q:.{digits}f} ± {error:.{digits}f}"
 
 
 def plot_spectrum(
-    picture: Picture, legend: str, level: str, names: Sequence[str], ax: Axes | None = None
+    fit: SpectrumFit, row: int, alpha: float, across: bool, ax: Axes | None
 ) -> AxesArray:
-    """Draw both panels. `legend` labels the curve, `level` its band and `names` its components."""
+    """Draw both panels for one row. Velocities are shown along the field, or `across` it."""
+    picture = _picture(fit, row, float(critical_value(alpha)), across)
     x, _, y, errors, fitted, along, parts, band, labels, log_x = picture
+    names = [
+        _label(part.title, fit.values[row, columns.start], fit.errors[row, columns.start])
+        for part, _, columns in fit.model.components
+    ]
     top, bottom = _panels(ax)
     curve, seen = parts.sum(axis=0), y > 0
     _draw_points(top, picture, np.where(seen, y, np.nan), errors)
     limits = ~seen & (y + errors[1] > 0)
-    if limits.any():  # a log axis has no place for an empty bin
+    if limits.any():  # A log axis has no place for an empty bin.
         ends = (y + errors[1])[limits]
         top.plot(x[limits], ends, "v", color="0.5", markersize=3.5, label="upper limit")
     top.set(yscale="log", xscale="log" if log_x else "linear", ylabel=labels[1])
     shown = np.concatenate([y[seen], (y + errors[1])[seen | limits]])
     top.set_ylim(shown.min() / 3, 2 * max(shown.max(), np.nanmax(fitted)))
-    top.plot(along, curve, color=_CURVE, label=legend)
+    top.plot(along, curve, color=_CURVE, label=names[0] if len(names) == 1 else "sum")
     if len(parts) > 1:
         for number, (part, name) in enumerate(zip(parts, names, strict=True)):
             top.plot(along, part, "--", color=f"C{(0, 2, 4, 1)[number]}", linewidth=1, label=name)
@@ -80,7 +102,8 @@ def plot_spectrum(
         scale = np.where(fitted > np.where(seen, 0.0, _FAINT * errors[1]), fitted, np.nan)
         ratio, spread, relative = y / scale, errors / scale, band / curve
     if np.isfinite(band).any():
-        top.fill_between(along, *band, color=_CURVE, alpha=0.2, lw=0, label=f"{level} band")
+        label = f"{format_level(alpha)} band"
+        top.fill_between(along, *band, color=_CURVE, alpha=0.2, lw=0, label=label)
         visible = curve > top.get_ylim()[0]
         bottom.fill_between(along, relative[0], relative[1], visible, color=_CURVE, alpha=0.2, lw=0)
     add_legend(top)
@@ -93,20 +116,8 @@ def plot_spectrum(
     return np.array([top, bottom], dtype=object)
 
 
-# The arrays behind the plot of a spectrum.
-
-_CURVE_POINTS, _MOST_GROUPS = 400, 60
-_STEP = 1e-5  # in coordinates
-_WIDE = 50.0  # x gets a log axis if it spans this factor, in steps that grow with it
-_ONE_SIGMA = math.erfc(math.sqrt(0.5)) / 2
-
-Heights = Callable[[FloatArray], FloatArray]
-"""From rows of coordinates to heights by row, component and place."""
-
-
 def _count_errors(counts: FloatArray) -> FloatArray:
     """Return the distances to the ends of the exact 68% interval of a Poisson mean."""
-
     low = np.nan_to_num(special.gammaincinv(counts, _ONE_SIGMA))
     return np.array([counts - low, special.gammaincinv(counts + 1, 1 - _ONE_SIGMA) - counts])
 
@@ -129,8 +140,8 @@ def _band(heights: Heights, point: FloatArray, covariance: FloatArray, z: float)
 
     For each place it tries those that the delta method takes for the extremes there.
     """
-    curve, *moved = heights(np.vstack([point, point + _STEP * np.eye(point.size)])).sum(axis=1)
-    slopes = (np.array(moved) / curve - 1).T / _STEP
+    curve, *moved = heights(np.vstack([point, point + STEP * np.eye(point.size)])).sum(axis=1)
+    slopes = (np.array(moved) / curve - 1).T / STEP
     directions = slopes @ covariance
     steps = z * directions / np.sqrt((directions * slopes).sum(axis=1, keepdims=True))
     steps = steps[np.isfinite(steps).all(axis=1)]
@@ -140,10 +151,9 @@ def _band(heights: Heights, point: FloatArray, covariance: FloatArray, z: float)
     return np.array([np.fmin.reduce(extremes), np.fmax.reduce(extremes)])
 
 
-def picture(
-    problem: Problem, row: int, point: FloatArray, covariance: FloatArray, z: float, across: bool
-) -> Picture:
-    """Return one row's plot. Velocities are averaged in slices along one axis, or `across` it."""
+def _picture(fit: SpectrumFit, row: int, z: float, across: bool) -> Picture:
+    """Return the arrays behind one row's plot."""
+    problem, point = fit.problem, fit.found.points[row]
     data, part = problem.data, problem.model.parts[0]
     used = data.used[row]
     spectrum, grid = data.spectra[:, row, used], data.grid.select(used)
@@ -166,19 +176,19 @@ def picture(
         heights = problem.model.heights(problem.rule, problem.frame, points)[..., used] * weights
         return np.apply_along_axis(lambda each: np.bincount(codes, each) / total, -1, heights)
 
-    log_x, along, heights = not part.velocities and _is_wide(x), x, at_points
+    heights: Heights = at_points
+    log_x, along = not part.velocities and _is_wide(x), x
     if not part.velocities:
-        start = (
-            grid.low.min() if grid.low.min() > 0 or not (log_x or problem.invariant) else x.min()
-        )
+        start = grid.low.min()
+        start = x.min() if start <= 0 and (log_x or problem.invariant) else start
         along = (np.geomspace if log_x else np.linspace)(start, grid.high.max(), _CURVE_POINTS)
-
-        def heights(points: FloatArray) -> FloatArray:
-            return problem.heights(along, points)
-
+        heights = partial(problem.heights, along)
     if problem.invariant:
         labels = labels[0], r"$d^2N / (2\pi p_T\,dy\,dp_T)$"
     with np.errstate(all="ignore"):
-        parts, band = heights(point[None])[0], _band(heights, point, covariance, z)
+        parts, band = (
+            heights(point[None])[0],
+            _band(heights, point, fit.uncertainties.covariances[row], z),
+        )
     fitted = at_points(point[None])[0].sum(axis=0)
     return Picture(x, widths, y / total, errors / total, fitted, along, parts, band, labels, log_x)

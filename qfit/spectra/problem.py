@@ -1,12 +1,25 @@
-"""A model and its spectra, and the drivers of the compiled searches over them."""
+"""The fit of a model to its spectra: maxima, errors, intervals, p-values and replicates.
+
+The searches are compiled, and take a row for each spectrum. Their log-likelihood is minus half of
+chi-squared, or of the Poisson deviance 2 sum(m - y + y log(y / m)) for the expected counts m. A
+normalisation error s adds a factor on the curve, with the penalty ((factor - 1) / s)^2.
+
+Intervals are from the profile likelihood. Sparse counts make those too short, so by default the
+critical value is raised in proportion to the squared change that one more count makes to the
+estimate, in standard errors and at most 1. They also take the deviance far from chi-squared, so its
+p-value comes from a scaled chi-squared law that has the deviance's own mean and variance.
+
+A sum of models needs two more things: an order for its components, and a likelihood-ratio test that
+each of them is there.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
-from typing import NamedTuple
+from functools import cache, cached_property, lru_cache, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -24,21 +37,27 @@ from ..results.fit import Covariance, Estimates, Fit, Function, Ratio
 from ..results.report import critical_value
 from . import search_kernels
 from .curve_kernels import AMPLITUDE, EXPOSURE, SCALE, SLOTS, Q, Setup
-from .measurements import INVALID, Grid, Measurements, Rule
+from .measurements import INVALID, Binning, Measurements, Quadrature
 from .models import Frame, Model
-from .search_kernels import DRAWS, profile, uncertainties
 
 _NODES_IN_TASK = 1 << 14
-_SIMULATED_AT_ONCE = 1 << 20  # points
-_STARTS = 24  # times the square of the number of components
-_FIRST_ORDER, _MOST_NODES = 4, 512  # along each side of a bin at first, and in all of it at last
-_COVERING_ORDER = 16  # nodes between two points, for the measured part of a yield
-_CONVERGED_RULE = 1e-4  # the most by which twice the nodes may change the log-likelihood
+_POINTS_IN_TASK, _POINTS_SIMULATED = 1 << 16, 1 << 20  # These limit the memory in use at once.
+_STARTS = 24  # A search draws this many, times the square of the number of components.
+# A bin has so many nodes along each side at first, and at most so many in all.
+_FIRST_ORDER, _MOST_NODES = 4, 512
+_COVERING_ORDER = 16  # The measured part of a yield takes this many nodes between two points.
+_CONVERGED_RULE = 1e-4  # Twice the nodes may change the log-likelihood by this much at most.
+_NEEDED = 0.01  # Below this p-value, a component has earned its parameters.
+_SPARSE_WIDENING = 0.15  # Sparse counts raise z by up to this share, which simulation chose.
+_LOG_MEANS = np.arange(-20.0, 7.0, 0.02)  # Beyond these, a bin adds nothing, or one chi-squared.
+STEP = 1e-5
+"""The step, in coordinates, over which the slopes of a curve are taken."""
+_WORDS = np.array([STATUS.get(code, "invalid") for code in range(INVALID, max(STATUS) + 1)])
 
 Arrays = tuple[np.ndarray, ...]
 
 
-class Maxima(NamedTuple):
+class CurveMaxima(NamedTuple):
     """A row for each spectrum. `llf` is measured from that of a curve through every point."""
 
     points: FloatArray
@@ -56,10 +75,12 @@ class Uncertainties(NamedTuple):
 
 @cache
 def _draws(components: int) -> FloatArray:
-    return np.random.default_rng(0).random((_STARTS * components**2, components, DRAWS))
+    return np.random.default_rng(0).random(
+        (_STARTS * components**2, components, search_kernels.DRAWS)
+    )
 
 
-@lru_cache(64)  # this takes as long as a fit
+@lru_cache(64)  # Making these takes as long as a fit.
 def _layout(model: Model, frame: Frame, normalised: bool) -> tuple[Space, IntArray]:
     """Return the parameters, and the slot of each."""
     parameters, slots = model.parameters(frame), list(model.slot_of.values())
@@ -70,7 +91,9 @@ def _layout(model: Model, frame: Frame, normalised: bool) -> tuple[Space, IntArr
 
 
 @dataclass
-class Problem:
+class SpectrumProblem:
+    """A model with its spectra, laid out for the kernels. A bin has `order` nodes along a side."""
+
     model: Model
     data: Measurements
     held: Mapping[str, float]
@@ -92,7 +115,7 @@ class Problem:
         self.free = np.isnan(self.start).nonzero()[0]
         self.rule, self.setup = self._integrate(self.order)
 
-    def _integrate(self, order: int) -> tuple[Rule, Setup]:
+    def _integrate(self, order: int) -> tuple[Quadrature, Setup]:
         """Return the kernels' input with this many nodes along each side of a bin."""
         model, data, frame = self.model, self.data, self.frame
         rule = data.grid.rule(order)
@@ -102,81 +125,51 @@ class Problem:
         nodes, error = model.nodes(rule, frame), self.normalisation_error
         return rule, Setup(model.forms, nodes, frame.unit, data.poisson, data.whitener, error)
 
-    def spectra(self, rows: slice) -> FloatArray:
-        return np.ascontiguousarray(self.data.spectra[:, rows])
-
-    def _rows_in_task(self, effort: int = 1) -> int:
-        return max(_NODES_IN_TASK // (effort * self.setup.nodes[:, 0].size), 1)
-
-    def maximise(self, thorough: bool = True) -> Maxima:
-        """Fit every row that was not refused. Unless `thorough`, a poor fit gets no second try."""
-        count, parts = len(self.data.outcomes), len(self.model.parts)
-        found = Maxima(
-            np.empty((count, self.start.size)), np.empty(count), self.data.outcomes.copy()
-        )
-        found.points[:], found.llf[:] = math.nan, -math.inf
-
-        def run(rows: slice) -> None:
-            inputs = self.setup, self.spectra(rows), self.free, self.start
-            outputs = found.points[rows], found.llf[rows], found.outcomes[rows]
-            if parts == 1:
-                left = search_kernels.fit_directly(*inputs, *outputs)
-                if left and not thorough:
-                    found.outcomes[rows][found.llf[rows] > -math.inf] = Outcome.STALLED
-                    left = (found.outcomes[rows] == Outcome.RUNNING.value).sum()
-            if parts > 1 or left:
-                search_kernels.fit_thoroughly(*inputs, _draws(parts), *outputs)
-
+    def map_rows(
+        self, kernel: Callable[..., Arrays], *by_row: np.ndarray, effort: int = 1
+    ) -> Arrays:
+        """Run ``kernel(spectra, *by_row)`` on blocks of rows, and join its results."""
+        spectra, count = self.data.spectra, len(self.data.outcomes)
         if count == 1:
-            run(slice(None))
-        else:
-            map_chunks(run, count, self._rows_in_task(1 if parts == 1 else _STARTS))
-        return found
+            return kernel(spectra, *by_row)
 
-    def refine(self) -> tuple[Problem, Maxima]:
+        def run(rows: slice) -> Arrays:
+            return kernel(np.ascontiguousarray(spectra[:, rows]), *(each[rows] for each in by_row))
+
+        rows_in_task = max(_NODES_IN_TASK // (effort * self.setup.nodes[:, 0].size), 1)
+        return tuple(map(np.concatenate, zip(*map_chunks(run, count, rows_in_task), strict=True)))
+
+    def maximise(self, thorough: bool = True) -> CurveMaxima:
+        """Fit every row that was not refused. Unless `thorough`, a poor fit gets no second try."""
+        parts = len(self.model.parts)
+
+        def search(spectra: FloatArray, refusals: IntArray) -> Arrays:
+            outcomes, count = refusals.copy(), len(refusals)
+            points, llf = np.empty((count, self.start.size)), np.empty(count)
+            points[:], llf[:] = math.nan, -math.inf  # On short arrays, this is faster than `full`.
+            inputs = self.setup, self.free, self.start, spectra, (points, llf, outcomes)
+            left = parts > 1 or search_kernels.fit_directly(*inputs)
+            if left and not thorough and parts == 1:
+                outcomes[llf > -math.inf] = Outcome.STALLED
+                left = (outcomes == Outcome.RUNNING.value).sum()
+            if left:
+                search_kernels.fit_thoroughly(*inputs, _draws(parts))
+            return points, llf, outcomes
+
+        effort = 1 if parts == 1 else _STARTS
+        return CurveMaxima(*self.map_rows(search, self.data.outcomes, effort=effort))
+
+    def refine(self) -> tuple[SpectrumProblem, CurveMaxima]:
         """Fit with ever more nodes in each bin, until more would make no difference."""
         found, grid, order = self.maximise(), self.data.grid, 2 * self.order
         if not grid.binned or order ** (len(grid.low) if grid.low.ndim > 1 else 1) > _MOST_NODES:
             return self, found
-        llf = self.derive(found.points, self.free[:0], self._integrate(order)[1])[0]
-        if np.count_nonzero(
-            (llf > found.llf + _CONVERGED_RULE) | (llf < found.llf - _CONVERGED_RULE)
-        ):
+        finer = partial(search_kernels.derive, self._integrate(order)[1], self.free[:0])
+        llf = self.map_rows(finer, found.points)[0]
+        moved = (llf > found.llf + _CONVERGED_RULE) | (llf < found.llf - _CONVERGED_RULE)
+        if np.count_nonzero(moved):
             return replace(self, order=order).refine()
         return self, found
-
-    def _map(self, run: Callable[[slice], Arrays], effort: int = 1) -> Arrays:
-        """Run a kernel over all the rows."""
-        count = len(self.data.outcomes)
-        if count == 1:
-            return run(slice(None))
-        pieces = map_chunks(run, count, self._rows_in_task(effort))
-        return tuple(map(np.concatenate, zip(*pieces, strict=True)))
-
-    def derive(self, points: FloatArray, free: IntArray, setup: Setup | None = None) -> Arrays:
-        """Return each row's log-likelihood, and its Hessian above its gradient."""
-        setup = setup or self.setup
-        return self._map(
-            lambda rows: search_kernels.derive(setup, self.spectra(rows), free, points[rows])
-        )
-
-    def uncertainties(self, found: Maxima) -> Uncertainties:
-        def run(rows: slice) -> Arrays:
-            best = found.points[rows], found.outcomes[rows]
-            return uncertainties(self.setup, self.spectra(rows), self.free, *best)
-
-        return Uncertainties(*self._map(run))
-
-    def profile(
-        self, found: Maxima, slots: IntArray, z: FloatArray, covariances: FloatArray
-    ) -> FloatArray:
-        """Return the coordinates of the bounds, by row, end and one of `slots`."""
-
-        def run(rows: slice) -> Arrays:
-            best = z[rows], found.points[rows], found.llf[rows], covariances[rows]
-            return (profile(self.setup, self.spectra(rows), self.free, slots, *best),)
-
-        return self._map(run, effort=4 * slots.size)[0]
 
     def curves(self, points: FloatArray) -> FloatArray:
         """Return the curve at the measured points, for each row of coordinates."""
@@ -188,29 +181,30 @@ class Problem:
         if not grid.binned:
             order = np.argsort(grid.low)
             edges, used = grid.low[order], used[:, order]
-            after, before = (
-                np.logical_or.accumulate(each, axis=1) for each in (used, used[:, ::-1])
-            )
-            grid, used = Grid(edges[:-1], edges[1:]), after[:, :-1] & before[:, ::-1][:, 1:]
-        points = points.copy()
-        points[:, -1] = 0.0  # the yield is the model's, without the normalisation
-        averages = self.model.heights(
-            grid.rule(max(self.order, _COVERING_ORDER)), self.frame, points
-        )
-        return np.where(used, averages.sum(axis=1), 0.0) @ grid.sizes
+            # A gap between two points counts if the row has a point on each side of it.
+            before = used.cumsum(axis=1)
+            used = (before[:, :-1] > 0) & (before[:, :-1] < before[:, -1:])
+            grid = Binning(edges[:-1], edges[1:])
+        rule = grid.rule(max(self.order, _COVERING_ORDER))
+        averages = self.model.heights(rule, self.frame, _without_normalisation(points)).sum(axis=1)
+        return np.where(used, averages, 0.0) @ grid.sizes
 
     def heights(self, at: FloatArray, points: FloatArray) -> FloatArray:
         """Return the curve elsewhere, in the form of y, by row of coordinates and component."""
         x = at[..., None, :]
-        rule = _invariant_rule(x, 1.0, at) if self.invariant else Rule(x)
+        rule = _invariant_rule(x, 1.0, at) if self.invariant else Quadrature(x)
         return self.model.heights(rule, self.frame, points)
 
 
-def _invariant_rule(x: FloatArray, weights: FloatArray | float, centres: FloatArray) -> Rule:
+def _invariant_rule(x: FloatArray, weights: FloatArray | float, centres: FloatArray) -> Quadrature:
     """Return the rule that gives an invariant yield: d²N/dy dpT over 2 pi pT."""
     if not (centres > 0).all():
         raise ValueError("an invariant yield needs pT > 0: leave out the point at 0")
-    return Rule(x, weights / (math.tau * centres))
+    return Quadrature(x, weights / (math.tau * centres))
+
+
+def _without_normalisation(points: FloatArray) -> FloatArray:
+    return np.column_stack([points[:, :-1], np.zeros(len(points))])
 
 
 def has_estimate(outcomes: IntArray) -> BoolArray:
@@ -221,7 +215,7 @@ def has_estimate(outcomes: IntArray) -> BoolArray:
 class SpectrumLikelihood(Likelihood):
     """One spectrum's compiled likelihood as the engine's, which can profile any function."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: SpectrumProblem) -> None:
         self._problem, self.space = problem, problem.space
         self.weights = problem.data.used[0].astype(float)
 
@@ -229,7 +223,8 @@ class SpectrumLikelihood(Likelihood):
         problem = self._problem
         points = np.zeros((1, problem.start.size))
         points[0, problem.slots] = point
-        (llf,), (system,) = problem.derive(points, problem.slots[free])
+        derive = partial(search_kernels.derive, problem.setup, problem.slots[free])
+        (llf,), (system,) = problem.map_rows(derive, points)
         return State(llf, system[-1], system[:-1])
 
     def total(self, points: FloatArray) -> FloatArray:
@@ -237,40 +232,32 @@ class SpectrumLikelihood(Likelihood):
         return np.array([self.derivatives(point, none).llf for point in points])
 
 
-# What a sum of models needs beyond its best fit: an order, and proof that each part is there.
-
-_NEEDED = 0.01  # the p-value below which a component has earned its parameters
-
-
-def put_in_order(problem: Problem, found: Maxima) -> None:
+def _put_in_order(problem: SpectrumProblem, found: CurveMaxima) -> None:
     """Sort components that could change places, so that the coldest or narrowest comes first."""
     parts = problem.model.parts
     blocks = found.points[:, :-1].reshape(len(found.points), len(parts), SLOTS)
     alike: dict[tuple[object, ...], list[int]] = {}
-    for index, (part, held) in enumerate(
-        zip(parts, problem.start[:-1].reshape(-1, SLOTS), strict=True)
-    ):
-        alike.setdefault((type(part), part.form, held.tobytes()), []).append(index)
+    for index, held in enumerate(problem.start[:-1].reshape(-1, SLOTS)):
+        alike.setdefault((type(parts[index]), parts[index].form, held.tobytes()), []).append(index)
     for indices in alike.values():
         group, form = blocks[:, indices], parts[indices[0]].form
         widths = -form.sign * group[..., SCALE]
-        if form.kinetic:  # T grows without bound towards kappa = 3/2, while the peak stays put
+        if form.kinetic:  # T grows without bound towards kappa = 3/2, while the peak stays put.
             widths = widths - group[..., Q]
         blocks[:, indices] = np.take_along_axis(group, widths.argsort(axis=1)[..., None], axis=1)
-    found.points[:, :-1] = blocks.reshape(len(blocks), -1 if len(blocks) else SLOTS * len(parts))
+    found.points[:, :-1] = blocks.reshape(len(blocks), -1)
 
 
-def superfluous(problem: Problem, found: Maxima) -> BoolArray:
+def _superfluous(problem: SpectrumProblem, found: CurveMaxima) -> BoolArray:
     """Tell for each row whether the sum fits about as well without one of its components.
 
     Any component may then be the one that vanishes, so no interval holds for any of them.
     """
-
     model, spare = problem.model, np.zeros(len(found.llf), bool)
     for index in range(len(model.parts)):
         own = problem.start[SLOTS * index : SLOTS * (index + 1)]
         if not math.isnan(own[AMPLITUDE]) or np.isnan(own).sum() == 1:
-            continue  # it cannot vanish, or it has a known shape and leaves nothing undetermined
+            continue  # It cannot vanish, or it has a known shape and leaves nothing undetermined.
         kept = [other for other in range(len(model.parts)) if other != index]
         rest = Model(*(model.parts[other] for other in kept))
         held = {
@@ -285,16 +272,9 @@ def superfluous(problem: Problem, found: Maxima) -> BoolArray:
     return spare
 
 
-# The p-value of a spectrum's chi-squared or deviance.
-
-_LOG_MEANS = np.arange(-20.0, 7.0, 0.02)  # beyond these, a bin adds nothing, or one chi-squared
-_STEP = 1e-5  # in coordinates
-
-
 @cache
 def _moments() -> FloatArray:
     """Tabulate a Poisson count's deviance: its mean, variance and covariance with the count."""
-
     table = np.empty((3, _LOG_MEANS.size))
     for at, mean in enumerate(np.exp(_LOG_MEANS)):
         reach = 9 * mean**0.5 + 12
@@ -306,17 +286,15 @@ def _moments() -> FloatArray:
     return table
 
 
-def deviance_pvalue(
-    problem: Problem, points: FloatArray, rows: slice, deviance: FloatArray
-) -> FloatArray:
+def _deviance_pvalue(problem: SpectrumProblem, found: CurveMaxima, rows: slice) -> FloatArray:
     """Return the p-value from a scaled chi-squared law with the deviance's own mean and variance.
 
     With few counts in a bin these are far from 1 and 2. The part of the variance that follows the
     scores is taken out, since fitting has removed it.
     """
-
-    exposure, steps = problem.data.spectra[EXPOSURE, rows], _STEP * np.eye(points.shape[1])
-    shape = problem.free[problem.free < points.shape[1] - 1]  # all but the normalisation
+    points, deviance = found.points[rows], np.maximum(-2 * found.llf[rows], 0.0)
+    exposure, steps = problem.data.spectra[EXPOSURE, rows], STEP * np.eye(points.shape[1])
+    shape = problem.free[problem.free < points.shape[1] - 1]  # The normalisation is left out.
     with np.errstate(all="ignore"):
         curve = problem.curves(points)
         expected = np.nan_to_num(exposure * curve)
@@ -325,7 +303,7 @@ def deviance_pvalue(
         )
         slopes = np.empty((len(points), shape.size, curve.shape[1]))
         for column, slot in enumerate(shape):
-            slopes[:, column] = (problem.curves(points + steps[slot]) / curve - 1) / _STEP
+            slopes[:, column] = (problem.curves(points + steps[slot]) / curve - 1) / STEP
         slopes[~np.isfinite(slopes)] = 0.0
         information = (slopes * expected[:, None]) @ slopes.transpose(0, 2, 1)
         shared = slopes @ coupling[..., None]
@@ -337,24 +315,18 @@ def deviance_pvalue(
         return special.chdtrc(centre / scale, deviance / scale)
 
 
-# The estimates of spectra, with their errors and intervals, as the shared result needs them.
-
-_SPARSE_WIDENING = 0.15  # of z, where single counts sway an estimate; set by simulation
-_WORDS = np.array([STATUS.get(code, "invalid") for code in range(INVALID, max(STATUS) + 1)])
-
-
 class SpectrumFit(Fit):
     """The fit of a spectrum, or of each in a batch."""
 
-    def __init__(self, problem: Problem, found: Maxima, batch: bool) -> None:
+    def __init__(self, problem: SpectrumProblem, found: CurveMaxima, batch: bool) -> None:
         self.problem, self.found = problem, found
         self.model, self.names = problem.model, problem.space.names
         self.law = f"{type(self.model).__name__} spectrum"
         self.shape = found.llf.shape if batch else ()
         self.superfluous = np.zeros(len(found.llf), bool)
         if len(self.model.parts) > 1:
-            put_in_order(problem, found)
-            self.superfluous = superfluous(problem, found)
+            _put_in_order(problem, found)
+            self.superfluous = _superfluous(problem, found)
             found.outcomes[self.superfluous] = Outcome.FLAT
         if batch:
             failed = ~has_estimate(found.outcomes)
@@ -376,30 +348,50 @@ class SpectrumFit(Fit):
     def estimates(self) -> Estimates:  # type: ignore[override]
         found, data = self.found, self.problem.data
         status = _WORDS[found.outcomes - INVALID]
-        status[self._uncertainties.at_limit & ~self.superfluous] = "q_limit"
+        status[self.uncertainties.at_limit & ~self.superfluous] = "q_limit"
         return Estimates(self.values, found.llf + data.saturated(), data.nobs, status, self.free)
 
+    @property
+    def statistic(self) -> FloatArray:
+        return np.maximum(-2 * self.found.llf, 0.0)
+
+    @property
+    def ndf(self) -> IntArray:
+        fitted = len(self.model.param_names) - len(self.problem.held)
+        return np.maximum(self.problem.data.nobs.astype(np.int64) - fitted, 0)
+
     @cached_property
-    def _uncertainties(self) -> Uncertainties:
-        return self.problem.uncertainties(self.found)
+    def pvalue(self) -> FloatArray:
+        if not self.problem.data.poisson:
+            return np.where(self.ndf > 0, special.chdtrc(self.ndf, self.statistic), math.nan)
+        run = partial(_deviance_pvalue, self.problem, self.found)
+        rows = _POINTS_IN_TASK // self.problem.data.spectra.shape[2] + 1
+        return np.where(
+            self.ndf > 0, np.concatenate(map_chunks(run, len(self.ndf), rows)), math.nan
+        )
+
+    @cached_property
+    def uncertainties(self) -> Uncertainties:
+        problem, (points, _, outcomes) = self.problem, self.found
+        kernel = partial(search_kernels.uncertainties, problem.setup, problem.free)
+        return Uncertainties(*problem.map_rows(kernel, points, outcomes))
 
     def covariance(self) -> Covariance:
         slots, points = self.problem.slots, self.found.points
-        unitless = self._uncertainties.covariances.take(slots, axis=1).take(slots, axis=2)
+        unitless = self.uncertainties.covariances.take(slots, axis=1).take(slots, axis=2)
         return Covariance(unitless, self.problem.space.slopes(points.take(slots, axis=1)))
 
     def bounds(self, chosen: slice, z: float, calibrated: bool) -> FloatArray:
         """Return the profile intervals of some parameters, by row, parameter and end."""
-        problem, found, (covariances, sparseness, _) = (
-            self.problem,
-            self.found,
-            self._uncertainties,
-        )
+        problem, (points, llf, _) = self.problem, self.found
+        slots, (covariances, sparseness, _) = problem.slots[chosen], self.uncertainties
         cutoffs = z + (z * _SPARSE_WIDENING if calibrated else 0.0) * sparseness
         if doubtful := len(self.model.parts) > 1:
-            found = found._replace(llf=np.where(self.superfluous, math.nan, found.llf))
+            llf = np.where(self.superfluous, math.nan, llf)
         ends = np.zeros((len(cutoffs), 2, len(self.names)))
-        ends[..., chosen] = problem.profile(found, problem.slots[chosen], cutoffs, covariances)
+        kernel = partial(search_kernels.profile, problem.setup, problem.free, slots)
+        by_row = cutoffs, points, llf, covariances
+        (ends[..., chosen],) = problem.map_rows(kernel, *by_row, effort=4 * slots.size)
         if doubtful:
             ends[self.superfluous] = [-math.inf], [math.inf]
         with np.errstate(all="ignore"):
@@ -415,14 +407,14 @@ class SpectrumFit(Fit):
         held = {**self.problem.held, **self.model.held({"q": number(q, "q")})}
         null = replace(self.problem, held=held).maximise()
         statistic = np.maximum(2 * (self.found.llf - null.llf), 0.0)
-        widening = 1 + _SPARSE_WIDENING * self._uncertainties.sparseness[:, Q]
+        widening = 1 + _SPARSE_WIDENING * self.uncertainties.sparseness[:, Q]
         return Ratio(statistic, statistic / widening**2)
 
-    def _diverges(self, function: Callable[..., FloatArray], z: float) -> BoolArray:
+    def _diverges(self, function: Function, z: float) -> BoolArray:
         """Tell for each row whether a function becomes infinite within the interval of some q."""
         bounds = self.bounds(slice(None), z, calibrated=False)
         diverges = np.zeros(len(bounds), bool)
-        for part, columns in zip(self.model.parts, self.model.columns, strict=True):
+        for part, _, columns in self.model.components:
             for ends in bounds[:, columns.start].T:
                 # At q's ceiling, a temperature or a yield goes to infinity along with it.
                 along = (ends == part.form.ceiling)[:, None] & (bounds[..., 1] == math.inf)
@@ -436,9 +428,8 @@ class SpectrumFit(Fit):
     ) -> FloatArray:
         """Profile a function at one regular maximum. The delta method gives a batch's, or NaN."""
         problem, (points, llf, outcomes) = self.problem, self.found
-        z = float(
-            critical_value(alpha)
-        )  # The errors of the points are known, however few they are.
+        # The errors of the points are known, so a small sample needs no allowance.
+        z = float(critical_value(alpha))
         diverges = self._diverges(function, z)
         if self.shape or not np.isfinite(self.errors.sum()):
             bounds = super().function_interval(function, alpha, z)
@@ -450,43 +441,52 @@ class SpectrumFit(Fit):
         return bounds
 
 
-class SpectrumReplicator(Replicator[Problem]):
-    """Simulates spectra from the fitted curve, and fits many at once as a batch."""
+Simulated = tuple[SpectrumProblem, FloatArray]
+"""Replicates as the rows of a batch, and the normalisation with which each was drawn."""
+
+
+class SpectrumReplicator(Replicator[Simulated]):
+    """Simulates spectra from the fitted curve, and fits many at once as a batch.
+
+    A normalisation is an error too. Each replicate is off by its own, which its fit does not know.
+    """
 
     fit: SpectrumFit
     statistics = ("deviance",)
 
-    def __init__(self, fit: SpectrumFit) -> None:
-        super().__init__(fit, fit.law)
-
     def block_length(self, given: int | None) -> int:
         return 1  # `replicate` refuses blocks.
 
-    def replicate(self, scheme: Scheme, measure: Callable[[Problem], Measured]) -> list[Measured]:
+    def for_test(self) -> Self:
+        if not self.fit.ndf[0]:
+            raise ValueError("a test of fit needs more points than free parameters")
+        return self
+
+    def replicate(self, scheme: Scheme, measure: Callable[[Simulated], Measured]) -> list[Measured]:
         if scheme.kind != "parametric":
             raise ValueError("the points of a spectrum cannot be resampled: use kind='parametric'")
         problem, generator = self.fit.problem, np.random.default_rng(scheme.seed)
-        # A normalisation is an error too. It is 1 in truth, and each replicate is off by its own.
-        point = self.fit.found.points.copy()
-        point[:, -1] = 0.0
-        curve, found = problem.curves(point)[0], []
-        each = _SIMULATED_AT_ONCE // curve.size + 1
+        curve = problem.curves(_without_normalisation(self.fit.found.points))
+        found, each = [], _POINTS_SIMULATED // curve.size + 1
         for start in range(0, scheme.size, each):
             count = min(each, scheme.size - start)
-            factors = np.abs(
-                1 + problem.normalisation_error * generator.standard_normal((count, 1))
-            )
-            data = problem.data.simulate(factors * curve, generator)
-            found.append(measure(replace(problem, data=data)))
+            factors = np.abs(generator.normal(1, problem.normalisation_error, count))
+            data = problem.data.simulate(factors[:, None] * curve, generator)
+            found.append(measure((replace(problem, data=data), factors)))
         return found
 
-    def refit(self, data: Problem) -> Refits:
-        fit = SpectrumFit(data, data.maximise(), batch=True)
-        outcomes = np.where(has_estimate(fit.found.outcomes), Outcome.CONVERGED, fit.found.outcomes)
-        return Refits(fit.values, outcomes, fit.found.llf, fit.values)
+    def refit(self, data: Simulated) -> Refits:
+        problem, factors = data
+        fit = SpectrumFit(problem, problem.maximise(), batch=True)
+        values, (_, llf, outcomes) = fit.values, fit.found
+        if problem.normalisation_error:  # Its error is its distance from the replicate's own.
+            values[:, -1] += self.estimate[-1] - factors
+        outcomes = np.where(has_estimate(outcomes), Outcome.CONVERGED, outcomes)
+        return Refits(values, outcomes, llf, values)
 
-    def held_llf(self, index: int, value: float, data: Problem) -> FloatArray:
-        return replace(data, held={**data.held, self.fit.names[index]: value}).maximise().llf
+    def held_llf(self, index: int, value: float, data: Simulated) -> FloatArray:
+        held = {**self.fit.problem.held, self.fit.names[index]: value}
+        return replace(data[0], held=held).maximise().llf
 
     def cut_offs(self, scheme: Scheme, refits: Refits, index: int, alpha: float) -> FloatArray:
         if index == len(self.fit.model.param_names):  # A normalisation's error is given.
@@ -494,8 +494,10 @@ class SpectrumReplicator(Replicator[Problem]):
         return super().cut_offs(scheme, refits, index, alpha)
 
     def distance(self, statistic: str, generator: Generator) -> float:
-        return max(-2 * self.fit.found.llf.item(), 0.0)
+        return self.fit.statistic.item()
 
-    def refitted_distances(self, statistic: str, generator: Generator, data: Problem) -> ArrayLike:
+    def refitted_distances(
+        self, statistic: str, generator: Generator, data: Simulated
+    ) -> ArrayLike:
         refits = self.refit(data)
         return np.column_stack([-2 * refits.llf, refits.outcomes])

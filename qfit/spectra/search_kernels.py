@@ -1,4 +1,18 @@
-"""Points to start from. They read any spectrum as counts, which have the same relative errors."""
+"""The searches over a spectrum's likelihood: for starts, for its maximum and for profile intervals.
+
+A start reads any spectrum as counts that have the same relative errors. For one component it comes
+from a regression, since at the right k a power of the curve is linear. For a sum, or if that start
+fails, many are scattered over the data, and the likeliest are climbed.
+
+A bound of a profile interval is the value t of a coordinate at which
+
+    sqrt(2 (llf - llf_t)) = z,
+
+where llf_t is the highest log-likelihood with the coordinate held at t.
+
+Each kernel takes a row for each spectrum. `free` lists the slots that move. `held` has NaN in
+those, and a coordinate in every other.
+"""
 
 import math
 
@@ -8,60 +22,35 @@ from .._core import BoolArray, FloatArray, IntArray
 from .._core.jit import kernel, routine
 from .._core.math_kernels import exp, log, select
 from ..engine.newton_kernels import Outcome, advance_crossing, solve_damped, start_crossing
-from .curve_kernels import (
-    ABOVE,
-    ACROSS,
-    ALONG,
-    AMPLITUDE,
-    BELOW,
-    CURVE,
-    EXPOSURE,
-    LOC,
-    SCALE,
-    SCRATCH,
-    SLOTS,
-    SQUARED_ACROSS,
-    VALUE,
-    WEIGHT,
-    Amplitude,
-    Form,
-    Problem,
-    Q,
-    Setup,
-    State,
-    Y,
-    climb,
-    compare,
-    copy_to,
-    dot,
-    evaluate,
-    fill_tables,
-    load,
-    move,
-    new_problem,
-    q_coordinate,
-    shape_at,
-    slot_range,
-)
+from . import curve_kernels as curve
+from .curve_kernels import AMPLITUDE, CURVE, EXPOSURE, SCRATCH, SLOTS, VALUE, Q, Setup, Workspace, Y
 
-_LEAST_K, _DOUBLINGS = 1.0 / 32.0, 6  # the shapes that the regression tries
-_ROOM = 0.9  # a start keeps q - 1 within this share of the way to its ceiling
-_POWER, _ROOT_COUNT, _FEATURES = SCRATCH, SCRATCH + 1, SCRATCH + 2  # rows of the work space
+_LEAST_K, _DOUBLINGS = 1.0 / 32.0, 6  # The regression tries these shapes.
+_ROOM = 0.9  # A start keeps q - 1 within this share of the way to its ceiling.
+_POWER, _ROOT_COUNT, _FEATURES = SCRATCH, SCRATCH + 1, SCRATCH + 2  # The rows of `work`.
 
 DRAWS = 4
 """The uniform numbers that `scatter` needs for each component."""
 _FOR_Q, _FOR_LOC, _FOR_POINT, _FOR_FALL = range(DRAWS)
-_GRAFT_ROUNDS = 20  # enough to make a component faint where the others already fit
-_HEAVIEST = 0.35  # of q - 1, in a scattered start
-_STEEPEST = 3.5  # the log of the most that s may be at the point which sets a scattered scale
+_GRAFT_ROUNDS = 20  # These are enough to make a component faint where the others already fit.
+_HEAVIEST = 0.35  # A scattered start has q - 1 below this.
+_STEEPEST = 3.5  # At the point that sets a scattered scale, log s is below this.
+
+Guess = tuple[float, float, float, float]
+"""A component's q - 1, its rates along and across, and the coordinate of its loc."""
+Draws = FloatArray
+"""Uniform numbers, by start, component and one of the `DRAWS` uses."""
+Found = tuple[FloatArray, FloatArray, IntArray]
+"""What a search fills in: each row's point, log-likelihood and outcome."""
 
 
 @routine
 def fill_counts(counts: FloatArray, spectrum: FloatArray, poisson: bool) -> None:
+    """Fill `counts` with counts and exposures that have the spectrum's heights and errors."""
     for i in range(counts.shape[1]):
         y, exposure = spectrum[Y, i], spectrum[EXPOSURE, i]
         if not poisson:
-            precision = 2.0 / (spectrum[BELOW, i] + spectrum[ABOVE, i])
+            precision = 2.0 / (spectrum[curve.BELOW, i] + spectrum[curve.ABOVE, i])
             exposure = max(y * precision, 1.0) * precision
             y = max(y, 0.0) * exposure
         counts[Y, i], counts[EXPOSURE, i] = y, exposure
@@ -74,36 +63,33 @@ def _place(point: FloatArray, held: FloatArray, slot: int, value: float) -> None
 
 @routine
 def _set_shape(
-    point: FloatArray,
-    held: FloatArray,
-    first: int,
-    form: Form,
-    excess: float,
-    rates: tuple[float, float],
-    loc: float,
+    point: FloatArray, held: FloatArray, first: int, form: curve.Form, guess: Guess
 ) -> None:
-    """Give one component this q - 1, these two rates and this loc, unless they are held."""
-    _place(point, held, first + Q, q_coordinate(form, 1 + min(excess, _ROOM * (form.ceiling - 1))))
-    shift = shape_at(form, point[first + Q], 0.0).shift
-    _place(point, held, first + SCALE, form.sign * (math.log(rates[0]) - shift))
-    _place(point, held, first + ACROSS, shift - math.log(rates[1]))
-    _place(point, held, first + LOC, loc)
+    """Give one component the coordinates of a guess, but for those that are held."""
+    excess, rate, rate_across, loc = guess
+    q = 1 + min(excess, _ROOM * (form.ceiling - 1))
+    _place(point, held, first + Q, curve.q_coordinate(form, q))
+    shift = curve.shape_at(form, point[first + Q], 0.0).shift
+    _place(point, held, first + curve.SCALE, form.sign * (math.log(rate) - shift))
+    _place(point, held, first + curve.ACROSS, shift - math.log(rate_across))
+    _place(point, held, first + curve.LOC, loc)
     _place(point, held, first + AMPLITUDE, 0.0)
     point[-1] = 0.0
 
 
 @routine
-def match_amplitudes(rough: Problem, point: FloatArray, held: FloatArray, rounds: int) -> None:
+def match_amplitudes(rough: Workspace, point: FloatArray, held: FloatArray, rounds: int) -> None:
     """Share the counts among the components by expectation-maximisation, and update `CURVE`."""
     counts, tables, work = rough.spectrum, rough.tables, rough.work
-    fill_tables(rough, point, False)
+    curve.fill_tables(rough, point, False)
     for _ in range(rounds):
         for i in range(work.shape[1]):
             work[SCRATCH, i] = select(work[CURVE, i] > 0.0, counts[Y, i] / work[CURVE, i], 0.0)
             work[CURVE, i] = 0.0
         for part in range(len(tables)):
             table, slot = tables[part], SLOTS * part + AMPLITUDE
-            factor = dot(table, VALUE, work, SCRATCH) / dot(table, VALUE, counts, EXPOSURE)
+            claimed = curve.dot(table, VALUE, work, SCRATCH)
+            factor = claimed / curve.dot(table, VALUE, counts, EXPOSURE)
             if not (math.isnan(held[slot]) and 0.0 < factor < math.inf):
                 factor = 1.0
             point[slot] += math.log(factor)
@@ -113,7 +99,7 @@ def match_amplitudes(rough: Problem, point: FloatArray, held: FloatArray, rounds
 
 
 @routine
-def regress(rough: Problem, point: FloatArray, held: FloatArray) -> bool:
+def regress(rough: Workspace, point: FloatArray, held: FloatArray) -> bool:
     """Set the start of a single component; return whether there is one.
 
     At the right k, (y / weight)^-k is linear in 1, along^power, along and across. So each k has a
@@ -121,9 +107,9 @@ def regress(rough: Problem, point: FloatArray, held: FloatArray) -> bool:
     """
     form, nodes = rough.setup.forms[0], rough.setup.nodes[0]
     counts, work, middle = rough.spectrum, rough.work, nodes.shape[1] // 2
-    size = form.power + (2 if form.amplitude == Amplitude.VOLUME.value else 1)
+    size = form.power + (2 if form.amplitude == curve.Amplitude.VOLUME.value else 1)
     for i in range(work.shape[1]):
-        height = counts[Y, i] / (counts[EXPOSURE, i] * nodes[WEIGHT, middle, i])
+        height = counts[Y, i] / (counts[EXPOSURE, i] * nodes[curve.WEIGHT, middle, i])
         seen = (height > 0.0) & (height < math.inf)
         work[_POWER, i] = select(seen, exp(_LEAST_K * log(height)), 0.0)
         work[_ROOT_COUNT, i] = select(seen, math.sqrt(counts[Y, i]), 0.0)
@@ -131,20 +117,20 @@ def regress(rough: Problem, point: FloatArray, held: FloatArray) -> bool:
     for i in range(work.shape[1]):
         top = max(top, work[_POWER, i])
     system, solved = np.empty((size + 1, size)), np.empty((size + 1, size))
-    total, least, k = dot(work, _ROOT_COUNT, work, _ROOT_COUNT), math.inf, _LEAST_K
-    best_k, rates, best_loc = 0.0, (1.0, 1.0), 0.0
+    total, least, k = curve.dot(work, _ROOT_COUNT, work, _ROOT_COUNT), math.inf, _LEAST_K
+    best_k, guess = 0.0, (0.0, 1.0, 1.0, 0.0)
     for _ in range(_DOUBLINGS):
         for i in range(work.shape[1]):
-            power, x = work[_POWER, i] * (1.0 / top), nodes[ALONG, middle, i]
+            power, x = work[_POWER, i] * (1.0 / top), nodes[curve.ALONG, middle, i]
             work[_POWER, i], one = power * power, power * work[_ROOT_COUNT, i]
             work[_FEATURES, i], work[_FEATURES + 1, i] = one, one * x
             if size > 2:
                 work[_FEATURES + 2, i] = one * x * x
-                work[_FEATURES + 3, i] = one * nodes[SQUARED_ACROSS, middle, i]
+                work[_FEATURES + 3, i] = one * nodes[curve.SQUARED_ACROSS, middle, i]
         for j in range(size):
-            system[size, j] = dot(work, _FEATURES + j, work, _ROOT_COUNT)
+            system[size, j] = curve.dot(work, _FEATURES + j, work, _ROOT_COUNT)
             for other in range(j + 1):
-                system[j, other] = -dot(work, _FEATURES + j, work, _FEATURES + other)
+                system[j, other] = -curve.dot(work, _FEATURES + j, work, _FEATURES + other)
         misfit = (total - solve_damped(system, 0.0, solved)[0]) / (k * k)
         base, slope, loc = solved[size, 0], solved[size, form.power], 0.0
         if form.power == 2:
@@ -152,13 +138,13 @@ def regress(rough: Problem, point: FloatArray, held: FloatArray) -> bool:
             base -= slope * loc * loc
         across = solved[size, size - 1]
         if misfit < least and base > 0.0 and slope > 0.0 and across > 0.0:
-            least, best_k, best_loc = misfit, k, loc / rough.setup.unit
-            rates = slope / (k * base), across / (k * base)
+            least, best_k, excess = misfit, k, k / (1.0 - form.escort * k)
+            guess = excess, slope / (k * base), across / (k * base), loc / rough.setup.unit
         elif best_k:
             break
         k, top = 2.0 * k, 1.0
     if best_k:
-        _set_shape(point, held, 0, form, best_k / (1.0 - form.escort * best_k), rates, best_loc)
+        _set_shape(point, held, 0, form, guess)
         match_amplitudes(rough, point, held, 1)
     return best_k > 0.0
 
@@ -172,7 +158,7 @@ def _pick(cumulative: FloatArray, draw: float) -> int:
 
 
 @routine
-def scatter(rough: Problem, points: FloatArray, held: FloatArray, draws: FloatArray) -> FloatArray:
+def scatter(rough: Workspace, points: FloatArray, held: FloatArray, draws: Draws) -> FloatArray:
     """Fill `points` with starts that are spread over the data; return their log-likelihoods.
 
     Each component takes its scale, and half the time its loc, from a point that has a signal.
@@ -191,24 +177,25 @@ def scatter(rough: Problem, points: FloatArray, held: FloatArray, draws: FloatAr
         point = points[row]
         for part in range(forms.size):
             form, draw, loc = forms[part], draws[row, part], 0.0
+            along, across = nodes[part, curve.ALONG], nodes[part, curve.SQUARED_ACROSS]
             if form.power == 2:
                 share = 2.0 * draw[_FOR_LOC] - 1.0
-                loc = nodes[part, ALONG, middle, peak if share < 0.0 else _pick(cumulative, share)]
+                loc = along[middle, peak if share < 0.0 else _pick(cumulative, share)]
             i = _pick(cumulative, draw[_FOR_POINT])
-            x = nodes[part, ALONG, middle, i] - loc
-            energy = x * x + nodes[part, SQUARED_ACROSS, middle, i] if form.power == 2 else abs(x)
+            x = along[middle, i] - loc
+            energy = x * x + across[middle, i] if form.power == 2 else abs(x)
             rate = math.exp(_STEEPEST * draw[_FOR_FALL]) / (energy - form.rest)
-            excess, loc = _HEAVIEST * draw[_FOR_Q], loc / rough.setup.unit
-            _set_shape(point, held, SLOTS * part, form, excess, (rate, rate), loc)
+            guess = _HEAVIEST * draw[_FOR_Q], rate, rate, loc / rough.setup.unit
+            _set_shape(point, held, SLOTS * part, form, guess)
         match_amplitudes(rough, point, held, 2 * forms.size - 1)
-        height = compare(True, counts, rough.work)
+        height = curve.compare(True, counts, rough.work)
         heights[row] = height if height > -math.inf else -math.inf
     return heights
 
 
 @routine
 def graft(
-    rough: Problem, start: FloatArray, best: FloatArray, held: FloatArray, part: int
+    rough: Workspace, start: FloatArray, best: FloatArray, held: FloatArray, part: int
 ) -> FloatArray:
     """Set one component of a start beside the others of the best fit, and let those adapt.
 
@@ -223,31 +210,27 @@ def graft(
     for slot in free:
         if slot // SLOTS != part or slot % SLOTS == AMPLITUDE:
             moving[count], count = slot, count + 1
-    return climb(Problem(setup, poisson, spectrum, moving[:count], tables, work, progress), start)[
-        1
-    ]
+    others = Workspace(setup, poisson, spectrum, moving[:count], tables, work, progress)
+    return curve.climb(others, start)[1]
 
 
-# The searches for a maximum. Each fills in a row of its outputs for each row of spectra.
-#
-# `held` has a coordinate for every slot that does not move, and NaN for those that do.
-
-_LEAST_INFORMATION = 1e-4  # in any direction: a standard error of 100 long steps is none at all
-_UNEXPLAINED = 0.02  # a poor fit that leaves this share of the signal may be at a false maximum
-_PLAUSIBLE_ERRORS = 3.0  # of the statistic, above its mean
+_LEAST_INFORMATION = 1e-4  # A standard error of 100 long steps, in any direction, is none at all.
+_UNEXPLAINED = 0.02  # A poor fit that leaves this share of the signal may be at a false maximum.
+_PLAUSIBLE_ERRORS = 3.0  # A good fit has its statistic within so many errors above the mean.
 _SAME_HEIGHT = 1e-4
-_CONFIRMATIONS, _MOST_CLIMBS = 3, 14  # times the number of components, and its square
-_CLEAR = 16.0  # a sum with less information in some direction often has rival maxima
+# The first is multiplied by the number of components, and the second by its square.
+_CONFIRMATIONS, _MOST_CLIMBS = 3, 14
+_CLEAR = 16.0  # A sum with less information in some direction often has rival maxima.
 
 
 @routine
-def _has_information(state: State, least: float) -> bool:
+def _has_information(state: curve.Expansion, least: float) -> bool:
     """Tell whether the likelihood is curved by at least this much in every direction."""
     return not math.isnan(solve_damped(state.system, -least, np.empty(state.system.shape))[0])
 
 
 @routine
-def _judge(outcome: Outcome, state: State) -> int:
+def _judge(outcome: Outcome, state: curve.Expansion) -> int:
     """Return the outcome, or FLAT for a maximum that is level in some direction."""
     if outcome == Outcome.CONVERGED and not _has_information(state, _LEAST_INFORMATION):
         return Outcome.FLAT.value
@@ -261,28 +244,23 @@ def _plausible(llf: float, size: int) -> bool:
 
 @kernel
 def fit_directly(
-    setup: Setup,
-    spectra: FloatArray,
-    free: IntArray,
-    held: FloatArray,
-    points: FloatArray,
-    llf: FloatArray,
-    outcomes: IntArray,
+    setup: Setup, free: IntArray, held: FloatArray, spectra: FloatArray, found: Found
 ) -> int:
     """Fit one component from a regression's start, in the rows that are still RUNNING.
 
     Rows that need `fit_thoroughly` stay so. Return how many do.
     """
-    problem, rough = new_problem(setup, setup.poisson, free), new_problem(setup, True, free)
+    problem = curve.new_workspace(setup, setup.poisson, free)
+    rough, (points, llf, outcomes) = curve.new_workspace(setup, True, free), found
     left, size = 0, spectra.shape[2]
     for row in range(outcomes.size):
         if outcomes[row] != Outcome.RUNNING.value:
             continue
-        load(problem, spectra, row)
+        curve.load(problem, spectra, row)
         fill_counts(rough.spectrum, problem.spectrum, setup.poisson)
         if regress(rough, points[row], held):
-            outcome, point, llf[row], state = climb(problem, points[row])
-            copy_to(points[row], point)
+            outcome, point, llf[row], state = curve.climb(problem, points[row])
+            curve.copy_to(points[row], point)
             signal = 0.0
             for i in range(size):
                 signal += rough.spectrum[Y, i]
@@ -296,26 +274,20 @@ def fit_directly(
 
 @kernel
 def fit_thoroughly(
-    setup: Setup,
-    spectra: FloatArray,
-    free: IntArray,
-    held: FloatArray,
-    draws: FloatArray,
-    points: FloatArray,
-    llf: FloatArray,
-    outcomes: IntArray,
+    setup: Setup, free: IntArray, held: FloatArray, spectra: FloatArray, found: Found, draws: Draws
 ) -> None:
     """Climb from scattered starts, likeliest first, until a clear best has come up often.
 
     A climb first takes the spectrum as counts, since chi-squared is level wherever the curve lies
     far below the points. Later, every other start is grafted onto the best fit.
     """
-    problem, rough = new_problem(setup, setup.poisson, free), new_problem(setup, True, free)
+    problem = curve.new_workspace(setup, setup.poisson, free)
+    rough, (points, llf, outcomes) = curve.new_workspace(setup, True, free), found
     starts, parts, size = np.empty((len(draws), held.size)), setup.forms.size, spectra.shape[2]
     for row in range(outcomes.size):
         if outcomes[row] != Outcome.RUNNING.value:
             continue
-        load(problem, spectra, row)
+        curve.load(problem, spectra, row)
         fill_counts(rough.spectrum, problem.spectrum, setup.poisson)
         heights, seen, clear = scatter(rough, starts, held, draws), 0, False
         outcomes[row] = Outcome.STALLED.value if llf[row] > -math.inf else Outcome.OUTSIDE.value
@@ -330,20 +302,20 @@ def fit_thoroughly(
             if mixed:
                 point = graft(rough, point, points[row], held, tried // 2 % parts)
             if not (mixed or setup.poisson):
-                point = climb(rough, point)[1]
-            outcome, point, height, state = climb(problem, point)
+                point = curve.climb(rough, point)[1]
+            outcome, point, height, state = curve.climb(problem, point)
             if height > llf[row] + _SAME_HEIGHT:
                 seen, outcomes[row] = 0, Outcome.STALLED.value
             if height > llf[row] - _SAME_HEIGHT:
                 seen += 1
                 if outcomes[row] == Outcome.STALLED.value:
                     outcomes[row], llf[row] = _judge(outcome, state), height
-                    copy_to(points[row], point)
+                    curve.copy_to(points[row], point)
                     clear = _plausible(height, size) and _has_information(state, _CLEAR)
             if seen >= _CONFIRMATIONS * parts and (clear or parts == 1):
                 break
         if outcomes[row] == Outcome.STALLED.value and _plausible(llf[row], size):
-            outcomes[row] = Outcome.FLAT.value  # a good fit that creeps on along a ridge
+            outcomes[row] = Outcome.FLAT.value  # The fit is good, but creeps on along a ridge.
 
 
 @kernel
@@ -353,7 +325,8 @@ def is_clean(spectra: FloatArray, poisson: bool) -> bool:
     for row in range(spectra.shape[1]):
         signal = False
         for i in range(spectra.shape[2]):
-            y, below, above = spectra[Y, row, i], spectra[BELOW, row, i], spectra[ABOVE, row, i]
+            y = spectra[Y, row, i]
+            below, above = spectra[curve.BELOW, row, i], spectra[curve.ABOVE, row, i]
             signal |= y > 0.0
             clean &= (below > 0.0) & (above > 0.0) & (abs(y) + below + above < math.inf)
             clean &= (not poisson) | (y == abs(np.rint(y)))
@@ -363,14 +336,14 @@ def is_clean(spectra: FloatArray, poisson: bool) -> bool:
 
 @kernel
 def derive(
-    setup: Setup, spectra: FloatArray, free: IntArray, points: FloatArray
+    setup: Setup, free: IntArray, spectra: FloatArray, points: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Return each row's log-likelihood, and its Hessian above its gradient."""
-    problem, size = new_problem(setup, setup.poisson, free), free.size
+    problem, size = curve.new_workspace(setup, setup.poisson, free), free.size
     llf, systems = np.empty(len(points)), np.empty((len(points), size + 1, size))
     for row in range(len(points)):
-        load(problem, spectra, row)
-        llf[row], system = evaluate(problem, points[row])
+        curve.load(problem, spectra, row)
+        llf[row], system = curve.evaluate(problem, points[row])
         for j in range(size):
             systems[row, size, j] = system[size, j]
             for other in range(j + 1):
@@ -378,26 +351,25 @@ def derive(
     return llf, systems
 
 
-# The errors and the profile-likelihood intervals of each row's fit.
-
-_TOLERANCE = 2e-3  # of the root of the statistic, relative to z; a last secant squares it
+_TOLERANCE = 2e-3  # The root of the statistic may miss z by this share. A last secant squares it.
 _STAGES = 6
 _ON_EDGE = 1e-6  # in coordinates
-_FARTHEST = 40.0  # in coordinates; an interval that reaches this far has no end
-_BLIND_STEP, _LONGEST_STEP = 0.02, 1.0  # a profile's first step without an error, and with one
+_FARTHEST = 40.0  # An interval that reaches this far in its coordinate has no end.
+# A profile's first step is the first of these without a standard error, and at most the second.
+_BLIND_STEP, _LONGEST_STEP = 0.02, 1.0
 
 
 @routine
-def _at_limit(problem: Problem, point: FloatArray) -> bool:
+def _at_limit(problem: Workspace, point: FloatArray) -> bool:
     reached = False
     for slot in problem.free:
-        low, high = slot_range(problem.setup.forms, slot)
+        low, high = curve.slot_range(problem.setup.forms, slot)
         reached |= point[slot] < low + _ON_EDGE or point[slot] > high - _ON_EDGE
     return reached
 
 
 @routine
-def _sparseness(problem: Problem, column: FloatArray, variance: float) -> float:
+def _sparseness(problem: Workspace, column: FloatArray, variance: float) -> float:
     """Return by how much one more count moves a slot, in variances and capped at 1.
 
     It is the mean over the bins, weighted by their information. `column` holds the slot's
@@ -430,20 +402,20 @@ def _spread_sparseness(sparseness: FloatArray, covariance: FloatArray, free: Int
 
 @kernel
 def uncertainties(
-    setup: Setup, spectra: FloatArray, free: IntArray, points: FloatArray, outcomes: IntArray
+    setup: Setup, free: IntArray, spectra: FloatArray, points: FloatArray, outcomes: IntArray
 ) -> tuple[FloatArray, FloatArray, BoolArray]:
     """Return each row's inverse information, `_sparseness` by slot, and whether q is at a limit.
 
     The first two are 0 for held slots. Off an interior maximum they are NaN, and for counts 1.
     """
-    problem, size = new_problem(setup, setup.poisson, free), free.size
+    problem, size = curve.new_workspace(setup, setup.poisson, free), free.size
     rows, slots = points.shape
     covariances, sparseness = np.zeros((rows, slots, slots)), np.zeros((rows, slots))
     at_limit = np.empty(rows, np.bool_)
     solved = np.empty((size + 1, size))
     for row in range(rows):
-        load(problem, spectra, row)
-        system = evaluate(problem, points[row]).system
+        curve.load(problem, spectra, row)
+        system = curve.evaluate(problem, points[row]).system
         at_limit[row] = _at_limit(problem, points[row])
         regular = outcomes[row] == Outcome.CONVERGED.value and not at_limit[row]
         for j in range(size):
@@ -462,38 +434,38 @@ def uncertainties(
 
 
 @routine
-def _held_back(problem: Problem, point: FloatArray, slot: int) -> bool:
+def _held_back(problem: Workspace, point: FloatArray, slot: int) -> bool:
     """Tell whether a slot would diverge, were q not kept a little short of its ceiling."""
     forms, part = problem.setup.forms, slot // SLOTS
     if part == forms.size:
         return False
     form, own, of_q = forms[part], slot % SLOTS, SLOTS * part + Q
     if form.kinetic:
-        diverges = SCALE <= own <= ACROSS
+        diverges = curve.SCALE <= own <= curve.ACROSS
     else:
-        diverges = own == AMPLITUDE and form.amplitude == Amplitude.AREA.value
+        diverges = own == AMPLITUDE and form.amplitude == curve.Amplitude.AREA.value
     pressed = False
     for other in problem.free:
-        pressed |= other == of_q and point[of_q] > slot_range(forms, of_q)[1] - _ON_EDGE
+        pressed |= other == of_q and point[of_q] > curve.slot_range(forms, of_q)[1] - _ON_EDGE
     return diverges and pressed
 
 
 @routine
 def _walk(
-    problem: Problem, point: FloatArray, slot: int, target: float, tangent: FloatArray
+    problem: Workspace, point: FloatArray, slot: int, target: float, tangent: FloatArray
 ) -> tuple[FloatArray, float]:
     """Follow the ridge from `point` until the slot is at `target`, in short stages."""
     llf = -math.inf
     for left in range(_STAGES, 0, -1):
-        start = move(problem, point, tangent, 0.0)  # a copy
+        start = curve.move(problem, point, tangent, 0.0)  # This makes a copy.
         start[slot] += (target - start[slot]) / left
-        _, point, llf, _ = climb(problem, start)
+        _, point, llf, _ = curve.climb(problem, start)
     return point, llf
 
 
 @routine
 def _bound(
-    problem: Problem,
+    problem: Workspace,
     best: FloatArray,
     top: float,
     slot: int,
@@ -506,15 +478,15 @@ def _bound(
     `tangent` is how the other free coordinates follow at first; it is overwritten.
     """
     side, free = math.copysign(1.0, step), problem.free
-    low, high = slot_range(problem.setup.forms, slot)
+    low, high = curve.slot_range(problem.setup.forms, slot)
     room = min(high - best[slot] if step > 0.0 else best[slot] - low, _FARTHEST)
     inner = last = best
     search = start_crossing(abs(step), math.inf, room, _TOLERANCE)
     while not search.done:
         target = best[slot] + side * min(search.distance, room)
-        start = move(problem, last, tangent, target - last[slot])
+        start = curve.move(problem, last, tangent, target - last[slot])
         start[slot] = target
-        outcome, point, llf, _ = climb(problem, start)
+        outcome, point, llf, _ = curve.climb(problem, start)
         if outcome != Outcome.CONVERGED or top - llf > z * z:
             # The guess may have left the ridge, which would end the interval too soon.
             other, height = _walk(problem, inner, slot, target, tangent)
@@ -536,23 +508,23 @@ def _bound(
 @kernel
 def profile(
     setup: Setup,
-    spectra: FloatArray,
     free: IntArray,
     slots: IntArray,
+    spectra: FloatArray,
     cutoffs: FloatArray,
     points: FloatArray,
     llf: FloatArray,
     covariances: FloatArray,
-) -> FloatArray:
+) -> tuple[FloatArray]:
     """Return the coordinates of the low and the high bounds, by row, end and one of `slots`.
 
     `cutoffs` has a z for each row and every slot. A held slot is its own bound.
     """
     others = np.empty(max(free.size - 1, 0), np.int64)
-    problem, tangent = new_problem(setup, setup.poisson, others), np.empty(others.size)
+    problem, tangent = curve.new_workspace(setup, setup.poisson, others), np.empty(others.size)
     bounds = np.empty((len(points), 2, slots.size))
     for row in range(len(points)):
-        load(problem, spectra, row)
+        curve.load(problem, spectra, row)
         for index, slot in enumerate(slots):
             moves, z, variance = False, cutoffs[row, slot], covariances[row, slot, slot]
             for j in range(free.size):
@@ -564,9 +536,8 @@ def profile(
                 for j in range(others.size):
                     slope = covariances[row, slot, others[j]] / variance
                     tangent[j] = slope if variance > 0.0 else 0.0
-                bound = points[row, slot]
+                bound, signed = points[row, slot], step if end else -step
                 if moves and llf[row] > -math.inf:
-                    signed = step if end else -step
                     bound = _bound(problem, points[row], llf[row], slot, signed, z, tangent)
                 bounds[row, end, index] = bound
-    return bounds
+    return (bounds,)
