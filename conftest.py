@@ -15,7 +15,7 @@ NEEDS = {
     "tests/test_arch.py": ("arch",),
     "qfit/torch": ("torch", "array_api_compat"),
     "qfit/torch/_triton.py": ("triton",),
-    "qfit/jax": ("jax",),
+    "qfit/jax.py": ("jax",),
     "tests/tensors": ("torch", "array_api_compat", "jax"),
 }
 collect_ignore = [path for path, needs in NEEDS.items() if not all(map(find_spec, needs))]

@@ -1,9 +1,24 @@
-"""What the shared arithmetic needs from a framework, and the reading of arguments."""
+"""Entmax, losses and entropies for PyTorch and JAX alike, written once on the Array API.
+
+`qfit.torch` and `qfit.jax` add only their signatures, a `Framework` and the rules of their
+automatic differentiation. Slices run along the last axis, and k is alpha - 1 or 1 - q.
+
+The deformed exponential and logarithm are (exp(k u) - 1) / k and log(1 + k u) / k. Next to k = 0
+these are accurate but their derivatives in k cancel, so series take over.
+
+Entmax comes from the compiled kernels wherever NumPy can view the memory, and elsewhere from
+`solve_entmax`, which has the two methods of `learning.entmax_kernels`. Gradients never pass through
+a search. They follow from the weights p, and can be differentiated in turn. With the rates
+s = p^(1-k) on the support, the Jacobian in the scores is diag(s) - s s' / sum(s). It is symmetric,
+so one product serves forward and reverse mode.
+
+Both losses follow from the optimal value of entmax, its `RowPeak`.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, get_args
 
 import numpy as np
 
@@ -12,7 +27,7 @@ from ._core.arrays import as_rows, read_only
 from ._core.checks import number, one_of, whole_number
 from .learning import gradient_kernels
 from .learning.entmax_kernels import EXCESS, TOP, Floats
-from .learning.weights import fill_solution, for_all_rows, map_rows
+from .learning.weights import for_all_rows, map_rows, solve
 
 if TYPE_CHECKING:
     import jax
@@ -22,9 +37,30 @@ Array: TypeAlias = "torch.Tensor | jax.Array"
 Index: TypeAlias = "float | Array"
 """An entropic index. A float is known while tracing, so its special cases can be chosen then."""
 Step: TypeAlias = "Callable[[Array], Array]"
+Reduction = Literal["mean", "sum", "none"]
+_REDUCTIONS = get_args(Reduction)
+
+_SERIES_BELOW = 0.125
+_EXPM1_OVER_X = tuple(1 / math.factorial(n + 1) for n in range(12))
+_LOG1P_OVER_X = tuple((-1) ** n / (n + 1) for n in range(20))
+SLOPE_BELOW = 0.5
+SLOPE_SERIES = tuple((n + 1) / math.factorial(n + 2) for n in range(16))
+"""The series of (1 + (x - 1) exp x) / x^2."""
+_ONE_IS_LOST = 40.0  # From here on exp x - 1 rounds to exp x.
+
+NEARLY_ZERO = 2.0**-70
+"""As k, it gives the softmax to the last digit."""
+STEEP_K = 0.25
+"""Above this k, many weights next to the threshold can add up the rounding of the level."""
+TOLERANCE = 4
+"""A Newton step of fewer units in the last place ends the search."""
+WITHOUT_POWERS = (1.0, 1.5, 2.0)
+"""The alphas that need no general power, and so are worth compiled code of their own."""
+_FINAL_STEPS = 8  # Far from the root a step about halves the support. Near it, digits double.
+_LEAST_LABEL = -(2**31)
 
 
-class Peak(NamedTuple):
+class RowPeak(NamedTuple):
     """A row's largest score, and how far the optimal value of entmax exceeds it.
 
     `top` counts as a constant, so `excess` carries the whole value's derivatives.
@@ -34,8 +70,8 @@ class Peak(NamedTuple):
     excess: Array
 
 
-class Arrays(Protocol):
-    """The Array API namespace, and the few things that the standard leaves out."""
+class Framework(Protocol):
+    """The Array API namespace, the few things that the standard leaves out, and entmax."""
 
     xp: ModuleType
 
@@ -51,12 +87,11 @@ class Arrays(Protocol):
     def replace(self, rows: Array, compute: Callable[[], Array], others: Array) -> Array:
         """Return ``where(rows, compute(), others)``, if possible without needless computing."""
 
+    def weights(self, z: Array, alpha: Index) -> Array:
+        """Return the differentiable entmax of each row."""
 
-class Framework(Arrays, Protocol):
-    """All that, and the gradients of entmax."""
-
-    def peak(self, z: Array, alpha: Index) -> Peak:
-        """Return the differentiable `Peak` of each row."""
+    def peak(self, z: Array, alpha: Index) -> RowPeak:
+        """Return the differentiable `RowPeak` of each row."""
 
 
 def as_floats(
@@ -80,25 +115,24 @@ def narrow(xp: ModuleType, x: Array, like: Array) -> Array:
     return x if x.dtype == like.dtype else xp.astype(x, like.dtype)
 
 
-def as_index(
-    framework: Framework, value: object, name: str, like: Array, above: float = -math.inf
-) -> Index:
-    """Return a checked float, or else an array like `like`, whose values cannot be checked."""
+def as_index(framework: Framework, value: object, name: str, like: Array) -> Index:
+    """Return q or alpha as a checked float, or as an array like `like`, which cannot be checked."""
     if isinstance(value, list | tuple):
         value = np.array(value)
-    elif type(value) in (int, float):  # a compiler that traces these cannot look into them
+    elif type(value) in (int, float):  # A compiler that traces these cannot look into them.
         value = float(value)  # type: ignore[arg-type]
     elif isinstance(value, np.generic) or not hasattr(value, "shape"):
         value = number(value, name)
     if isinstance(value, float):
+        # Entmax's alpha is positive, and q may be anything.
+        above, wanted = (0.0, "positive and finite") if name == "alpha" else (-math.inf, "finite")
         if not above < value < math.inf:
-            wanted = "positive and finite" if above == 0 else "finite"
             raise ValueError(f"{name} must be {wanted}; got {value}")
         return value
     return narrow(framework.xp, as_floats(framework, value, name, like), like)
 
 
-class Rows(NamedTuple):
+class Slices(NamedTuple):
     """Widened values with their axis last, and an index that is a float or a column beside them."""
 
     values: Array
@@ -106,8 +140,10 @@ class Rows(NamedTuple):
     axis: int
 
 
-def tensor_rows(xp: ModuleType, values: Array, index: Index, axis: int, name: str) -> Rows:
-    """Broadcast `index`, whose name is `name`, against `values`, and move `axis` to the end."""
+def _slices(framework: Framework, values: Array, index: Index, axis: int, name: str) -> Slices:
+    """Widen `values`, broadcast the index called `name` against them, and move `axis` last."""
+    xp, values = framework.xp, widen(framework.xp, values)
+    index = as_index(framework, index, name, values)
     if not values.ndim:
         raise ValueError("one number has no axis to sum along; pass an array")
     axis = whole_number(axis, "the axis", -values.ndim, values.ndim - 1)
@@ -115,7 +151,7 @@ def tensor_rows(xp: ModuleType, values: Array, index: Index, axis: int, name: st
     if not values.shape[axis]:
         raise ValueError(f"there is nothing to sum: axis {axis} of {tuple(values.shape)} is empty")
     if isinstance(index, float):
-        return Rows(move(xp, values, axis, -1), index, axis)
+        return Slices(move(xp, values, axis, -1), index, axis)
     pairs = zip(index.shape[::-1], values.shape[::-1], strict=False)
     varies = index.ndim >= -axis and index.shape[axis] != 1
     if varies or any(a != b and a != 1 and b != 1 for a, b in pairs):
@@ -128,7 +164,7 @@ def tensor_rows(xp: ModuleType, values: Array, index: Index, axis: int, name: st
     values = xp.reshape(values, (1,) * (index.ndim - values.ndim) + tuple(values.shape))
     values, index = move(xp, values, axis, -1), move(xp, index, axis, -1)
     index = xp.broadcast_arrays(index, values[..., :1])[0]
-    return Rows(xp.broadcast_to(values, (*index.shape[:-1], values.shape[-1])), index, axis)
+    return Slices(xp.broadcast_to(values, (*index.shape[:-1], values.shape[-1])), index, axis)
 
 
 def move(xp: ModuleType, x: Array, source: int, destination: int) -> Array:
@@ -139,21 +175,14 @@ def row_sum(xp: ModuleType, x: Array) -> Array:
     return xp.sum(x, axis=-1, keepdims=True)
 
 
+def _total(xp: ModuleType, rates: Array) -> Array:
+    """Return each row's sum, or 1 for a row of zeros."""
+    total = row_sum(xp, rates)
+    return xp.where(total == 0, 1.0, total)
+
+
 def row_max(xp: ModuleType, x: Array) -> Array:
     return xp.max(x, axis=-1, keepdims=True)
-
-
-# The deformed logarithm and exponential, in forms whose automatic derivatives are right.
-#
-# Next to k = 0 the closed forms are accurate but their derivatives in k cancel, so series take over.
-
-_SERIES_BELOW = 0.125
-_EXPM1_OVER_X = tuple(1 / math.factorial(n + 1) for n in range(12))
-_LOG1P_OVER_X = tuple((-1) ** n / (n + 1) for n in range(20))
-SLOPE_BELOW = 0.5
-SLOPE_SERIES = tuple((n + 1) / math.factorial(n + 2) for n in range(16))
-"""The series of (1 + (x - 1) exp x) / x^2."""
-_ONE_IS_LOST = 40.0  # from here on exp x - 1 rounds to exp x
 
 
 def series(xp: ModuleType, x: Array, coefficients: Sequence[float]) -> Array:
@@ -230,34 +259,26 @@ def log_slope(xp: ModuleType, k: Array, log_p: Array, weight: Array, power: Arra
     return xp.where(near, close, (power * (x - 1) + weight) / xp.where(near, 1.0, k * k))
 
 
-# The public functions but for their signatures: arguments are read, widened and narrowed here.
-
-
 def elementwise(
     framework: Framework, function: Callable[[ModuleType, Array, Index], Array], x: Array, q: Index
 ) -> Array:
     xp = framework.xp
-    if isinstance(x, int | float) and hasattr(q, "shape"):  # q then sets the device and the dtype
+    if isinstance(x, int | float) and hasattr(q, "shape"):  # Then q sets the device and the dtype.
         x = xp.full_like(as_floats(framework, q, "q"), x)
     x = as_floats(framework, x, "x")
     wide = widen(xp, x)
     return narrow(xp, function(xp, wide, as_index(framework, q, "q", wide)), x)
 
 
-def entmax(
-    framework: Framework, solve: Callable[[Array, Index], Array], z: Array, alpha: Index, axis: int
-) -> Array:
-    """Run `solve`, a framework's differentiable entmax of rows, along `axis`."""
+def entmax(framework: Framework, z: Array, alpha: Index, axis: int) -> Array:
     xp, z = framework.xp, as_floats(framework, z, "z")
-    wide = widen(xp, z)
-    rows = tensor_rows(xp, wide, as_index(framework, alpha, "alpha", wide, 0.0), axis, "alpha")
-    return narrow(xp, move(xp, solve(rows.values, rows.order), -1, rows.axis), z)
+    rows = _slices(framework, z, alpha, axis, "alpha")
+    return narrow(xp, move(xp, framework.weights(rows.values, rows.order), -1, rows.axis), z)
 
 
 def normalise(xp: ModuleType, weights: Array) -> Array:
     """Divide rows by their sums. One of zeros stays so, and one with a negative entry is NaN."""
-    total = row_sum(xp, xp.where(weights < 0, math.nan, weights))
-    return weights / xp.where(total == 0, 1.0, total)
+    return weights / _total(xp, xp.where(weights < 0, math.nan, weights))
 
 
 def row_entropy(xp: ModuleType, p: Array, q: Index) -> Array:
@@ -267,8 +288,7 @@ def row_entropy(xp: ModuleType, p: Array, q: Index) -> Array:
 
 def tsallis_entropy(framework: Framework, pk: Array, q: Index, axis: int) -> Array:
     xp, pk = framework.xp, as_floats(framework, pk, "pk")
-    wide = widen(xp, pk)
-    rows = tensor_rows(xp, wide, as_index(framework, q, "q", wide), axis, "q")
+    rows = _slices(framework, pk, q, axis, "q")
     return narrow(xp, row_entropy(xp, normalise(xp, rows.values), rows.order)[..., 0], pk)
 
 
@@ -277,17 +297,11 @@ def tsallis_divergence(framework: Framework, pk: Array, rk: Array, q: Index, axi
     rk = as_floats(framework, rk, "rk", pk)
     dtype = xp.result_type(pk.dtype, rk.dtype)
     pk, rk = xp.broadcast_arrays(xp.astype(pk, dtype, copy=False), xp.astype(rk, dtype, copy=False))
-    wide = widen(xp, pk)
-    rows = tensor_rows(xp, wide, as_index(framework, q, "q", wide), axis, "q")
+    rows = _slices(framework, pk, q, axis, "q")
     p, r = normalise(xp, rows.values), normalise(xp, move(xp, widen(xp, rk), rows.axis, -1))
     log_ratio = log(xp, p) - log(xp, r)
     terms = weighted_expm1_over(xp, p, rows.order - 1, log_ratio)
     return narrow(xp, xp.sum(terms, axis=-1), pk)
-
-
-# Entmax by the compiled kernels, for tensors whose memory NumPy can view.
-#
-# Each function fills contiguous arrays in place. `alpha` is a float or a column beside the rows.
 
 
 def _read_alpha(alpha: float | Floats) -> FloatArray:
@@ -301,12 +315,15 @@ def _read_alpha(alpha: float | Floats) -> FloatArray:
 def fill_entmax(
     out: Floats, z: Floats, alpha: float | Floats, peak: tuple[Floats, Floats] | None = None
 ) -> None:
-    """Fill `out` with the weights and, if it is given, `peak` with the top and the excess."""
+    """Fill `out` with the weights and, if it is given, `peak` with the top and the excess.
+
+    The arrays to fill are contiguous, and `alpha` is a float or a column beside the rows.
+    """
     if not z.size:
         return
     rows, index, weights = as_rows(z, -1), _read_alpha(alpha), out.reshape(-1, z.shape[-1])
     peaks, invalid = np.empty((len(rows) if peak else 0, 2)), np.isnan(index)
-    if fill_solution(weights, peaks, rows, read_only(np.where(invalid, 2.0, index))):
+    if solve(rows, read_only(np.where(invalid, 2.0, index)), peaks=peaks, out=weights)[1]:
         failed = np.flatnonzero(np.isnan(weights[:, 0]))
         masked = failed[rows[failed].max(axis=1) == -math.inf]
         weights[masked] = 0
@@ -331,12 +348,6 @@ def fill_gradients(
     by_alpha.reshape(-1)[:] = slopes
 
 
-# The derivatives of entmax from its weights p. They can be differentiated in turn.
-#
-# With k = alpha - 1 and rates s = p^(1-k) on the support, the Jacobian in the scores is the symmetric
-# diag(s) - s s' / sum(s), so one product serves forward and reverse mode.
-
-
 def _log_on_support(xp: ModuleType, p: Array) -> Array:
     return xp.log(xp.where(p == 0, 1.0, p))
 
@@ -349,12 +360,6 @@ def _gentle_rates(xp: ModuleType, p: Array, alpha: float) -> Array:
     if alpha == 1.5:
         return xp.where(p == 0, 0.0, xp.sqrt(xp.where(p == 0, 1.0, p)))
     return xp.where(p == 0, 0.0, xp.exp((2 - alpha) * _log_on_support(xp, p)))
-
-
-def _total(xp: ModuleType, rates: Array) -> Array:
-    """Return each row's sum, or 1 for a row that is all masked."""
-    total = row_sum(xp, rates)
-    return xp.where(total == 0, 1.0, total)
 
 
 def _log_rates(xp: ModuleType, p: Array, alpha: Index) -> Array:
@@ -403,12 +408,6 @@ def value_slope(xp: ModuleType, p: Array, alpha: Array) -> Array:
     return (slope - entropy / alpha) / alpha
 
 
-# The two classification losses. Both follow from the optimal value of entmax, its `Peak`.
-
-_REDUCTIONS = ("mean", "sum", "none")
-_LEAST_LABEL = -(2**31)
-
-
 class Targets(NamedTuple):
     """The scores of the classes that each row names, and their probabilities unless it is one."""
 
@@ -417,7 +416,7 @@ class Targets(NamedTuple):
     counted: Array  # a column: whether the row has a target
 
 
-def _read_targets(framework: Framework, rows: Rows, targets: Array, ignore_index: int) -> Targets:
+def _read_targets(framework: Framework, rows: Slices, targets: Array, ignore_index: int) -> Targets:
     xp, z = framework.xp, rows.values
     targets = framework.asarray(targets, z)
     if targets.ndim == z.ndim and (shares := move(xp, targets, rows.axis, -1)).shape == z.shape:
@@ -443,7 +442,7 @@ def _gaps(xp: ModuleType, targets: Targets, top: Array) -> Array:
     return xp.where(named & ~shares_infinity, targets.scores - top, 0.0)
 
 
-def _fenchel_young(framework: Framework, rows: Rows, targets: Targets) -> tuple[Array, Array]:
+def _fenchel_young(framework: Framework, rows: Slices, targets: Targets) -> tuple[Array, Array]:
     xp, alpha = framework.xp, rows.order
     top, excess = framework.peak(rows.values, alpha)
     gaps = _gaps(xp, targets, top)
@@ -453,7 +452,7 @@ def _fenchel_young(framework: Framework, rows: Rows, targets: Targets) -> tuple[
     return excess - row_sum(xp, targets.shares * gaps) - entropy / alpha, top
 
 
-def _cross_entropy(framework: Framework, rows: Rows, targets: Targets) -> tuple[Array, Array]:
+def _cross_entropy(framework: Framework, rows: Slices, targets: Targets) -> tuple[Array, Array]:
     xp, k = framework.xp, 1 - rows.order
     top, excess = framework.peak(rows.values, 1.0)
     log_p = _gaps(xp, targets, top) - excess
@@ -462,35 +461,32 @@ def _cross_entropy(framework: Framework, rows: Rows, targets: Targets) -> tuple[
     return 0.0 - row_sum(xp, weighted_expm1_over(xp, targets.shares, k, log_p)), top
 
 
-class Loss(NamedTuple):
+class LossFormula(NamedTuple):
     """A loss's index, and its formula, which gives the columns of losses and of top scores."""
 
     index_name: str
-    above: float
-    formula: Callable[[Framework, Rows, Targets], tuple[Array, Array]]
+    formula: Callable[[Framework, Slices, Targets], tuple[Array, Array]]
 
 
-ENTMAX_LOSS = Loss("alpha", 0.0, _fenchel_young)
-Q_CROSS_ENTROPY = Loss("q", -math.inf, _cross_entropy)
+ENTMAX_LOSS = LossFormula("alpha", _fenchel_young)
+Q_CROSS_ENTROPY = LossFormula("q", _cross_entropy)
 
 
 def evaluate_loss(
     framework: Framework,
-    loss: Loss,
+    loss: LossFormula,
     scores: Array,
     targets: Array,
     index: Index,
     axis: int,
     ignore_index: int,
-    reduction: str,
+    reduction: Reduction,
 ) -> Array:
     """Return the reduced loss. A row that is ignored or all masked gives 0, and is not counted."""
     one_of(reduction, "reduction", _REDUCTIONS)
     ignore_index = whole_number(ignore_index, "ignore_index", least=_LEAST_LABEL)
     xp, scores = framework.xp, as_floats(framework, scores, "scores")
-    wide = widen(xp, scores)
-    index = as_index(framework, index, loss.index_name, wide, loss.above)
-    rows = tensor_rows(xp, wide, index, axis, loss.index_name)
+    rows = _slices(framework, scores, index, axis, loss.index_name)
     read = _read_targets(framework, rows, targets, ignore_index)
     each, top = loss.formula(framework, rows, read)
     counted = read.counted & (top != -math.inf)
@@ -503,21 +499,6 @@ def evaluate_loss(
     return narrow(xp, total, scores)
 
 
-# Entmax on any device, by the two methods of `_kernels.simplex.threshold`, with k = alpha - 1.
-#
-# Rows run along the last axis. Gradients come from `jacobian`, and never pass through the search.
-
-NEARLY_ZERO = 2.0**-70
-"""As k, it gives the softmax to the last digit."""
-STEEP_K = 0.25
-"""Above this k, many weights next to the threshold can add up the rounding of the level."""
-TOLERANCE = 4
-"""A Newton step of fewer units in the last place ends the search."""
-WITHOUT_POWERS = (1.0, 1.5, 2.0)
-"""The alphas that need no general power, and so are worth compiled code of their own."""
-_FINAL_STEPS = 8  # far from the root a step about halves the support; near it, digits double
-
-
 def _most_steps(z: Array) -> int:
     return int(z.shape[-1]).bit_length() + _FINAL_STEPS
 
@@ -527,7 +508,7 @@ def gaps_below(xp: ModuleType, z: Array, top: Array) -> Array:
     return xp.where(z == top, 0.0, z - top)
 
 
-def _from_top(framework: Arrays, gaps: Array, k: Array) -> Array:
+def _from_top(framework: Framework, gaps: Array, k: Array) -> Array:
     """Solve for level = (largest weight)^k by Newton's method, if k <= 1."""
     xp = framework.xp
     limits = xp.finfo(gaps.dtype)
@@ -555,7 +536,7 @@ def _from_top(framework: Arrays, gaps: Array, k: Array) -> Array:
     return xp.clip(u - (total - wanted) / row_sum(xp, rate) * rate, min=0.0) / wanted
 
 
-def _from_bottom(framework: Arrays, z: Array, k: Array) -> Array:
+def _from_bottom(framework: Framework, z: Array, k: Array) -> Array:
     """Find the lowest score of the support by bisection, and then its weight, if k > 1."""
     xp, size = framework.xp, z.shape[-1]
     ordered = xp.sort(z, axis=-1, descending=True, stable=False)
@@ -583,7 +564,7 @@ def _from_bottom(framework: Arrays, z: Array, k: Array) -> Array:
     return weights / row_sum(xp, weights)
 
 
-def solve_entmax(framework: Arrays, z: Array, alpha: Index) -> Array:
+def solve_entmax(framework: Framework, z: Array, alpha: Index) -> Array:
     """Return the weights: 0 in a row that is all -inf, and NaN for a NaN or a bad alpha."""
     xp = framework.xp
     top = row_max(xp, z)
@@ -604,9 +585,9 @@ def solve_entmax(framework: Arrays, z: Array, alpha: Index) -> Array:
     return xp.where(valid, xp.where(top == -math.inf, 0.0, weights), math.nan)
 
 
-def find_peak(xp: ModuleType, z: Array, weights: Array, alpha: Index) -> Peak:
-    """Return the `Peak` from the weights, whose largest fixes the threshold."""
+def find_peak(xp: ModuleType, z: Array, weights: Array, alpha: Index) -> RowPeak:
+    """Return the `RowPeak` from the weights, whose largest fixes the threshold."""
     top, k = row_max(xp, z), alpha - 1
     mean_gap = row_sum(xp, weights * xp.where(weights == 0, 0.0, gaps_below(xp, z, top)))
     excess = (k * mean_gap - expm1_over(xp, k, xp.log(row_max(xp, weights)))) / alpha
-    return Peak(top, xp.where(top == -math.inf, 0.0, excess))
+    return RowPeak(top, xp.where(top == -math.inf, 0.0, excess))

@@ -1,4 +1,11 @@
-"""What all weights of scores share: a row's top score, and each score's gap below it."""
+"""Entmax of rows of scores z: the weights [k (z - threshold)]_+ ^ (1/k) that sum to 1.
+
+With k = alpha - 1 there are three methods. At k = 0 the weights are the softmax, which needs no
+search. Up to k = 1, Newton's method solves for level = (largest weight)^k. Above that it solves for
+the smallest positive weight, since no float threshold resolves it.
+
+All work from a row's top score and each score's gap below it, so that nothing overflows.
+"""
 
 import math
 import sys
@@ -9,19 +16,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from .._core import FloatArray
+from .._core import math_kernels as fast
 from .._core.jit import inline, kernel, reduction, routine
-from .._core.math_kernels import (
-    MAGNITUDE,
-    exp,
-    expm1_over,
-    fma,
-    from_bits,
-    log,
-    log_near,
-    polynomial,
-    select,
-    to_bits,
-)
+from .._core.math_kernels import exp, expm1_over, fma, from_bits, log, log_near, select, to_bits
 
 Entry = TypeVar("Entry", bound=np.generic)
 Floats = NDArray[np.floating]
@@ -47,7 +44,7 @@ def row_for(matrix: NDArray[Entry], row: int) -> NDArray[Entry]:
 @inline
 def _ordered(bits: int) -> int:
     """Map a float's bits to an integer of the same order, and back."""
-    return bits ^ ((bits >> 63) & MAGNITUDE)
+    return bits ^ ((bits >> 63) & fast.MAGNITUDE)
 
 
 @inline
@@ -72,13 +69,11 @@ def gap(score: float, top: float, scale: float) -> float:
     return select(score == top, 0.0, (score - top) / scale)
 
 
-# The softmax, which needs no search for a threshold.
-
-_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves a biased exponent in the low bits
+_ROUNDER = 1.5 * 2.0**52 + 1023  # Adding it leaves a biased exponent in the low bits.
 _POWER_OF_TWO = tuple(math.log(2) ** n / math.factorial(n) for n in reversed(range(8)))
-_SHORT = 128  # a loop over fewer scores spends more time starting than working
-_GROUP = 1024  # scores that short rows pool
-_ZERO_IN_FLOAT32 = -120.0  # exp of this rounds to 0 in float32
+_SHORT = 128  # A loop over fewer scores spends more time starting than working.
+_GROUP = 1024  # Short rows pool this many scores.
+_ZERO_IN_FLOAT32 = -120.0  # Its exponential rounds to 0 in float32.
 
 
 @inline
@@ -87,7 +82,7 @@ def _exp_for_float32(x: float) -> float:
     x = select(x < _ZERO_IN_FLOAT32, _ZERO_IN_FLOAT32, x)
     rounded = fma(x, 1.0 / math.log(2.0), _ROUNDER)
     rest = fma(x, 1.0 / math.log(2.0), _ROUNDER - rounded)
-    return polynomial(rest, _POWER_OF_TWO) * from_bits(to_bits(rounded) << 52)
+    return fast.polynomial(rest, _POWER_OF_TWO) * from_bits(to_bits(rounded) << 52)
 
 
 @reduction
@@ -122,7 +117,7 @@ def _normalise(out: Floats, peaks: FloatArray, first: int, last: int, total: flo
 
 @kernel
 def fill_softmax(out: Floats, peaks: FloatArray, z: Floats, sign: float, temperature: float) -> int:
-    """Do what `threshold.fill_weights` does, at alpha = 1."""
+    """Do what `fill_weights` does, at alpha = 1."""
     factor, scale = sign * shrinkage(temperature), temperature * shrinkage(temperature)
     rows, size = z.shape
     # Short rows pool their gaps, so that the loop over them is long enough to vectorise.
@@ -147,19 +142,17 @@ def fill_softmax(out: Floats, peaks: FloatArray, z: Floats, sign: float, tempera
     return failures
 
 
-# The threshold solver: weights [k (z - threshold)]_+ ^ (1/k) that sum to 1, with k = alpha - 1.
-
 _LARGEST = sys.float_info.max
-_NEARLY_ZERO = 2.0**-100  # as k, it gives the softmax to the last digit
-_TOLERANCE = 2.0**-48  # 16 ulp, about the rounding of a sum of weights
-_MAX_STEPS = 200  # Newton's steps are monotone here and a dozen is many; this bounds a NaN
-_BLOCK = 64  # the bits in a mask
+_NEARLY_ZERO = 2.0**-100  # As k, it gives the softmax to the last digit.
+_TOLERANCE = 2.0**-48  # This is 16 ulp, about the rounding of a sum of weights.
+_MAX_STEPS = 200  # The steps are monotone and a dozen is many, so only a NaN takes them all.
+_BLOCK = 64  # A mask has this many bits.
 # Past both of these, the rounding of the level shows in the sum of the weights.
 _STEEP_K, _STEEP_SLOPE = 0.25, 64.0
-_LEAST_SLOPE = 0.25  # keeps the tolerance above the rounding of a sum near 1
+_LEAST_SLOPE = 0.25  # It keeps the tolerance above the rounding of a sum near 1.
 SHORT_ROW = 512
 """At alpha = 1.5, a row up to this long is solved whole sooner than its support is listed."""
-_MULTIPLIER, _MODULUS = 48271, 2**31 - 1  # a Lehmer generator, which is random enough for pivots
+_MULTIPLIER, _MODULUS = 48271, 2**31 - 1  # Lehmer's generator is random enough for pivots.
 
 
 @routine

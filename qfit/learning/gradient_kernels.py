@@ -1,4 +1,16 @@
-"""The derivatives of entmax in the scores and in alpha, row by row."""
+"""What follows from rows of entmax weights p: their gradients, two losses and Gibbs' objective.
+
+With k = alpha - 1 and the rates s = p^(1-k) on the support, the Jacobian of p in the scores is
+diag(s) - s s' / sum(s).
+
+A row's target puts the probabilities y, called `shares`, on the classes `columns`. The
+q-cross-entropy is -sum(y ln_q p), and the Fenchel-Young loss is the optimal value of entmax less
+y.z + S_alpha(y) / alpha. The kernel of a loss fills a row of `out` with the loss and its derivative
+in the index, and turns `weights` into the gradient in the scores.
+
+Gibbs weights w minimise J(w) = w.risks + temperature D(w, prior), where D is the Bregman divergence
+of -S_alpha / alpha. They are the entmax of -risks / temperature + (prior^k - 1) / k.
+"""
 
 import math
 import sys
@@ -9,23 +21,12 @@ from numpy.typing import NDArray
 from .._core import FloatArray
 from .._core.jit import frozen, inline, kernel, reduction, routine
 from .._core.math_kernels import SMALLEST_NORMAL, exp, expm1_over, log, log_near, polynomial, select
-from .entmax_kernels import (
-    EXCESS,
-    SHORT_ROW,
-    TOP,
-    Floats,
-    entry_for,
-    fill_softmax,
-    find_at_least,
-    gap,
-    largest,
-    row_for,
-    shrinkage,
-)
+from . import entmax_kernels as entmax
+from .entmax_kernels import EXCESS, TOP, Floats, entry_for, gap, largest, row_for, shrinkage
 
 _LARGEST = sys.float_info.max
 _SLOPE_SERIES = tuple((n + 1) / math.factorial(n + 2) for n in reversed(range(12)))
-_SERIES_LIMIT = 0.25  # up to here twelve terms are exact, and the closed form cancels
+_SERIES_LIMIT = 0.25  # Up to here twelve terms are exact, and the closed form cancels.
 
 
 @inline
@@ -71,11 +72,11 @@ def fill_vjp(
     index, rate, drift = np.empty(size, np.uintp), np.empty(size), np.empty(size)
     for row in range(weights.shape[0]):
         k, p, v, gradient = entry_for(alpha, row) - 1.0, weights[row], cotangent[row], out[row]
-        if not out_alpha.size and (k == 0.0 or (k == 0.5 and size <= SHORT_ROW)):
+        if not out_alpha.size and (k == 0.0 or (k == 0.5 and size <= entmax.SHORT_ROW)):
             _fill_dense_vjp(gradient, p, v, k)
             continue
         # A subnormal cut would let the zeros in, on a thread that flushes such numbers as JAX's do.
-        count = find_at_least(index, p, 1.0, SMALLEST_NORMAL)
+        count = entmax.find_at_least(index, p, 1.0, SMALLEST_NORMAL)
         blank = 0.0 if count else np.float64(p[0])
         for i in range(size):
             gradient[i] = blank
@@ -112,13 +113,8 @@ def fill_vjp(
             out_alpha[row] = slope
 
 
-# Losses from solved weights. A row's target puts probability `shares` on the classes `columns`.
-#
-# Each kernel fills a row of `out` with the loss and its derivative in the index, and turns `weights`
-# into the gradient in the scores.
-
 LOSS, SLOPE = range(2)
-"""The columns of `out`."""
+"""The columns of a loss's `out`."""
 
 
 @reduction
@@ -129,13 +125,10 @@ def _cross_entropy_sums(
     total = loss = slope = 0.0
     for i in range(shares.size):
         y, x = shares[i], log_p[i]
-        weighted_powers[i] = select(
-            y > 0.0, y * exp(select((k == 0.0) & (x < 0.0), 0.0, k * x)), 0.0
-        )
-        rise = select(
-            (x == -math.inf) & (k <= 0.0), math.inf, log_slope(k, x, y, weighted_powers[i])
-        )
-        total += weighted_powers[i]
+        power = select(y > 0.0, y * exp(select((k == 0.0) & (x < 0.0), 0.0, k * x)), 0.0)
+        rise = select((x == -math.inf) & (k <= 0.0), math.inf, log_slope(k, x, y, power))
+        weighted_powers[i] = power
+        total += power
         loss -= select(y > 0.0, y * expm1_over(k, x), 0.0)
         slope += select(y > 0.0, rise, 0.0)
     return total, loss, slope
@@ -151,14 +144,14 @@ def fill_cross_entropy(
     shares: FloatArray,
     q: FloatArray,
 ) -> None:
+    """Make the q-cross-entropy from the weights of the softmax."""
     log_p, weighted_powers = np.empty(columns.shape[1]), np.empty(columns.shape[1])
     for row in range(z.shape[0]):
         named, k = row_for(columns, row), 1.0 - entry_for(q, row)
         for i in range(named.size):
             log_p[i] = gap(z[row, named[i]], peaks[row, TOP], 1.0) - peaks[row, EXCESS]
-        total, out[row, LOSS], out[row, SLOPE] = _cross_entropy_sums(
-            weighted_powers, log_p, row_for(shares, row), k
-        )
+        sums = _cross_entropy_sums(weighted_powers, log_p, row_for(shares, row), k)
+        total, out[row, LOSS], out[row, SLOPE] = sums
         for i in range(z.shape[1]):
             weights[row, i] = select(weights[row, i] == 0.0, 0.0, weights[row, i] * total)
         for i in range(named.size):
@@ -190,6 +183,7 @@ def fill_entmax_loss(
     shares: FloatArray,
     alpha: FloatArray,
 ) -> None:
+    """Make the Fenchel-Young loss from the weights of entmax."""
     scratch = np.empty(z.shape[1])
     for row in range(z.shape[0]):
         named, y, a = row_for(columns, row), row_for(shares, row), entry_for(alpha, row)
@@ -202,16 +196,14 @@ def fill_entmax_loss(
         out[row, LOSS] = select(loss < 0.0, 0.0, loss)
 
 
-# Gibbs weights under a prior, and the objective J that they minimise, row by row.
-
 OFF_SIMPLEX = 1e-3
 """How far from 1 rounding, or an optimiser's probing, may take a sum of weights."""
 
 AT_WEIGHTS, AT_PRIOR = range(2)
 """The columns that `fill_objective` fills."""
 
-_FEWEST_ROWS = 16  # in a block, to repay the logarithms of the prior
-_BLOCK = 1 << 14  # scores that stay in the cache between two steps
+_FEWEST_ROWS = 16  # A block needs this many to repay the logarithms of the prior.
+_BLOCK = 1 << 14  # So many scores stay in the cache between two steps.
 
 
 @inline
@@ -271,9 +263,8 @@ def fill_objective(
     """Fill each row of `out` with J(weights) and J(prior). One row of `prior` may serve all."""
     for row in range(weights.shape[0]):
         a, shares = entry_for(alpha, row), row_for(prior, row)
-        out[row, AT_WEIGHTS], out[row, AT_PRIOR] = _objective(
-            weights[row], risks[row], shares, a, temperature
-        )
+        both = _objective(weights[row], risks[row], shares, a, temperature)
+        out[row, AT_WEIGHTS], out[row, AT_PRIOR] = both
 
 
 @kernel
@@ -320,14 +311,14 @@ def fill_prior(out: FloatArray, prior: FloatArray) -> bool:
     return True
 
 
-# The usual Gibbs calls in one step each, from plain arrays. They leave faults for others to name.
-
-
 @kernel
 def fill_gibbs_weights(
     out: FloatArray, risks: FloatArray, prior: FloatArray, temperature: float
 ) -> bool:
-    """Fill `out` with the weights at alpha = 1 under one row of `prior`; say if that worked."""
+    """Fill `out` with the weights at alpha = 1 under one row of `prior`; say if that worked.
+
+    This and `one_objective` do the usual calls in one step. They leave faults for others to name.
+    """
     shares, alpha, no_peaks = np.empty(prior.shape), frozen(np.ones(1)), np.empty((0, 2))
     if not fill_prior(shares, frozen(prior)):
         return False
@@ -336,7 +327,7 @@ def fill_gibbs_weights(
         block = out[first : first + step]
         scores = np.empty(block.shape)
         fill_prior_scores(scores, frozen(risks[first : first + step]), shares, alpha, temperature)
-        if fill_softmax(block, no_peaks, frozen(scores), 1.0, 1.0):
+        if entmax.fill_softmax(block, no_peaks, frozen(scores), 1.0, 1.0):
             return False
     return True
 

@@ -1,4 +1,14 @@
-"""Scores as a matrix with one choice in each row, and the solver run over it."""
+"""Weights from scores: entmax, Gibbs weights, their objectives and the losses that follow.
+
+Entmax gives the p on the simplex that maximises p.z + S_alpha(p) / alpha for the scores z, where
+S_alpha is Tsallis' entropy. With a threshold t at which they sum to 1,
+
+    p_i = [(alpha-1) (z_i - t)]_+ ^ (1/(alpha-1)).
+
+Gibbs weights are the entmax of negated risks, shifted by a prior, and both losses follow from the
+maximum itself. So every function here lays its array out with one choice in each row, and runs the
+same compiled solver over the rows.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,15 +22,15 @@ from .._core import FloatArray
 from .._core.arrays import Entry, as_axis, as_float, as_real, as_rows, is_plain, read_only
 from .._core.checks import number
 from .._core.threads import CHUNK, Result, map_chunks
-from . import entmax_kernels, gradient_kernels
-from .entmax_kernels import EXCESS, TOP, Floats
-from .gradient_kernels import OFF_SIMPLEX
+from . import gradient_kernels as kernels
+from .entmax_kernels import EXCESS, TOP, Floats, fill_softmax, fill_weights
 
 Precision = TypeVar("Precision", bound=np.floating)
 RowValues = Floats | np.floating
 """One value for each row: an array, or a number if there is just the one row."""
+_LossKernel = Callable[..., None]
 
-_TASK = 4 * CHUNK  # a sparse row takes under a nanosecond a score
+_TASK = 4 * CHUNK  # A sparse row takes under a nanosecond a score.
 _NO_PEAKS = np.empty((0, 2))
 _NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -45,9 +55,11 @@ def as_temperature(temperature: float) -> float:
     return value
 
 
-def check_distributions(rows: Floats, name: str) -> None:
+def _check_distributions(rows: Floats, name: str) -> None:
     """Refuse rows that lie off the simplex by more than rounding or an optimiser's probing."""
-    if rows.size and not (rows.min() >= 0 and abs(rows.sum(axis=1) - 1).max() <= OFF_SIMPLEX):
+    if rows.size and not (
+        rows.min() >= 0 and abs(rows.sum(axis=1) - 1).max() <= kernels.OFF_SIMPLEX
+    ):
         raise ValueError(f"{name} must not be negative and must sum to 1 along the axis")
 
 
@@ -61,7 +73,7 @@ def _broadcasts(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
     return all(length in (1, wanted) for length, wanted in zip(shape, target, strict=True))
 
 
-class Rows:
+class ScoreRows:
     """An array's slices along one axis as the rows of `matrix`, and the way back."""
 
     __slots__ = ("axis", "matrix", "shape")
@@ -148,28 +160,10 @@ def map_rows(
         return [kernel(*arguments)]
 
     def run(part: slice) -> Result:
-        return kernel(
-            *(a[part] if isinstance(a, np.ndarray) and len(a) == count else a for a in arguments)
-        )
+        cut = (a[part] if isinstance(a, np.ndarray) and len(a) == count else a for a in arguments)
+        return kernel(*cut)
 
     return map_chunks(run, count, max(1, _TASK // width))
-
-
-def fill_solution(
-    out: Floats,
-    peaks: FloatArray,
-    z: Floats,
-    alpha: FloatArray,
-    sign: float = 1.0,
-    temperature: float = 1.0,
-) -> bool:
-    """Fill `out` with entmax(sign z / temperature) of read-only rows; tell if any row is NaN."""
-    if alpha.size == 1 and alpha.item() == 1:
-        return any(
-            map_rows(entmax_kernels.fill_softmax, z.shape[1], out, peaks, z, sign, temperature)
-        )
-    kernel = entmax_kernels.fill_weights
-    return any(map_rows(kernel, z.shape[1], out, peaks, z, alpha, sign, temperature))
 
 
 def solve(
@@ -178,10 +172,13 @@ def solve(
     sign: float = 1.0,
     temperature: float = 1.0,
     peaks: FloatArray = _NO_PEAKS,
+    out: NDArray[Precision] | None = None,
 ) -> tuple[NDArray[Precision], bool]:
-    """Return the weights of `fill_solution`, and whether any row is NaN."""
-    out = np.empty(z.shape, z.dtype)
-    return out, fill_solution(out, peaks, z, alpha, sign, temperature)
+    """Return entmax(sign z / temperature) of read-only rows, and whether any row is NaN."""
+    out = np.empty(z.shape, z.dtype) if out is None else out
+    if alpha.size == 1 and alpha.item() == 1:
+        return out, any(map_rows(fill_softmax, z.shape[1], out, peaks, z, sign, temperature))
+    return out, any(map_rows(fill_weights, z.shape[1], out, peaks, z, alpha, sign, temperature))
 
 
 def solve_with_value(
@@ -190,9 +187,6 @@ def solve_with_value(
     """Return the weights, the largest scores, and (optimal value - largest score) / temperature."""
     peaks = np.empty((len(z), 2))
     return solve(z, alpha, 1.0, temperature, peaks)[0], peaks[:, TOP], peaks[:, EXCESS]
-
-
-# Entmax, its optimal value and its gradients.
 
 
 def entmax(z: ArrayLike, alpha: ArrayLike = 1.5, axis: int = -1) -> Floats:
@@ -231,7 +225,7 @@ def entmax(z: ArrayLike, alpha: ArrayLike = 1.5, axis: int = -1) -> Floats:
     >>> qfit.entmax([0.3, -1.4, 1.1], alpha=1.5).round(4)
     array([0.2287, 0.    , 0.7713])
     """
-    rows = Rows(as_scores(z, "z"), axis, "z")
+    rows = ScoreRows(as_scores(z, "z"), axis, "z")
     return rows.restore(solve(rows.matrix, rows.index(alpha))[0])
 
 
@@ -295,7 +289,7 @@ def entmax_value(z: ArrayLike, alpha: ArrayLike = 1.5, axis: int = -1) -> RowVal
     >>> qfit.entmax_value([[0.0, 0.0], [0.0, 0.0]], alpha=[1, 2]).round(4)
     array([0.6931, 0.25  ])
     """
-    rows = Rows(as_scores(z, "z"), axis, "z")
+    rows = ScoreRows(as_scores(z, "z"), axis, "z")
     _, top, excess = solve_with_value(rows.matrix, rows.index(alpha))
     return rows.reduced(top + excess)
 
@@ -336,12 +330,12 @@ def entmax_vjp(
     >>> grad_z, grad_alpha.round(4)
     (array([-0.5,  0. ,  0.5]), np.float64(0.1846))
     """
-    rows = Rows(as_scores(z, "z"), axis, "z")
+    rows = ScoreRows(as_scores(z, "z"), axis, "z")
     index, dtype = rows.index(alpha), rows.matrix.dtype
     vectors = rows.like(as_float(cotangent, "cotangent", dtype), "cotangent")
     weights = read_only(solve(rows.matrix, index)[0])
     grad_z, slopes = np.empty(weights.shape, dtype), np.empty(len(weights))
-    map_rows(gradient_kernels.fill_vjp, weights.shape[1], grad_z, slopes, weights, vectors, index)
+    map_rows(kernels.fill_vjp, weights.shape[1], grad_z, slopes, weights, vectors, index)
     if not np.ndim(alpha):
         return rows.restore(grad_z), dtype.type(slopes.sum())
     owners = np.arange(np.size(alpha)).reshape(np.shape(alpha))
@@ -349,10 +343,7 @@ def entmax_vjp(
     return rows.restore(grad_z), grad_alpha.reshape(owners.shape).astype(dtype)
 
 
-# Gibbs weights for aggregating predictors, and the objective that they minimise.
-
-
-def _prior_rows(prior: ArrayLike | None, rows: Rows) -> FloatArray:
+def _prior_rows(prior: ArrayLike | None, rows: ScoreRows) -> FloatArray:
     """Return the normalised prior: one row for all, or one for each."""
     size = rows.matrix.shape[1]
     if prior is None:
@@ -362,7 +353,7 @@ def _prior_rows(prior: ArrayLike | None, rows: Rows) -> FloatArray:
         raise ValueError(f"prior needs one entry for each of {size} candidates; got {array.shape}")
     given = read_only(array[None]) if array.ndim == 1 else rows.like(array, "prior")
     shares = np.empty(given.shape)
-    if not all(map_rows(gradient_kernels.fill_prior, size, shares, given)):
+    if not all(map_rows(kernels.fill_prior, size, shares, given)):
         raise ValueError("prior must be finite, not negative, and not all zero")
     return shares
 
@@ -379,16 +370,8 @@ def _weights(
         weights, failed = solve(risks, alpha, -1.0, temperature)
     else:
         alpha = alpha if temperature else for_all_rows(1.0)
-        scores = np.empty(risks.shape)
-        map_rows(
-            gradient_kernels.fill_prior_scores,
-            risks.shape[1],
-            scores,
-            risks,
-            prior,
-            alpha,
-            temperature,
-        )
+        scores, size = np.empty(risks.shape), risks.shape[1]
+        map_rows(kernels.fill_prior_scores, size, scores, risks, prior, alpha, temperature)
         weights, failed = solve(read_only(scores), alpha)
     if failed:
         _refuse_nan(risks)
@@ -399,18 +382,10 @@ def _weights(
 def _objective(
     weights: Floats, risks: Floats, prior: FloatArray, alpha: FloatArray, temperature: float
 ) -> FloatArray:
+    """Return a row of J(weights), and one of J(prior)."""
     out = np.empty((len(risks), 2))
-    map_rows(
-        gradient_kernels.fill_objective,
-        risks.shape[1],
-        out,
-        weights,
-        risks,
-        prior,
-        alpha,
-        temperature,
-    )
-    return out
+    map_rows(kernels.fill_objective, risks.shape[1], out, weights, risks, prior, alpha, temperature)
+    return out.T
 
 
 def gibbs_weights(
@@ -466,11 +441,9 @@ def gibbs_weights(
     if usual and is_plain(prior) and is_plain(risks) and prior.shape == risks.shape[-1:] > (0,):
         matrix = risks.reshape(-1, prior.size)
         out, tau = np.empty(matrix.shape), as_temperature(temperature)
-        if all(
-            map_rows(gradient_kernels.fill_gibbs_weights, prior.size, out, matrix, prior[None], tau)
-        ):
+        if all(map_rows(kernels.fill_gibbs_weights, prior.size, out, matrix, prior[None], tau)):
             return out.reshape(risks.shape)
-    rows = Rows(as_scores(risks, "risks", math.inf), axis, "risks")
+    rows = ScoreRows(as_scores(risks, "risks", math.inf), axis, "risks")
     shares = None if prior is None else _prior_rows(prior, rows)
     weights = _weights(rows.matrix, as_temperature(temperature), shares, rows.index(alpha))
     return rows.restore(weights if prior is None else weights.astype(rows.matrix.dtype, copy=False))
@@ -522,20 +495,17 @@ def gibbs_objective(
         and type(alpha) is type(temperature) is float
         and (prior is None or (is_plain(prior) and prior.ndim == 1))
     ):
-        value = gradient_kernels.one_objective(weights, risks, prior, alpha, temperature)
+        value = kernels.one_objective(weights, risks, prior, alpha, temperature)
         if not math.isnan(value):
             return np.float64(value)
     w, r = as_float(weights, "weights"), as_float(as_scores(risks, "risks", math.inf), "risks")
-    rows = Rows(r if r.shape == w.shape else np.broadcast_arrays(r, w)[0], axis, "risks")
+    rows = ScoreRows(r if r.shape == w.shape else np.broadcast_arrays(r, w)[0], axis, "risks")
     w = rows.like(w, "weights")
-    check_distributions(w, "weights")
+    _check_distributions(w, "weights")
     _refuse_nan(r)
     shares, index = _prior_rows(prior, rows), rows.index(alpha)
-    return rows.reduced(
-        _objective(w, rows.matrix, shares, index, as_temperature(temperature))[
-            :, gradient_kernels.AT_WEIGHTS
-        ]
-    )
+    both = _objective(w, rows.matrix, shares, index, as_temperature(temperature))
+    return rows.reduced(both[kernels.AT_WEIGHTS])
 
 
 def gibbs_minimum(
@@ -575,18 +545,13 @@ def gibbs_minimum(
     >>> qfit.gibbs_minimum([0.30, 0.35, 0.60], temperature=0.1).round(4)
     np.float64(0.3594)
     """
-    rows = Rows(as_float(as_scores(risks, "risks", math.inf), "risks"), axis, "risks")
+    rows = ScoreRows(as_float(as_scores(risks, "risks", math.inf), "risks"), axis, "risks")
     shares, index, tau = _prior_rows(prior, rows), rows.index(alpha), as_temperature(temperature)
     weights = _weights(rows.matrix, tau, None if prior is None else shares, index)
     # The closed form cancels at high temperatures. J(w*) does not, until the temperature
     # magnifies even the rounding of w*; by then J(prior), also an upper bound, is exact.
     bounds = _objective(read_only(weights), rows.matrix, shares, index, tau)
-    return rows.reduced(
-        np.fmin(bounds[:, gradient_kernels.AT_WEIGHTS], bounds[:, gradient_kernels.AT_PRIOR])
-    )
-
-
-# Classification losses with their gradients in the scores and in the index.
+    return rows.reduced(np.fmin(bounds[kernels.AT_WEIGHTS], bounds[kernels.AT_PRIOR]))
 
 
 class Loss(NamedTuple):
@@ -613,7 +578,7 @@ class Loss(NamedTuple):
     grad_q: RowValues
 
 
-def as_labels(labels: ArrayLike, rows: Rows, name: str) -> NDArray[np.intp]:
+def as_labels(labels: ArrayLike, rows: ScoreRows, name: str) -> NDArray[np.intp]:
     """Return the position that each row's label names."""
     array, size = as_float(labels, name), rows.matrix.shape[1]
     bad = array[~((array >= 0) & (array < size) & (array == np.floor(array)))]
@@ -622,33 +587,26 @@ def as_labels(labels: ArrayLike, rows: Rows, name: str) -> NDArray[np.intp]:
     return rows.each(array, name).astype(np.intp)
 
 
-def _targets(targets: ArrayLike, rows: Rows) -> tuple[NDArray[np.intp], FloatArray]:
+def _targets(targets: ArrayLike, rows: ScoreRows) -> tuple[NDArray[np.intp], FloatArray]:
     """Return the classes that the targets name, and the probability of each."""
     array = as_real(targets, "targets")
     if array.shape != rows.shape:
         return as_labels(array, rows, "targets")[:, None], np.ones((1, 1))
     shares = rows.like(as_float(array, "targets"), "targets")
-    check_distributions(shares, "targets in the shape of the scores")
+    _check_distributions(shares, "targets in the shape of the scores")
     return np.arange(shares.shape[1])[None], shares / shares.sum(axis=1, keepdims=True)
 
 
 def _evaluate(
-    kernel: Callable[..., None],
-    rows: Rows,
-    targets: ArrayLike,
-    alpha: FloatArray,
-    index: FloatArray,
+    kernel: _LossKernel, rows: ScoreRows, targets: ArrayLike, alpha: FloatArray, index: FloatArray
 ) -> Loss:
     """Return the loss that `kernel` makes of entmax at `alpha`."""
     z, (columns, shares) = rows.matrix, _targets(targets, rows)
     out, peaks = np.empty((2, len(z), 2))
     gradient = solve(z, alpha, peaks=peaks)[0]
     map_rows(kernel, z.shape[1], out, gradient, peaks, z, columns, shares, index)
-    return Loss(
-        rows.reduced(out[:, gradient_kernels.LOSS]),
-        rows.restore(gradient),
-        rows.reduced(out[:, gradient_kernels.SLOPE]),
-    )
+    loss, slope = rows.reduced(out[:, kernels.LOSS]), rows.reduced(out[:, kernels.SLOPE])
+    return Loss(loss, rows.restore(gradient), slope)
 
 
 def q_cross_entropy(scores: ArrayLike, targets: ArrayLike, q: ArrayLike, axis: int = -1) -> Loss:
@@ -686,9 +644,9 @@ def q_cross_entropy(scores: ArrayLike, targets: ArrayLike, q: ArrayLike, axis: i
     >>> q_cross_entropy([[9.0, 0.0], [9.0, 0.0]], [1, 1], q=[1, 0.5]).loss.round(3)
     array([9.   , 1.978])
     """
-    rows = Rows(as_scores(scores, "scores"), axis, "scores")
+    rows = ScoreRows(as_scores(scores, "scores"), axis, "scores")
     index = rows.index(q, "q", -math.inf)
-    return _evaluate(gradient_kernels.fill_cross_entropy, rows, targets, for_all_rows(1.0), index)
+    return _evaluate(kernels.fill_cross_entropy, rows, targets, for_all_rows(1.0), index)
 
 
 def entmax_loss(
@@ -728,6 +686,6 @@ def entmax_loss(
     >>> entmax_loss([[2.0, 0.0], [0.0, 0.0]], [0, 0], alpha=2).loss
     array([0.  , 0.25])
     """
-    rows = Rows(as_scores(scores, "scores"), axis, "scores")
+    rows = ScoreRows(as_scores(scores, "scores"), axis, "scores")
     index = rows.index(alpha)
-    return _evaluate(gradient_kernels.fill_entmax_loss, rows, targets, index, index)
+    return _evaluate(kernels.fill_entmax_loss, rows, targets, index, index)

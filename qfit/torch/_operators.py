@@ -1,8 +1,10 @@
-"""Entmax of rows and its gradients as PyTorch operators, which `torch.compile` and `vmap` accept.
+"""Entmax of rows as PyTorch operators that `torch.compile` and `vmap` accept, with derivatives.
 
 CPU tensors go to the Numba kernels, and float32 CUDA tensors to the Triton kernels where Triton is
 installed. All others go to the shared arithmetic. An operator takes alpha as a column `each`, or as
 the float `alpha` if that is None.
+
+The derivatives work in reverse and forward mode, and to any order. `_tensors` has their formulas.
 """
 
 from __future__ import annotations
@@ -25,33 +27,16 @@ from torch.autograd.function import FunctionCtx
 
 from .. import _tensors
 from .._core.threads import get_workers, set_workers
-from .._tensors import Index, Peak, Step, row_sum
+from .._runtime import holding_interrupts
+from .._tensors import Index, RowPeak, Step, row_sum
 from ..learning.entmax_kernels import Floats
 
-_OLDEST_FOR_TRITON = (8, 0)  # the compute capability from which Triton is supported
+Gradients = tuple["Tensor | None", ...]
+
+_OLDEST_FOR_TRITON = (8, 0)  # Triton is supported from this compute capability on.
 
 
-class Arrays:
-    """PyTorch's side of `framework.Arrays`. It never reads a tensor's values."""
-
-    xp = xp
-
-    def asarray(self, values: object, like: Tensor | None = None) -> Tensor:
-        return torch.as_tensor(values, device=None if like is None else like.device)
-
-    def pick(self, rows: Tensor, labels: Tensor) -> Tensor:
-        return torch.gather(rows, -1, labels.long())
-
-    def settle(self, step: Step, start: Tensor, most: int) -> Tensor:
-        for _ in range(most):
-            start = step(start)
-        return start
-
-    def replace(self, rows: Tensor, compute: Callable[[], Tensor], others: Tensor) -> Tensor:
-        return torch.where(rows, compute(), others)
-
-
-def split(alpha: Index) -> tuple[Tensor | None, float]:
+def _split(alpha: Index) -> tuple[Tensor | None, float]:
     """Return alpha as an operator takes it."""
     return (None, alpha) if isinstance(alpha, float) else (alpha, 0.0)
 
@@ -60,8 +45,9 @@ def split(alpha: Index) -> tuple[Tensor | None, float]:
 def _has_triton(device: torch.device) -> bool:
     if torch.version.hip or not find_spec("triton"):
         return False
-    try:  # this builds Triton's driver, which takes a C compiler and Python's headers
-        import_module("triton.runtime").driver.active.get_current_device()
+    try:  # This builds Triton's driver, which takes a C compiler and Python's headers.
+        with holding_interrupts():
+            import_module("triton.runtime").driver.active.get_current_device()
     except (RuntimeError, CalledProcessError) as error:
         warnings.warn(f"entmax is much slower without Triton, which failed: {error}", stacklevel=1)
         return False
@@ -84,19 +70,23 @@ def _column_like(rows: Tensor) -> Tensor:
     return rows.new_empty((*rows.shape[:-1], 1))
 
 
+def _entmax_on_cpu(z: Tensor, alpha: Index, peak: tuple[Floats, Floats] | None = None) -> Tensor:
+    scores = z.numpy(force=True)
+    weights = np.empty(scores.shape, scores.dtype)  # NumPy's huge pages fill sooner.
+    with _torch_threads():
+        _tensors.fill_entmax(weights, scores, _view(alpha), peak)
+    return torch.from_numpy(weights)
+
+
 def _entmax(z: Tensor, each: Tensor | None, alpha: float) -> Tensor:
     index = alpha if each is None else each
     if z.is_cpu:
-        scores = z.numpy(force=True)
-        weights = np.empty(scores.shape, scores.dtype)  # NumPy's huge pages fill sooner
-        with _torch_threads():
-            _tensors.fill_entmax(weights, scores, _view(index))
-        return torch.from_numpy(weights)
+        return _entmax_on_cpu(z, index)
     if _suits_triton(z):
         from ._triton import entmax
 
         return entmax(z, index)
-    return _tensors.solve_entmax(Arrays(), z, index).contiguous()
+    return _tensors.solve_entmax(TORCH, z, index).contiguous()
 
 
 def _entmax_peak(z: Tensor, each: Tensor | None, alpha: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -105,11 +95,8 @@ def _entmax_peak(z: Tensor, each: Tensor | None, alpha: float) -> tuple[Tensor, 
         weights = _entmax(z, each, alpha)
         top, excess = _tensors.find_peak(xp, z, weights, index)
         return weights, top.contiguous(), excess.contiguous()
-    scores, top, excess = z.numpy(force=True), _column_like(z), _column_like(z)
-    out = np.empty(scores.shape, scores.dtype)
-    with _torch_threads():
-        _tensors.fill_entmax(out, scores, _view(index), (top.numpy(), excess.numpy()))
-    return torch.from_numpy(out), top, excess
+    top, excess = _column_like(z), _column_like(z)
+    return _entmax_on_cpu(z, index, (top.numpy(), excess.numpy())), top, excess
 
 
 def shared_gradients(
@@ -133,12 +120,10 @@ def _gradients(
 ) -> tuple[Tensor, Tensor]:
     index = alpha if each is None else each
     if weights.is_cpu:
-        p = weights.numpy(force=True)
+        p, vector = weights.numpy(force=True), cotangent.numpy(force=True)
         by_z, by_alpha = np.empty(p.shape, p.dtype), _gradients_like(weights, with_alpha)[1]
         with _torch_threads():
-            _tensors.fill_gradients(
-                by_z, by_alpha.numpy(), p, cotangent.numpy(force=True), _view(index)
-            )
+            _tensors.fill_gradients(by_z, by_alpha.numpy(), p, vector, _view(index))
         return torch.from_numpy(by_z), by_alpha
     if _suits_triton(weights):
         from ._triton import fill_gradients
@@ -149,12 +134,15 @@ def _gradients(
     return shared_gradients(weights, cotangent, index, with_alpha)
 
 
-class _Batch(Protocol):
+class _VmapInfo(Protocol):
     batch_size: int
 
 
 def _over_batch(
-    operator: Callable[..., object], batch: _Batch, dims: tuple[int | None, ...], *arguments: object
+    operator: Callable[..., object],
+    batch: _VmapInfo,
+    dims: tuple[int | None, ...],
+    *arguments: object,
 ) -> tuple[object, object]:
     """Map `operator` by putting the batch first, since it takes any leading axes."""
 
@@ -199,12 +187,7 @@ gradients = _define(
 )
 
 
-# The derivatives of the operators, in reverse and forward mode and of any order.
-
-Gradients = tuple["Tensor | None", ...]
-
-
-class _Weights(torch.autograd.Function):
+class _WeightsFunction(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
@@ -219,7 +202,7 @@ class _Weights(torch.autograd.Function):
     @staticmethod
     def backward(ctx: FunctionCtx, cotangent: Tensor) -> Gradients:
         (p, each), with_alpha = ctx.saved_tensors, ctx.needs_input_grad[1]
-        if torch.is_grad_enabled():  # the gradient may be differentiated in turn
+        if torch.is_grad_enabled():  # The gradient may be differentiated in turn.
             alpha = ctx.alpha if each is None else each
             by_z, by_alpha = shared_gradients(p, cotangent, alpha, with_alpha)
         else:
@@ -227,12 +210,12 @@ class _Weights(torch.autograd.Function):
         return by_z, by_alpha if with_alpha else None, None
 
 
-class _WeightsWithTangents(_Weights):
+class _WeightsWithTangents(_WeightsFunction):
     """Forward mode stands apart because `torch.compile` refuses a function that defines it."""
 
     @staticmethod
     def setup_context(ctx: FunctionCtx, inputs: tuple[Index, ...], output: Tensor) -> None:
-        _Weights.setup_context(ctx, inputs, output)
+        _WeightsFunction.setup_context(ctx, inputs, output)
         ctx.save_for_forward(output, inputs[1])
 
     @staticmethod
@@ -244,13 +227,7 @@ class _WeightsWithTangents(_Weights):
         return _tensors.times_jacobian(xp, p, each, z_dot) + slopes * each_dot
 
 
-def weights(z: Tensor, alpha: Index) -> Tensor:
-    """Return the differentiable entmax of rows."""
-    function = _Weights if torch.compiler.is_compiling() else _WeightsWithTangents
-    return function.apply(z, *split(alpha))
-
-
-class _Excess(torch.autograd.Function):
+class _ExcessFunction(torch.autograd.Function):
     """Give the derivatives of the optimal value to an `excess` that was solved with weights `p`."""
 
     generate_vmap_rule = True
@@ -268,37 +245,59 @@ class _Excess(torch.autograd.Function):
     def backward(ctx: FunctionCtx, cotangent: Tensor) -> Gradients:
         z, each, p = ctx.saved_tensors
         if torch.is_grad_enabled():
-            p = weights(z, ctx.alpha if each is None else each)
+            p = TORCH.weights(z, ctx.alpha if each is None else each)
         with_alpha = ctx.needs_input_grad[1]
         by_alpha = cotangent * _tensors.value_slope(xp, p, each) if with_alpha else None
         return cotangent * p, by_alpha, None, None, None
 
 
-class _ExcessWithTangents(_Excess):
+class _ExcessWithTangents(_ExcessFunction):
     @staticmethod
     def setup_context(ctx: FunctionCtx, inputs: tuple[Index, ...], output: Tensor) -> None:
-        _Excess.setup_context(ctx, inputs, output)
+        _ExcessFunction.setup_context(ctx, inputs, output)
         ctx.save_for_forward(*inputs[:2], inputs[3])
 
     @staticmethod
     def jvp(ctx: FunctionCtx, z_dot: Tensor, each_dot: Tensor | None, *_: None) -> Tensor:
         z, each, _p = ctx.saved_tensors
-        p = weights(z, ctx.alpha if each is None else each)
+        p = TORCH.weights(z, ctx.alpha if each is None else each)
         change = row_sum(xp, p * z_dot)
         return change if each is None else change + _tensors.value_slope(xp, p, each) * each_dot
 
 
 # `apply` reads the signature on every call, which is slower than a small entmax unless it is kept.
-for _forward in _Weights.forward, _Excess.forward:
+for _forward in _WeightsFunction.forward, _ExcessFunction.forward:
     _forward.__signature__ = inspect.signature(_forward)  # type: ignore[union-attr]
 
 
-class _Torch(Arrays):
-    def peak(self, z: Tensor, alpha: Index) -> Peak:
-        each, fixed = split(alpha)
+class _Torch:
+    """PyTorch's side of `Framework`. It never reads a tensor's values."""
+
+    xp = xp
+
+    def asarray(self, values: object, like: Tensor | None = None) -> Tensor:
+        return torch.as_tensor(values, device=None if like is None else like.device)
+
+    def pick(self, rows: Tensor, labels: Tensor) -> Tensor:
+        return torch.gather(rows, -1, labels.long())
+
+    def settle(self, step: Step, start: Tensor, most: int) -> Tensor:
+        for _ in range(most):
+            start = step(start)
+        return start
+
+    def replace(self, rows: Tensor, compute: Callable[[], Tensor], others: Tensor) -> Tensor:
+        return torch.where(rows, compute(), others)
+
+    def weights(self, z: Tensor, alpha: Index) -> Tensor:
+        function = _WeightsFunction if torch.compiler.is_compiling() else _WeightsWithTangents
+        return function.apply(z, *_split(alpha))
+
+    def peak(self, z: Tensor, alpha: Index) -> RowPeak:
+        each, fixed = _split(alpha)
         p, top, excess = entmax_peak(z.detach(), None if each is None else each.detach(), fixed)
-        function = _Excess if torch.compiler.is_compiling() else _ExcessWithTangents
-        return Peak(top, function.apply(z, each, fixed, p, excess))
+        function = _ExcessFunction if torch.compiler.is_compiling() else _ExcessWithTangents
+        return RowPeak(top, function.apply(z, each, fixed, p, excess))
 
 
 TORCH = _Torch()

@@ -1,4 +1,12 @@
-"""Launching a program for each row, and reading the row in blocks."""
+"""Entmax and its gradients as Triton kernels, for float32 on a CUDA device.
+
+Each row gets a program, which reads it in blocks. With k = alpha - 1, the weights are
+[k (z - threshold)]_+ ^ (1/k). Up to k = 1, Newton's method solves for level = (largest weight)^k.
+Above that, bisection finds the lowest score of the support, and Newton's method its weight.
+
+With the rates s = p^(1-k), the gradient of v.p in the scores is s (v - s.v / sum(s)). The cotangent
+v is read only on the support.
+"""
 
 import torch
 import triton
@@ -76,13 +84,11 @@ def launch(kernel: triton.JITFunction, *arrays: Tensor, alpha: Index, **options:
         )
 
 
-# The weights of entmax, with k = alpha - 1.
-
 _NAN = tl.constexpr(float("nan"))
 _TOLERANCE = tl.constexpr(_tensors.TOLERANCE * torch.finfo(torch.float32).eps)
 _NEARLY_ZERO = tl.constexpr(_tensors.NEARLY_ZERO)
 _STEEP_K = tl.constexpr(_tensors.STEEP_K)
-_MOST_STEPS = tl.constexpr(200)  # the steps are monotone and a dozen is many; this bounds a NaN
+_MOST_STEPS = tl.constexpr(200)  # The steps are monotone, so only a NaN takes them all.
 
 
 @triton.jit
@@ -251,8 +257,6 @@ def entmax(z: Tensor, alpha: Index) -> Tensor:
     return out
 
 
-# The gradients of entmax. The cotangent is read only on the support.
-
 _SLOPE_SERIES = tl.constexpr(_tensors.SLOPE_SERIES)
 _SLOPE_BELOW = tl.constexpr(_tensors.SLOPE_BELOW)
 _SLOPE_TERMS = tl.constexpr(len(_tensors.SLOPE_SERIES) // 2)
@@ -300,7 +304,7 @@ def _fill_gradients(
     row = tl.program_id(0).to(tl.int64)
     by_z, weights, cotangent = by_z + row * size, weights + row * size, cotangent + row * size
     k, unit, anchor, origin = read_k(each, alpha, row, EACH, FIXED), 1.0, -1, 0.0
-    if k > 1.0:  # measured from the smallest weight, nothing cancels and its huge rate drops out
+    if k > 1.0:  # Measured from the smallest weight, nothing cancels and its huge rate drops out.
         for block in range(BLOCKS):
             p = load(weights, block, size, 0.0, BLOCK)
             least, place = tl.min(tl.where(p > 0.0, p, INF), 0, return_indices=True)
@@ -325,7 +329,7 @@ def _fill_gradients(
         if WITH_ALPHA:
             slope -= tl.sum(_drifts(p, k, rates) * centred)
     if anchor >= 0:
-        tl.debug_barrier()  # another thread may have stored this entry
+        tl.debug_barrier()  # Another thread may have stored this entry.
         tl.store(by_z + anchor, -others)
     if WITH_ALPHA:
         tl.store(by_alpha + row, slope)

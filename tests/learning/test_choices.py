@@ -76,3 +76,36 @@ def test_data_with_no_estimate():
 def test_bad_arguments(row, fixed, message):
     with pytest.raises(ValueError, match=message):
         fit_entmax([row], [1], fixed=fixed)
+
+
+@pytest.mark.parametrize("alpha", [0.5, 2])
+def test_the_distance_from_a_given_law_is_kolmogorovs(alpha):
+    rng = np.random.default_rng(4)
+    scores = np.column_stack([rng.integers(4, size=(150, 4)), np.full(150, -np.inf)])  # With ties.
+    choices = rng.multinomial(1, qfit.entmax(scores / 2, alpha)).argmax(axis=1)
+    res = fit_entmax(scores, choices, fixed={"alpha": alpha, "temperature": 2})
+    test = res.goodness_of_fit("ks", 499, rng=0)
+    assert stats.kstest(test.null_distribution, stats.kstwo(150).cdf).pvalue > 0.01
+    assert test.pvalue == pytest.approx(stats.kstwo.sf(test.statistic, 150), abs=0.06)
+
+
+def test_the_test_of_fit_tells_a_wrong_model_from_the_right_one():
+    scores, choices = simulate(1.4, 300)
+    right = fit_entmax(scores, choices).goodness_of_fit(n_mc_samples=39, rng=0)
+    assert right.pvalue > 0.05 and right.failures == 0
+    runners_up = fit_entmax(scores, scores.argsort(axis=1)[:, -2], fixed={"alpha": 1})
+    assert runners_up.goodness_of_fit(n_mc_samples=39, rng=0).pvalue == 1 / 40
+
+
+def test_the_bootstrap_agrees_with_logistic_regression():
+    scores, choices = simulate(1, 2000, options=2)
+    logit = Logit(choices, np.diff(scores)).fit(disp=False)
+    boot = fit_entmax(scores, choices, fixed={"alpha": 1}).bootstrap(199, rng=0)
+    assert np.std(1 / boot.params[:, 1]) == pytest.approx(logit.bse[0], rel=0.15)
+
+
+def test_a_record_keeps_the_fitted_alpha_apart_from_the_coverage():
+    res = fit_entmax(*simulate(1.4, 100))
+    record = res.to_dict(0.1)
+    assert (record["entmax_alpha"], record["alpha"]) == (res.alpha, 0.1)
+    assert record["entmax_alpha_low"] == res.conf_int(0.1)[0, 0]

@@ -69,3 +69,13 @@ def test_reports():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         value_iteration(*arguments)
+
+
+def test_the_record_and_the_latex_table():
+    plan = value_iteration([[[1.0], [1.0]]], [[0.0, 0.5]], 0.5, alpha=2)
+    record = plan.to_dict()
+    assert_allclose(record["policy"], [[0.25, 0.75]])
+    assert record["options"] == {"discount": 0.5, "alpha": 2, "temperature": 1}
+    latex = plan.summary().as_latex()
+    assert r"state & value & return & action\_0 & action\_1 \\" in latex
+    assert r"$0.75$ & $0.25$ & $0.75$ \\" in latex

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import qfit
 from qfit._tensors import find_peak, solve_entmax
-from qfit.jax._interface import JAX
-from qfit.torch._operators import Arrays, shared_gradients
+from qfit.jax import _JAX
+from qfit.torch._operators import TORCH, shared_gradients
 
 ALPHAS = [0.1, 0.7, 1 - 1e-6, 1.0, 1 + 1e-6, 1.01, 1.25, 1.3, 1.5, 1.9, 2.0, 2.01, 3.0, 10.0, 50.0]
 PRECISIONS = pytest.mark.parametrize("dtype, tolerance", [("float64", 1e-12), ("float32", 1e-6)])
@@ -46,10 +46,10 @@ def test_weights_agree_with_the_kernels(side, size, dtype, tolerance):
 @pytest.mark.parametrize("size", [1, 3, 700])
 def test_the_shared_solver_agrees_with_the_kernels(size, dtype, tolerance):
     z, alpha, expected = with_each_alpha(hard_scores(size, dtype))
-    weights = solve_entmax(Arrays(), torch.tensor(z), torch.tensor(alpha))
+    weights = solve_entmax(TORCH, torch.tensor(z), torch.tensor(alpha))
     assert_allclose(weights, expected, rtol=0, atol=tolerance)
     if size > 3:
-        weights = jax.jit(partial(solve_entmax, JAX))(z, alpha)
+        weights = jax.jit(partial(solve_entmax, _JAX))(z, alpha)
         assert_allclose(weights, expected, rtol=0, atol=tolerance)
 
 
@@ -58,7 +58,7 @@ def test_the_shared_solver_agrees_with_the_kernels(size, dtype, tolerance):
 def test_a_float_alpha_and_the_shared_value(device, alpha, dtype, tolerance):
     z = hard_scores(50, dtype)[:-1]
     scores, expected = torch.tensor(z, device=device), qfit.entmax(z.astype(float), alpha)
-    for weights in qfit.torch.entmax(scores, alpha), solve_entmax(Arrays(), scores, alpha):
+    for weights in qfit.torch.entmax(scores, alpha), solve_entmax(TORCH, scores, alpha):
         assert_allclose(weights.cpu(), expected, rtol=0, atol=tolerance)
     excess = qfit.entmax_value(z.astype(float) - z.max(axis=1, keepdims=True), alpha)
     peak = find_peak(xp, scores, weights, alpha)
@@ -96,7 +96,7 @@ def test_masked_rows_give_zeros_and_bad_rows_nan(side):
     expected = np.full((6, 3, 3), np.nan)
     expected[:4, :2] = [[0, 0, 0], [0.5, 0, 0.5]]
     assert_allclose(side.call(side.api.entmax, z, alpha), expected, atol=1e-6)
-    shared = solve_entmax(Arrays(), torch.tensor(z).expand(6, 3, 3), torch.tensor(alpha))
+    shared = solve_entmax(TORCH, torch.tensor(z).expand(6, 3, 3), torch.tensor(alpha))
     assert_allclose(shared, expected, atol=1e-6)
     assert_array_equal(side.call(lambda z: side.api.entmax(z, 1), z), expected[1])
     unread = side.array([1, np.inf, 2], "float32")

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import qfit
 from qfit._tensors import solve_entmax
 from qfit.torch import Entmax, QGaussian
-from qfit.torch._operators import Arrays, shared_gradients
+from qfit.torch._operators import TORCH, shared_gradients
 
 
 def labels(z):
@@ -113,7 +113,7 @@ def test_an_index_follows_the_values_to_their_device():
 
 def test_the_shared_solver_never_waits_for_its_device():
     z, alpha = inputs("meta")
-    weights = solve_entmax(Arrays(), z, alpha)
+    weights = solve_entmax(TORCH, z, alpha)
     assert all(each.is_meta for each in shared_gradients(weights, z, alpha, True))
 
 

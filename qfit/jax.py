@@ -1,4 +1,10 @@
-"""Run a NumPy function inside a compiled JAX program, on XLA's own buffers."""
+"""Entmax, losses and entropies for _JAX, differentiable in their index too.
+
+Results keep the device and the dtype of their input. The ``jax`` extra installs what this needs.
+
+On the CPU, entmax and the product with its Jacobian run in qfit's compiled kernels, on XLA's own
+buffers. On other devices they are ordinary _JAX arithmetic.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +12,33 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+
+try:
+    import jax
+except ModuleNotFoundError as error:
+    if error.name != "jax":
+        raise
+    remedy = 'qfit.jax needs jax: run pip install ".[jax]" in a clone of qfit'
+    raise ModuleNotFoundError(remedy, name="jax") from None
+
+import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.experimental.buffer_callback import Buffer, ExecutionContext, buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from .. import _tensors
-from .._core.threads import CHUNK
-from .._tensors import Index, Peak, Step, row_sum
-from ..learning.entmax_kernels import Floats
+from . import _tensors
+from ._core.threads import CHUNK
+from ._tensors import Index, Reduction, RowPeak, Step, row_sum
+from .learning.entmax_kernels import Floats
+
+_Operands = tuple[Array, ...]
+"""The vector, the weights and, unless the float `alpha` stands for it, a column of alphas."""
+_Solution = tuple[Array, ...]
+"""The weights, and after them the top and the excess if they were asked for."""
+_Arguments = tuple[Array, "Array | None"]
 
 
 @cache
@@ -33,7 +53,7 @@ def _launcher() -> ThreadPoolExecutor:
     return launcher
 
 
-def call_on_host(
+def _call_on_host(
     fill: Callable[..., None], shapes: Sequence[tuple[int, ...]], *operands: Array
 ) -> tuple[Array, ...]:
     """Return arrays of these shapes, as ``fill(results, *operands)`` leaves them."""
@@ -41,7 +61,7 @@ def call_on_host(
 
     def run(_: ExecutionContext, out: Sequence[Buffer], *buffers: Buffer) -> None:
         results, arrays = [np.asarray(each) for each in out], map(np.asarray, buffers)
-        if results[0].size <= CHUNK:  # too little for the pool
+        if results[0].size <= CHUNK:  # This is too little for the pool.
             fill(results, *arrays)
         else:
             launcher.submit(fill, results, *arrays).result()
@@ -53,15 +73,6 @@ def call_on_host(
     return tuple(each + zeros for each in filled)
 
 
-# The product with entmax's Jacobian as a primitive, so that the CPU's kernel serves both modes.
-#
-# JAX makes reverse mode by transposing forward mode, and cannot look into a callback. This primitive
-# tells it that the product is its own transpose. Its operands are the vector, the weights and, unless
-# the float `alpha` stands for it, a column of alphas.
-
-Operands = tuple[Array, ...]
-
-
 def _product_on_device(vector: Array, p: Array, *each: Array, alpha: float) -> Array:
     return _tensors.times_jacobian(jnp, p, each[0] if each else alpha, vector)
 
@@ -70,7 +81,7 @@ def _product_on_host(*operands: Array, alpha: float) -> Array:
     def fill(out: list[Floats], vector: Floats, p: Floats, *each: Floats) -> None:
         _tensors.fill_gradients(out[0], np.empty(0), p, vector, each[0] if each else alpha)
 
-    return call_on_host(fill, [operands[0].shape], *operands)[0]
+    return _call_on_host(fill, [operands[0].shape], *operands)[0]
 
 
 @partial(jax.jit, static_argnames="alpha")
@@ -79,23 +90,28 @@ def _product(*operands: Array, alpha: float) -> Array:
     return lax.platform_dependent(*operands, cpu=cpu, default=default)
 
 
-def _tangent(operands: Operands, tangents: Operands, alpha: float) -> tuple[Array, Array]:
+def _tangent(operands: _Operands, tangents: _Operands, alpha: float) -> tuple[Array, Array]:
     filled = tuple(map(ad.instantiate_zeros, tangents))
     return jax.jvp(partial(_product_on_device, alpha=alpha), tuple(operands), filled)
 
 
 def _transpose(cotangent: Array, _: object, *rest: Array, alpha: float) -> list[Array | None]:
-    product = times_jacobian(ad.instantiate_zeros(cotangent), *rest, alpha=alpha)
+    product = _times_jacobian(ad.instantiate_zeros(cotangent), *rest, alpha=alpha)
     return [product, *[None] * len(rest)]
 
 
-def _batch(operands: Operands, axes: tuple[int | None, ...], alpha: float) -> tuple[Array, int]:
+def _batch(operands: _Operands, axes: tuple[int | None, ...], alpha: float) -> tuple[Array, int]:
     lined_up = jax.vmap(lambda *each: each, tuple(axes))(*operands)
-    return times_jacobian(*lined_up, alpha=alpha), 0
+    return _times_jacobian(*lined_up, alpha=alpha), 0
 
 
 @cache
 def _primitive() -> Primitive:
+    """Return the product with entmax's Jacobian, so that the CPU's kernel serves both modes.
+
+    JAX makes reverse mode by transposing forward mode, and cannot look into a callback. This
+    primitive tells it that the product is its own transpose.
+    """
     primitive = Primitive("entmax_times_jacobian")
     primitive.def_impl(_product)
     primitive.def_abstract_eval(lambda vector, p, *each, alpha: p)
@@ -106,55 +122,44 @@ def _primitive() -> Primitive:
     return primitive
 
 
-def times_jacobian(*operands: Array, alpha: float) -> Array:
+def _times_jacobian(*operands: Array, alpha: float) -> Array:
     return _primitive().bind(*operands, alpha=alpha)
 
 
-# Entmax of rows with its derivatives: by the Numba kernels on the CPU, or the shared arithmetic.
-#
-# A function here takes alpha as a column `each`, or as the static float `alpha` if that is None.
-
-Solution = tuple[Array, ...]
-"""The weights, and after them the top and the excess if they were asked for."""
-Arguments = tuple[Array, "Array | None"]
-
-
-def _on_host(z: Array, each: Array | None, alpha: float, with_peak: bool) -> Solution:
+def _on_host(z: Array, each: Array | None, alpha: float, with_peak: bool) -> _Solution:
     def fill(out: list[Floats], scores: Floats, index: float | Floats = alpha) -> None:
         _tensors.fill_entmax(out[0], scores, index, (out[1], out[2]) if with_peak else None)
 
     column = (*z.shape[:-1], 1)
     shapes = [z.shape, column, column] if with_peak else [z.shape]
-    return call_on_host(fill, shapes, z, *([] if each is None else [each]))
+    return _call_on_host(fill, shapes, z, *([] if each is None else [each]))
 
 
-def _on_device(z: Array, each: Array | None, alpha: float, with_peak: bool) -> Solution:
+def _on_device(z: Array, each: Array | None, alpha: float, with_peak: bool) -> _Solution:
     index = alpha if each is None else each
-    p = _tensors.solve_entmax(JAX, z, index)
+    p = _tensors.solve_entmax(_JAX, z, index)
     return (p, *_tensors.find_peak(jnp, z, p, index)) if with_peak else (p,)
 
 
 @partial(jax.jit, static_argnums=(2, 3))
-def _solve(z: Array, each: Array | None, alpha: float, with_peak: bool) -> Solution:
+def _solve(z: Array, each: Array | None, alpha: float, with_peak: bool) -> _Solution:
     cpu, default = (partial(f, alpha=alpha, with_peak=with_peak) for f in (_on_host, _on_device))
     return lax.platform_dependent(z, each, cpu=cpu, default=default)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(2, 3))
-def _solution(z: Array, each: Array | None, alpha: float, with_peak: bool) -> Solution:
-    return _solve(z, each, alpha, with_peak)
+_solution = jax.custom_jvp(_solve, nondiff_argnums=(2, 3))
 
 
 @partial(_solution.defjvp, symbolic_zeros=True)
 def _tangents(
-    alpha: float, with_peak: bool, primals: Arguments, tangents: Arguments
-) -> tuple[Solution, Solution]:
+    alpha: float, with_peak: bool, primals: _Arguments, tangents: _Arguments
+) -> tuple[_Solution, _Solution]:
     (z, each), (z_dot, each_dot) = primals, tangents
     solution = _solution(z, each, alpha, with_peak)
     p, zeros = solution[0], jnp.zeros_like(z[..., :1])
     p_dot, excess_dot = jnp.zeros_like(p), zeros
     if not isinstance(z_dot, SymbolicZero):
-        p_dot = times_jacobian(z_dot, p, *([] if each is None else [each]), alpha=alpha)
+        p_dot = _times_jacobian(z_dot, p, *([] if each is None else [each]), alpha=alpha)
         excess_dot = row_sum(jnp, p * z_dot)
     if each is not None and not isinstance(each_dot, SymbolicZero):
         # In reverse mode, the `where` leaves the cotangents of zero weights unread.
@@ -164,6 +169,7 @@ def _tangents(
 
 
 def _split(z: Array, alpha: Index) -> tuple[Array | None, float]:
+    """Return alpha as a column `each`, or as None and the static float `alpha`."""
     if not isinstance(alpha, float):
         return alpha, 0.0
     if alpha in _tensors.WITHOUT_POWERS:
@@ -171,13 +177,8 @@ def _split(z: Array, alpha: Index) -> tuple[Array | None, float]:
     return jnp.full((*z.shape[:-1], 1), alpha, z.dtype), 0.0
 
 
-def weights(z: Array, alpha: Index) -> Array:
-    """Return the differentiable entmax of rows."""
-    return _solution(z, *_split(z, alpha), False)[0]
-
-
 class _Jax:
-    """JAX's side of `Framework`."""
+    """_JAX's side of `Framework`."""
 
     xp = jnp
 
@@ -202,14 +203,14 @@ class _Jax:
     def replace(self, rows: Array, compute: Callable[[], Array], others: Array) -> Array:
         return lax.cond(rows.any(), lambda: jnp.where(rows, compute(), others), lambda: others)
 
-    def peak(self, z: Array, alpha: Index) -> Peak:
-        return Peak(*_solution(z, *_split(z, alpha), True)[1:])
+    def weights(self, z: Array, alpha: Index) -> Array:
+        return _solution(z, *_split(z, alpha), False)[0]
+
+    def peak(self, z: Array, alpha: Index) -> RowPeak:
+        return RowPeak(*_solution(z, *_split(z, alpha), True)[1:])
 
 
-JAX = _Jax()
-
-
-# The functions of `qfit.jax`.
+_JAX = _Jax()
 
 
 def entmax(z: Array, alpha: float | Array = 1.5, axis: int = -1) -> Array:
@@ -231,7 +232,7 @@ def entmax(z: Array, alpha: float | Array = 1.5, axis: int = -1) -> Array:
     >>> qfit.jax.entmax(jnp.array([0.5, -1.0, 1.0]), alpha=2).tolist()
     [0.25, 0.0, 0.75]
     """
-    return _tensors.entmax(JAX, weights, z, alpha, axis)
+    return _tensors.entmax(_JAX, z, alpha, axis)
 
 
 def sparsemax(z: Array, axis: int = -1) -> Array:
@@ -253,7 +254,7 @@ def entmax_loss(
     axis: int = -1,
     *,
     ignore_index: int = -100,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
 ) -> Array:
     """Return the Fenchel-Young loss of `qfit.learning.entmax_loss`.
 
@@ -279,7 +280,7 @@ def entmax_loss(
     0.25
     """
     arguments = scores, targets, alpha, axis, ignore_index, reduction
-    return _tensors.evaluate_loss(JAX, _tensors.ENTMAX_LOSS, *arguments)
+    return _tensors.evaluate_loss(_JAX, _tensors.ENTMAX_LOSS, *arguments)
 
 
 def q_cross_entropy(
@@ -289,7 +290,7 @@ def q_cross_entropy(
     axis: int = -1,
     *,
     ignore_index: int = -100,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
 ) -> Array:
     """Return -ln_q of each target's softmax probability, as `qfit.learning.q_cross_entropy` does.
 
@@ -307,7 +308,7 @@ def q_cross_entropy(
     0.75
     """
     arguments = scores, targets, q, axis, ignore_index, reduction
-    return _tensors.evaluate_loss(JAX, _tensors.Q_CROSS_ENTROPY, *arguments)
+    return _tensors.evaluate_loss(_JAX, _tensors.Q_CROSS_ENTROPY, *arguments)
 
 
 def qlog(x: Array, q: float | Array) -> Array:
@@ -319,7 +320,7 @@ def qlog(x: Array, q: float | Array) -> Array:
     >>> round(float(qfit.jax.qlog(jnp.array(4.0), 0.5)), 4)
     2.0
     """
-    return _tensors.elementwise(JAX, _tensors.qlog, x, q)
+    return _tensors.elementwise(_JAX, _tensors.qlog, x, q)
 
 
 def qexp(x: Array, q: float | Array) -> Array:
@@ -331,7 +332,7 @@ def qexp(x: Array, q: float | Array) -> Array:
     >>> round(float(qfit.jax.qexp(jnp.array(2.0), 0.5)), 4)
     4.0
     """
-    return _tensors.elementwise(JAX, _tensors.qexp, x, q)
+    return _tensors.elementwise(_JAX, _tensors.qexp, x, q)
 
 
 def tsallis_entropy(pk: Array, q: float | Array, axis: int = -1) -> Array:
@@ -353,7 +354,7 @@ def tsallis_entropy(pk: Array, q: float | Array, axis: int = -1) -> Array:
     >>> round(float(qfit.jax.tsallis_entropy(jnp.array([2, 1, 1, 0]), 2)), 4)
     0.625
     """
-    return _tensors.tsallis_entropy(JAX, pk, q, axis)
+    return _tensors.tsallis_entropy(_JAX, pk, q, axis)
 
 
 def tsallis_divergence(pk: Array, rk: Array, q: float | Array, axis: int = -1) -> Array:
@@ -372,4 +373,4 @@ def tsallis_divergence(pk: Array, rk: Array, q: float | Array, axis: int = -1) -
     >>> round(float(qfit.jax.tsallis_divergence(jnp.array([3, 1]), jnp.ones(2), 2)), 4)
     0.25
     """
-    return _tensors.tsallis_divergence(JAX, pk, rk, q, axis)
+    return _tensors.tsallis_divergence(_JAX, pk, rk, q, axis)
