@@ -18,8 +18,8 @@ from .._core import FloatArray, IntArray
 from .._core.jit import kernel, routine
 
 Positions = NDArray[np.int32]
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, for Fibonacci hashing
-_WHOLE, _BEFORE, _AFTER = 0, 1, 2  # columns: c(w), the least c(aw), the least c(wb)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # This is 2^64 over the golden ratio, for Fibonacci hashing.
+_WHOLE, _BEFORE, _AFTER = 0, 1, 2  # These columns hold c(w), the least c(aw) and the least c(wb).
 
 
 @routine
@@ -40,7 +40,7 @@ def _match_strays(
         while True:
             j = table[slot]
             if j < 0:
-                table[slot] = i  # it keeps its old name for now, as the key
+                table[slot] = i  # It keeps its old name for now, as the key.
                 break
             if first[j] == first[i] and tails[j] == tails[i]:
                 first[i], strays[k] = j, -1 - i
@@ -96,7 +96,7 @@ def count_blocks(
     for last in range(total.size):
         starts, tails, count = size - last, symbols[last:], 0
         if last:
-            counts[first[starts]] -= 1  # no longer block starts there
+            counts[first[starts]] -= 1  # A longer block cannot start there.
         for i in range(starts):
             strays[count] = i
             count += tails[i] != tails[np.uint32(first[i])]
@@ -126,7 +126,7 @@ def count_blocks(
                 seen += counts[i] > 0
                 once += counts[i] == 1
                 twice += counts[i] == 2
-        else:  # a scan in order is faster than so many look-ups
+        else:  # A scan in order is faster than so many look-ups.
             for i in range(starts):
                 seen += counts[i] > 0
                 once += counts[i] == 1

@@ -1,8 +1,16 @@
-"""Users' sizes and counts, checked and sorted."""
+"""A table of counts, and its curve of log W against log N with a model of the noise.
+
+The curve has x = log(N / largest N) and y = log(W / last W), from the largest N down. A lower
+triangular matrix makes its errors independent with equal variance. That matrix comes from stated
+errors, from the random walk of a running count, or from restricted maximum likelihood, which
+chooses among scatters that vary as a power of N and are correlated as an AR(1) series.
+
+Because the matrix is triangular, its leading block whitens any upper range of N. One QR
+decomposition then gives the regressions on the first 1, 2, ... columns of a design.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Rational
 
@@ -12,10 +20,29 @@ from scipy.special import chdtrc, fdtrc
 
 from .._core import FloatArray
 from .._core.arrays import as_float
-from .._runtime import optimize
 
-FEWEST_SIZES = 3  # a line, and one point with which to test it
-_EXACT_LOG_W = 27  # beyond this, a logarithm blurs the last digit of a count
+FEWEST_SIZES = 3  # A line needs two sizes, and a third to test it.
+_EXACT_LOG_W = 27  # Beyond this, a logarithm blurs the last digit of a count.
+
+_MOST_POINTS = 256  # The whitener is a square matrix of this size, so longer tables are pooled.
+_TRUSTED = 1000.0  # Stated standard errors are worth this many degrees of freedom.
+_STATED_LEVEL = 0.02  # Stated errors stand unless the scatter refutes them at this level.
+# The upper ranges cover these shares of the span of log N.
+_RANGE_SHARES = (0.85, 0.7, 0.55, 0.4, 0.28, 0.18)
+_LEAST_RANGE = np.log(3)  # Within a smaller ratio of sizes, corrections look like the slope.
+_TOP_THIRD = 0.4  # This is log(3/2), rounded.
+_SMOOTH = 1e-9  # Differences of log W below this are rounding, not noise.
+_ROUNDING = 2e-15  # A computed logarithm errs by about ten units in its last place.
+_LONGEST_PERIOD = 12  # A longer one leaves too few counts in one phase.
+_PERIODIC = 0.1  # At its period, a pattern loses all but this share of its roughness.
+_FEWEST_NOISE_DF = 6  # Fewer residuals cannot choose among models of the noise.
+_WIDEST_LOG_WEIGHTS = 25  # More unequal weights would leave the regression to rounding.
+# The deviance must gain this much for each departure. That is about chi-squared's 98% point, so
+# plain noise stays plain.
+_CORRELATION_COST, _POWER_COST = 6, 5
+_FEWEST_FOR_SCATTER, _MOST_SMOOTH_TERMS = 11, 7  # So many terms follow any law to five digits.
+_FEWEST_STATES = 10  # The first few states of a running count say nothing of the law.
+_CUMULATIVE_POINTS = 40  # A grid this coarse outlasts bursts of new states.
 
 Integers = NDArray[np.int64 | np.object_]
 """Exact counts; Python's integers where they may exceed 64 bits."""
@@ -53,10 +80,8 @@ def as_column(values: ArrayLike, name: str, *, positive: bool = True) -> FloatAr
         wanted = "positive and finite" if positive else "finite"
         overflowed = name == "W" and column[row] == math.inf
         hint = ", or pass Python integers or log_w" if overflowed else ""
-        raise ValueError(
-            f"{name} must be {wanted}, but {name}[{row}] is "
-            f"{column[row]:g}; leave that row out{hint}"
-        )
+        found = f"{name}[{row}] is {column[row]:g}"
+        raise ValueError(f"{name} must be {wanted}, but {found}; leave that row out{hint}")
     return column
 
 
@@ -74,11 +99,8 @@ def _read_counts(values: ArrayLike) -> tuple[FloatArray, Integers | None]:
     """Return log W, and W if it holds exact integers."""
     # NumPy would round a list of integers to floats if one of them needs 64 bits.
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
-    if (
-        array.dtype == object
-        and array.ndim == 1
-        and any(isinstance(w, int | Decimal) for w in array)
-    ):
+    objects = array.dtype == object and array.ndim == 1
+    if objects and any(isinstance(w, int | Decimal) for w in array):
         log_w = np.array([logarithm(count, row) for row, count in enumerate(array)])
         whole = all(count == int(count) for count in array)
         return log_w, np.array([int(count) for count in array], object) if whole else None
@@ -94,9 +116,10 @@ def _read_logarithms(values: ArrayLike) -> tuple[FloatArray, Integers | None]:
     return log_w, counts.astype(np.int64) if whole else None
 
 
-def read(
+def read_table(
     N: ArrayLike, W: ArrayLike | None, log_w: ArrayLike | None, se: ArrayLike | None
 ) -> CountTable:
+    """Check the arguments of `fit_state_count`, and sort the rows by size."""
     sizes = as_column(N, "N")
     if W is not None and log_w is None:
         logs, integers = _read_counts(W)
@@ -108,8 +131,10 @@ def read(
         raise ValueError(f"there are {sizes.size} values of N but {logs.size} counts")
     log_se = None
     if se is not None:
-        errors = np.full(sizes.size, se) if np.ndim(se) == 0 else se
-        log_se = _read_errors(errors, sizes.size, None if W is None else logs)
+        errors = as_column(np.full(sizes.size, se) if np.ndim(se) == 0 else se, "se")
+        if errors.size != sizes.size:
+            raise ValueError(f"there are {sizes.size} values of N but {errors.size} of se")
+        log_se = errors if W is None else np.exp(np.log(errors) - logs)
     distinct = np.unique(np.log(sizes)).size
     if distinct < FEWEST_SIZES:
         raise ValueError(
@@ -122,37 +147,8 @@ def read(
         return data
     repeats = np.diff(data.sizes, prepend=0) == 0
     if se is None and not np.diff(data.log_w, prepend=0)[repeats].any():
-        return data[~repeats]  # copies of a row are no new evidence
+        return data[~repeats]  # Copies of a row are no new evidence.
     return CountTable(data.sizes, data.log_w, data.log_se)
-
-
-def _read_errors(se: ArrayLike, size: int, log_w: FloatArray | None) -> FloatArray:
-    errors = as_column(se, "se")
-    if errors.size != size:
-        raise ValueError(f"there are {size} values of N but {errors.size} of se")
-    return errors if log_w is None else np.exp(np.log(errors) - log_w)
-
-
-# log W against log N with a model of its noise, and nested least squares on its upper part.
-
-_MOST_POINTS = 256  # the whitener is a square matrix of this size, so longer tables are pooled
-_TRUSTED = 1000.0  # the degrees of freedom that stated standard errors are worth
-_STATED_LEVEL = 0.02  # stated errors stand unless the scatter refutes them at this level
-_RANGE_SHARES = (0.85, 0.7, 0.55, 0.4, 0.28, 0.18)  # of the span of log N, for the upper ranges
-_LEAST_RANGE = np.log(3)  # within a smaller ratio of sizes, corrections look like the slope
-_TOP_THIRD = 0.4  # log(3/2), rounded
-_SMOOTH = 1e-9  # differences of log W below this are rounding, not noise
-_ROUNDING = 2e-15  # relative error of a computed logarithm: about ten units in the last place
-_LONGEST_PERIOD = 12  # a longer one leaves too few counts in one phase
-_PERIODIC = 0.1  # at its period, a pattern loses all but this share of its roughness
-_FEWEST_NOISE_DF = 6  # fewer residuals cannot choose among models of the noise
-_WIDEST_LOG_WEIGHTS = 25  # more unequal weights would leave the regression to rounding
-# What the deviance must gain to buy each departure: about chi-squared's 98% point, so that
-# plain noise stays plain.
-_CORRELATION_COST, _POWER_COST = 6, 5
-_FEWEST_FOR_SCATTER, _MOST_SMOOTH_TERMS = 11, 7  # enough to follow any law to five digits
-_FEWEST_STATES = 10  # the first few states of a running count say nothing of the law
-_CUMULATIVE_POINTS = 40  # a grid this coarse outlasts bursts of new states
 
 
 def chebyshev_columns(u: FloatArray, terms: int) -> FloatArray:
@@ -163,7 +159,7 @@ def chebyshev_columns(u: FloatArray, terms: int) -> FloatArray:
 
 
 @dataclass(frozen=True)
-class Nested:
+class NestedFits:
     """Regressions on the first 1, 2, ... columns of a design; the last axis runs over them."""
 
     triangle: FloatArray
@@ -191,7 +187,7 @@ class Nested:
 
 
 @dataclass(frozen=True)
-class Curve:
+class LogCurve:
     """Points from the largest N down, so that a range of N is a count of leading points.
 
     `whitener` is lower triangular and makes the errors independent with equal variance.
@@ -211,7 +207,7 @@ class Curve:
         matrix = self.whitener[:count, :count]
         return matrix @ columns, matrix @ self.y[:count]
 
-    def regress(self, columns: FloatArray) -> Nested:
+    def regress(self, columns: FloatArray) -> NestedFits:
         """Fit a design, or a stack of designs, to as many points as it has rows."""
         count = columns.shape[-2]
         width = min(columns.shape[-1], count - 1)
@@ -221,17 +217,17 @@ class Curve:
         rss = np.cumsum(r[..., :0:-1, -1] ** 2, -1)[..., ::-1]
         df = count - np.arange(1.0, width + 1)
         rss = np.maximum(rss, self.floor[:count].mean() * df) + self.known_df
-        return Nested(
-            r[..., :-1, :-1] + 1e-30 * np.eye(width), r[..., :-1, -1], rss, df + self.known_df
-        )
+        triangle = r[..., :-1, :-1] + 1e-30 * np.eye(width)
+        return NestedFits(triangle, r[..., :-1, -1], rss, df + self.known_df)
 
-    def smooth(self, count: int) -> Nested:
+    def smooth(self, count: int) -> NestedFits:
         """Fit a flexible curve that assumes no growth law."""
         return self.regress(_flexible(self.x[:count]))
 
     def ranges(self, fewest: int) -> list[int]:
         """Return the counts of points in ever narrower upper ranges of N, from all points on."""
-        sizes = np.flatnonzero(np.diff(self.x, append=-np.inf)) + 1  # never split a repeated N
+        # A range never splits a repeated N.
+        sizes = np.flatnonzero(np.diff(self.x, append=-np.inf)) + 1
         edges = np.maximum(self.x[-1] * np.array(_RANGE_SHARES), self.x[-1])
         counts = np.searchsorted(-self.x, -np.minimum(edges, -_LEAST_RANGE), "right")
         least = sizes[min(fewest, sizes.size) - 1]
@@ -297,12 +293,6 @@ def _one_phase(x: FloatArray, y: FloatArray) -> slice:
     return slice(None)
 
 
-def _autoregressive(scales: FloatArray, correlation: float) -> FloatArray:
-    matrix = np.eye(scales.size) - correlation * np.eye(scales.size, k=-1)
-    matrix[0, 0] = np.sqrt(1 - correlation**2)
-    return matrix / scales
-
-
 def _estimate_noise(x: FloatArray, y: FloatArray, scales: FloatArray) -> tuple[FloatArray, str]:
     """Let the scatter vary as a power of N, and be correlated, if restricted likelihood insists."""
     columns = np.column_stack([_flexible(x), y])
@@ -327,7 +317,9 @@ def _estimate_noise(x: FloatArray, y: FloatArray, scales: FloatArray) -> tuple[F
     i, j = np.unravel_index(deviance.argmin(), deviance.shape)
     scatter = f"relative size as N^{-powers[j]:g}" if j else "equal relative size"
     noise = f"{'correlated' if i else 'independent'}, of {scatter}"
-    return _autoregressive(trial[j], correlations[i]), noise
+    matrix = np.eye(x.size) - correlations[i] * np.eye(x.size, k=-1)
+    matrix[0, 0] = np.sqrt(1 - correlations[i] ** 2)
+    return matrix / trial[j], noise
 
 
 def step_variances(x: FloatArray, y: FloatArray) -> FloatArray:
@@ -335,12 +327,8 @@ def step_variances(x: FloatArray, y: FloatArray) -> FloatArray:
     return np.abs(np.diff(x)) * np.exp(y.max() - (y[:-1] + y[1:]) / 2)
 
 
-def _accumulating(x: FloatArray, y: FloatArray) -> FloatArray:
-    matrix = np.eye(x.size) - np.eye(x.size, k=-1)
-    return matrix / np.sqrt(np.r_[1.0, step_variances(x, y)])[:, None]
-
-
-def make_curve(data: CountTable, cumulative: bool) -> Curve:
+def make_curve(data: CountTable, cumulative: bool) -> LogCurve:
+    """Reduce a table to a few hundred points at most, and model their noise."""
     log_top = float(np.log(data.sizes[-1]))
     x, y = np.log(data.sizes / data.sizes[-1]), data.log_w
     weights = np.ones(x.size) if data.log_se is None else data.log_se**-2.0
@@ -356,220 +344,18 @@ def make_curve(data: CountTable, cumulative: bool) -> Curve:
     rounding = _ROUNDING * (1 + np.abs(y[::-1]) + np.abs(np.ptp(y) / np.ptp(x)))
     x, y, scales = x[::-1], y[::-1] - y[-1], weights[::-1] ** -0.5
     if cumulative:
-        whitener, noise = _accumulating(x, y), "cumulative"
+        steps = np.eye(x.size) - np.eye(x.size, k=-1)
+        whitener, noise = steps / np.sqrt(np.r_[1.0, step_variances(x, y)])[:, None], "cumulative"
     elif data.log_se is None:
         whitener, noise = _estimate_noise(x, y, scales)
     else:
         whitener, noise = np.diag(1 / scales), "as stated, rescaled to the scatter"
     floor = whitener**2 @ rounding**2
-    curve = Curve(x, y, log_top, whitener, floor, known_df=0.0, cumulative=cumulative, noise=noise)
+    curve = LogCurve(
+        x, y, log_top, whitener, floor, known_df=0.0, cumulative=cumulative, noise=noise
+    )
     if data.log_se is not None and not cumulative:
         fit = curve.smooth(x.size)
         if chdtrc(fit.df[-1], fit.rss[-1]) > _STATED_LEVEL:
             return replace(curve, known_df=_TRUSTED, noise="as stated")
     return curve
-
-
-# The growth laws that compete, each a series for log W with at most one nonlinear parameter.
-
-_MOST_COLUMNS = 11  # further terms of a series are lost in rounding
-_GRID_POINTS, _MOST_STEPS = 16, 7  # a grid finds the basin of t; secant steps then converge fast
-_TOLERANCE = 1e-10  # in t
-_FEWEST_FOR_TWO_POWERS = 8  # twice the law's parameters
-_MOST_LOG_RISE, _MOST_LOG_SPAN = 200, 80  # beyond these, W and the powers of N would overflow
-# Closer exponents cannot be told apart, and a further one is gone after the first size.
-_LEAST_GAP, _MOST_GAP = 0.05, 8
-_LEAST_LEADING = 0.02  # a power with less of the weight at the largest size is not yet leading
-
-Terms = tuple[list[FloatArray], FloatArray]
-"""The terms after the constant, and the variable of the series."""
-
-
-@dataclass(frozen=True)
-class GrowthLaw:
-    """`terms(x, log_top, t)` gives the terms after the constant, and the variable of the series.
-
-    x is log N - log_top, so 0 at the largest size. The first `required` terms are always fitted.
-    If the law has a parameter t, which `span` bounds given the smallest x, the last of them is the
-    derivative in t of the one before. It gives Gauss-Newton steps, and errors that allow for t.
-    """
-
-    name: str
-    terms: Callable[[FloatArray, float, FloatArray], Terms]
-    required: int
-    span: Callable[[float], tuple[float, float]] | None = None
-    _: KW_ONLY
-    listed: bool = False  # whether the series' first power is among the terms
-
-    def design(self, curve: Curve, count: int, parameter: FloatArray | float = 0.0) -> FloatArray:
-        x = curve.x[:count]
-        terms, variable = self.terms(x, curve.log_top, np.asarray(parameter)[..., None])
-        *terms, variable = np.broadcast_arrays(
-            np.ones((*np.shape(parameter), count)), *terms, variable
-        )
-        skipped = 1 if self.listed else 0
-        series = chebyshev_columns(variable, _MOST_COLUMNS - len(terms) + skipped)[..., skipped:]
-        return np.concatenate([np.stack(terms, -1), series], -1)[..., : curve.distinct(count)]
-
-
-def _shifted(x: FloatArray, log_top: float, t: FloatArray) -> Terms:
-    shifted = np.exp(x) - np.exp(x[-1]) + np.exp(t)
-    return [np.log(shifted), np.exp(t) / shifted], 1 / shifted
-
-
-def _plain_logarithm(x: FloatArray, log_top: float, t: FloatArray) -> Terms:
-    log_size = x + log_top if x[-1] + log_top > 0.5 else np.logaddexp(x + log_top, 0)
-    return [x, np.log(log_size), np.exp(-x) / log_size], np.exp(-x)
-
-
-def _logarithm(x: FloatArray, log_top: float, t: FloatArray) -> Terms:
-    log_size = x - x[-1] + np.exp(t)
-    return [x, np.log(log_size), np.exp(t) / log_size, np.exp(-x) / log_size], np.exp(-x)
-
-
-def _stretched(x: FloatArray, log_top: float, t: FloatArray) -> Terms:
-    u = np.exp(t * x)
-    return [u, u * x, x], np.exp(-np.minimum(t, 1) * x)
-
-
-def _saturating(x: FloatArray, log_top: float, t: FloatArray) -> Terms:
-    decay = np.exp(t) * (np.exp(x) - np.exp(x[-1]))
-    u = np.exp(-decay)
-    return [u, -decay * u], u
-
-
-def _transient(x: FloatArray, log_top: float, t: FloatArray) -> Terms:
-    terms, u = _saturating(x, log_top, t)
-    return [np.exp(x), *terms], u
-
-
-POWER = GrowthLaw("N^rho (1 + a/N + ...)", lambda x, *_: ([x], np.exp(-x)), 1)
-SHIFTED = GrowthLaw(
-    "(N + s)^rho (1 + a/(N + s)^2 + ...)", _shifted, 2, lambda x: (x - 1.5, 3.0), listed=True
-)
-HALVES = GrowthLaw("N^rho (1 + a/N^(1/2) + ...)", lambda x, *_: ([x], np.exp(-x / 2)), 2)
-PLAIN_LOGARITHM = GrowthLaw("N^rho (log N)^b", _plain_logarithm, 2)
-LOGARITHM = GrowthLaw("N^rho (log N + c)^b", _logarithm, 3, lambda x: (-2.5, 3.0))
-EXPONENTIAL = GrowthLaw("exp(b N) N^a", lambda x, *_: ([np.exp(x), x], np.exp(-x)), 1)
-TRANSIENT = GrowthLaw(
-    "exp(b N) (1 + a r^N + ...)", _transient, 3, lambda x: (0.0, 4.0), listed=True
-)
-DRESSED = GrowthLaw(
-    "exp(b N + c N^(1/2)) N^a", lambda x, *_: ([np.exp(x), np.exp(x / 2), x], np.exp(-x / 2)), 3
-)
-FACTORIAL = GrowthLaw(
-    "N^(c N) exp(b N)", lambda x, *_: ([np.exp(x), x * np.exp(x), x], np.exp(-x)), 2
-)
-QUADRATIC = GrowthLaw(
-    "exp(c N^2 + b N)", lambda x, *_: ([np.exp(2 * x), np.exp(x), x], np.exp(-x)), 2
-)
-LOG_SQUARED = GrowthLaw("N^(a + c log N)", lambda x, *_: ([x * x, x], np.exp(-x)), 2)
-STRETCHED = GrowthLaw("exp(b N^g) N^a", _stretched, 2, lambda x: (0.1, 3.1))
-SATURATING = GrowthLaw("1 + a r^N + ...", _saturating, 2, lambda x: (0.0, 4.0), listed=True)
-
-
-def two_powers(curve: Curve, count: int) -> GrowthLaw | None:
-    """Return the law N^rho + a N^(rho - w), linearised at its best a and w, if there are any."""
-
-    x, y = curve.x[:count], curve.y[:count]
-    overflows = np.ptp(y) > _MOST_LOG_RISE or curve.x[-1] < -_MOST_LOG_SPAN
-    if curve.distinct(count) < _FEWEST_FOR_TWO_POWERS or overflows:
-        return None
-    whitener = curve.whitener[:count, :count]
-    target = whitener.sum(1)
-
-    def solve(exponents: FloatArray) -> tuple[FloatArray, FloatArray]:
-        design = whitener @ np.exp(np.clip(np.outer(x, exponents) - y[:, None], -300, 300))
-        weights = np.linalg.lstsq(design, target)[0]
-        return weights, design @ weights - target
-
-    start = y[-1] / x[-1] + np.array([0.3, -0.4])
-    found = optimize.leastsq(
-        lambda e: solve(e)[1], start, xtol=1e-14, maxfev=120, full_output=True
-    )[0]
-    lesser, leading = solve(np.sort(found))[0]
-    gap = float(np.ptp(found))
-    if not _LEAST_GAP < gap < _MOST_GAP:
-        return None
-    if leading <= max(_LEAST_LEADING * lesser, -lesser * np.exp(-gap * curve.x[-1])):
-        return None
-
-    def terms(x: FloatArray, log_top: float, t: FloatArray) -> Terms:
-        u = lesser / leading * np.exp(-gap * x)
-        return [x, u / (1 + u), x * u / (1 + u), np.log1p(u)], np.exp(-x) / (1 + u)
-
-    return GrowthLaw(f"N^rho (1 + a/N^{gap:.3g})", terms, 4)
-
-
-@dataclass(frozen=True)
-class GrowthFit:
-    """A law fitted to the `count` largest sizes; each array has a row for each length of series."""
-
-    law: GrowthLaw
-    count: int
-    parameters: FloatArray
-    coefficients: FloatArray
-    errors: FloatArray
-    fits: Nested
-    scores: FloatArray  # about -2 log of the evidence
-
-    @property
-    def last(self) -> int:
-        """The last column of the best series."""
-        return int(self.scores.argmin())
-
-    @property
-    def score(self) -> float:
-        return float(self.scores.min())
-
-
-def _tune(law: GrowthLaw, curve: Curve, count: int, bounds: tuple[float, float]) -> FloatArray:
-    """Return the law's parameter for each length of series."""
-    slope = law.required
-    grid = np.linspace(*bounds, _GRID_POINTS)
-    design = law.design(curve, count, grid)
-    width = min(design.shape[-1], count - 1)
-    if width <= slope:
-        return np.full(width, grid[_GRID_POINTS // 2])
-    rss = curve.regress(np.delete(design[..., :width], slope, -1)).rss
-    parameters, rows = grid[np.r_[0, rss.argmin(0)]], np.arange(width)
-    if law is SHIFTED:  # a longer series absorbs any shift
-        parameters, rows = parameters[[slope]], np.array([slope])
-    last_parameters, last_steps = parameters, None
-    for _ in range(_MOST_STEPS):
-        own = curve.regress(law.design(curve, count, parameters)).estimates()[0][
-            rows % rows.size, rows
-        ]
-        steps = own[:, slope] / np.where(own[:, slope - 1] == 0, 1, own[:, slope - 1])
-        gains = np.ones(rows.size)
-        if (
-            last_steps is not None
-        ):  # the later terms depend on t too, so rescale the step by a secant
-            moved, change = parameters - last_parameters, last_steps - steps
-            np.divide(moved, change, gains, where=moved * change != 0)
-        last_parameters, last_steps, stride = parameters, steps, grid[1] - grid[0]
-        parameters = np.clip(parameters + np.clip(gains * steps, -stride, stride), *bounds)
-        if (
-            np.abs(parameters - last_parameters)[-min(rows.size, width - slope) :].max()
-            < _TOLERANCE
-        ):
-            break
-    return np.broadcast_to(parameters, width)
-
-
-def fit_law(law: GrowthLaw, curve: Curve, count: int) -> GrowthFit:
-    parameters = _tune(law, curve, count, law.span(curve.x[count - 1])) if law.span else np.zeros(1)
-    fits = curve.regress(law.design(curve, count, parameters))
-    rows = np.arange(fits.df.size)
-    own = rows % parameters.size, rows
-    coefficients, errors = (values[own] for values in fits.estimates())
-    fits = Nested(fits.triangle, fits.effects, fits.rss[own], fits.df)
-    # A coefficient costs more the more digits of it the data fixes.
-    variance = (fits.rss[0] - curve.known_df) / count
-    if curve.known_df:  # stated errors whiten the noise to a variance of 1
-        variance += 1
-    scores = fits.df * np.log(fits.variance) + (rows + 1) * (np.log(variance) + 1)
-    # With one point to spare, a good fit of a long series may be chance.
-    usable = (rows >= law.required) & ((fits.df >= 2) | (rows == 1))
-    scores = np.where(usable, scores, np.inf)
-    return GrowthFit(law, count, parameters[own[0]], coefficients, errors, fits, scores)

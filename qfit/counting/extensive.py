@@ -1,45 +1,50 @@
-"""The effective number of states at each size, from known probabilities or from samples.
+"""The q at which S_q is extensive, for states that are not equally likely.
 
-W_q equally likely states have the same S_q as a distribution, so log W_q is Renyi's entropy.
+A distribution has the same S_q as W_q = (sum p^q)^(1 / (1 - q)) equally likely states, so log W_q
+is Renyi's entropy. It comes from known probabilities, or from a sample with a correction for the
+unseen states. With rho(q) the exponent that `fit_state_count` finds for W_q, sum p^q grows as
+N^((1 - q) rho(q)). The estimate is the root of (1 - q) rho(q) = 1.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import TYPE_CHECKING, cast
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .._core import FloatArray
 from .._core.arrays import as_float
 from .._core.checks import check_alpha, number, one_of
 from .._runtime import optimize, pd
 from ..entropy import escort
-from ..results.report import (
-    Estimate,
-    Record,
-    Report,
-    Summary,
-    estimate_fields,
-    estimates_table,
-    write_summary,
-)
+from ..results import report
+from ..results.report import Estimate, Record, Report, Summary
+from . import fit as counted
 from .curve import FEWEST_SIZES, as_column, logarithm
-from .fit import StateCountResult, as_sentence, entropy_per_size, fit_state_count
+from .fit import StateCountResult, fit_state_count
 from .growth import FASTER_THAN_POWERS
-from .population import Sample, read_counts
+from .population import CountSample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BySize = Mapping[float, ArrayLike] | Iterable[ArrayLike]
-_NEAR_ONE = 0.01  # closer to q = 1, log(sum p^q) cancels and needs log1p
-_SAME_TOTAL = 0.1  # the totals of one ensemble, or of blocks in one sequence, agree this well
-_CHANCE_COUNTS = (5, 3, 1)  # this many states seen once, twice and thrice mark a sample
+_NEAR_ONE = 0.01  # Closer to q = 1, log(sum p^q) cancels and needs log1p.
+_SAME_TOTAL = 0.1  # The totals of one ensemble, or of blocks in one sequence, agree this well.
+_CHANCE_COUNTS = (5, 3, 1)  # This many states seen once, twice and thrice mark a sample.
+
+_LOWEST_Q = -63.0  # Here rho = 1/64, so W barely grows.
+_STEP = 0.01  # This step in q gives the slope at the root, and the slack of its check.
+_LOWEST_SAMPLED_Q = -7.0  # Lower still, the rarest states of a sample decide everything.
+_MOST_MISSING = 0.25  # A sample that missed a larger share of the probability is not used.
+_ROOT_ERROR = 1e-9  # This is ten times the root finder's tolerance.
+_MOST_SENSITIVITY = 10  # A flatter slope at the root is noise in the fitted exponent.
+_INFINITE_EXPONENT = 1e3  # The root finder needs a finite stand-in for an infinite exponent.
 
 
 def _log_sum(logs: FloatArray) -> float:
@@ -48,7 +53,7 @@ def _log_sum(logs: FloatArray) -> float:
 
 
 @dataclass(frozen=True)
-class Levels:
+class KnownLaw:
     """A known distribution: each level's log-probability per state, and its log-degeneracy."""
 
     log_p: FloatArray
@@ -62,6 +67,17 @@ class Levels:
         if q == 1:
             return -float(shares @ self.log_p)
         return math.log1p(shares @ np.expm1((q - 1) * self.log_p)) / (1 - q)
+
+
+Laws = list[KnownLaw] | list[CountSample]
+
+
+class _ExtensiveRoot(NamedTuple):
+    """The q at which sum p^q grows as N. It is kept even where the growth is undecided."""
+
+    q: float
+    sensitivity: float  # how much it magnifies an error in the fit
+    fit: StateCountResult
 
 
 def _listed(values: BySize, name: str, sizes: FloatArray | None) -> list[ArrayLike]:
@@ -79,13 +95,14 @@ def _listed(values: BySize, name: str, sizes: FloatArray | None) -> list[ArrayLi
     return listed
 
 
-def _degeneracies(values: ArrayLike, *, logarithms: bool) -> FloatArray:
-    """Return their logarithms; integers may be of any size, and 0."""
+def _log_degeneracies(values: ArrayLike, *, logarithms: bool) -> FloatArray:
+    """Return the logarithms of degeneracies, which may be integers of any size, or 0."""
     if logarithms:
         logs = as_float(values, "log_degeneracies").ravel()
     else:
         try:
-            logs = np.array([logarithm(g) if g else -math.inf for g in _objects(values)])
+            numbers = np.asarray(values, object).ravel()
+            logs = np.array([logarithm(g) if g else -math.inf for g in numbers])
         except ValueError:
             raise ValueError("degeneracies must be finite numbers, 0 or more") from None
     if not np.all(logs < math.inf):
@@ -93,39 +110,28 @@ def _degeneracies(values: ArrayLike, *, logarithms: bool) -> FloatArray:
     return logs
 
 
-def _objects(values: ArrayLike) -> NDArray[np.object_]:
-    return np.asarray(values, dtype=object).ravel()
-
-
-def _levels(log_p: FloatArray, log_g: FloatArray | None, exact: int | None) -> Levels:
-    if not np.all(log_p < math.inf):
-        raise ValueError("log_p holds NaN or +inf")
-    if log_g is not None and log_g.size != log_p.size:
-        raise ValueError(f"it has {log_p.size} probabilities but {log_g.size} degeneracies")
-    possible = log_p + (0 if log_g is None else log_g) > -math.inf
-    if not possible.any():
-        raise ValueError("it needs a state of positive probability")
-    log_p, weights = log_p[possible], 0.0 if log_g is None else log_g[possible]
-    states = log_p.size if log_g is None else exact
-    return Levels(log_p - _log_sum(log_p + weights), weights, states)
-
-
-def _known(
-    values: ArrayLike, degeneracies: ArrayLike | None, *, log_p: bool, log_g: bool
-) -> Levels:
+def _known(values: ArrayLike, multiples: ArrayLike | None, log_p: bool, log_g: bool) -> KnownLaw:
+    """Read probabilities and their degeneracies. The flags say which are given as logarithms."""
     if log_p:
         logs = as_float(values, "log_p").ravel()
     else:
         with np.errstate(divide="ignore"):
             logs = np.log(escort(as_float(values, "pk"), 1.0, axis=None)).ravel()
-    if degeneracies is None:
-        return _levels(logs, None, None)
-    weights, exact = _degeneracies(degeneracies, logarithms=log_g), None
-    if not log_g and weights.size == logs.size:
-        numbers = _objects(degeneracies)[logs > -math.inf]
-        whole = all(isinstance(g, int) or (g == int(g) and g < 2.0**53) for g in numbers)
-        exact = sum(map(int, numbers)) if whole else None
-    return _levels(logs, weights, exact)
+    weights = None if multiples is None else _log_degeneracies(multiples, logarithms=log_g)
+    if not np.all(logs < math.inf):
+        raise ValueError("log_p holds NaN or +inf")
+    if weights is not None and weights.size != logs.size:
+        raise ValueError(f"it has {logs.size} probabilities but {weights.size} degeneracies")
+    possible = logs + (0 if weights is None else weights) > -math.inf
+    if not possible.any():
+        raise ValueError("it needs a state of positive probability")
+    states = int(possible.sum()) if weights is None else None
+    if weights is not None and not log_g:
+        numbers = np.asarray(multiples, object).ravel()[possible]
+        if all(isinstance(g, int) or (g == int(g) and g < 2.0**53) for g in numbers):
+            states = sum(map(int, numbers))
+    logs, kept = logs[possible], 0.0 if weights is None else weights[possible]
+    return KnownLaw(logs - _log_sum(logs + kept), kept, states)
 
 
 def _looks_sampled(tables: list[FloatArray]) -> bool:
@@ -143,65 +149,17 @@ def _looks_sampled(tables: list[FloatArray]) -> bool:
     return by_chance or (uneven and np.ptp(totals) <= _SAME_TOTAL * totals.max())
 
 
-def read(
-    N: ArrayLike | BySize | None,
-    distributions: BySize | None,
-    *,
-    log_p: BySize | None,
-    degeneracies: BySize | None,
-    log_degeneracies: BySize | None,
-    sampled: bool | None,
-) -> tuple[FloatArray, list[Levels] | list[Sample]]:
-    """Return the sizes in order, and the distribution at each."""
-    if distributions is None and log_p is None:
-        N, distributions = None, cast("BySize | None", N)
-    given = distributions if log_p is None else log_p
-    if given is None or (distributions is not None and log_p is not None):
-        raise ValueError("give either distributions or log_p, with one entry for each size")
-    if degeneracies is not None and log_degeneracies is not None:
-        raise ValueError("give either degeneracies or log_degeneracies")
-    multiples = degeneracies if log_degeneracies is None else log_degeneracies
+def _read_sizes(N: ArrayLike | None, given: BySize) -> tuple[FloatArray, list[ArrayLike]]:
+    """Return the sizes, by default a mapping's keys or 1, 2, ..., and the entry for each."""
     if N is None and isinstance(given, Mapping):
         N = list(given)
-    sizes = None if N is None else as_column(cast("ArrayLike", N), "N")
+    sizes = None if N is None else as_column(N, "N")
     listed = _listed(given, "distributions", sizes)
-    sizes = np.arange(1.0, len(listed) + 1) if sizes is None else sizes
-    weights = (
-        [None] * len(listed) if multiples is None else _listed(multiples, "degeneracies", sizes)
-    )
-    if log_p is None and multiples is None:
-        listed = [_values(each) for each in listed]
-        sampled = _looks_sampled(cast("list[FloatArray]", listed)) if sampled is None else sampled
-    elif sampled:
-        raise ValueError("sampled=True needs plain counts, without log_p or degeneracies")
-    samples, levels = [], []
-    logs = {"log_p": log_p is not None, "log_g": log_degeneracies is not None}
-    for row in np.argsort(sizes):
-        try:
-            if sampled:
-                samples.append(Sample.of(read_counts(listed[row])))
-            else:
-                levels.append(_known(listed[row], weights[row], **logs))
-        except ValueError as error:
-            raise ValueError(
-                f"the distribution at N = {sizes[row]:g} is invalid: {error}"
-            ) from None
-    return np.sort(sizes), samples or levels
+    return np.arange(1.0, len(listed) + 1) if sizes is None else sizes, listed
 
 
 def _values(table: ArrayLike) -> FloatArray:
     return as_float(list(table.values()) if isinstance(table, Mapping) else table, "pk").ravel()
-
-
-# The extensive q of states that are not equally likely.
-
-_LOWEST_Q = -63.0  # rho = 1/64, at which W barely grows
-_STEP = 0.01  # in q, for the slope at the root and for the slack of its check
-_LOWEST_SAMPLED_Q = -7.0  # lower still, the rarest states of a sample decide everything
-_MOST_MISSING = 0.25  # the share of the probability that a sample may have missed, and be used
-_ROOT_ERROR = 1e-9  # ten times the root finder's tolerance
-_MOST_SENSITIVITY = 10  # a flatter slope at the root is noise in the fitted exponent
-_INFINITE_EXPONENT = 1e3  # a finite stand-in for an infinite exponent, for the root finder
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,14 +176,12 @@ class ExtensiveResult(Report):
         The sizes, in order, without those at which a sample missed too many states.
     """
 
+    N: FloatArray = field(repr=False)
+    _states: Laws = field(repr=False)
+    _limited: int = field(repr=False)
     q: float
     reason: str = field(repr=False)
-    N: FloatArray = field(repr=False)
-    _states: list[Levels] | list[Sample] = field(repr=False)
-    _fit: StateCountResult | None = field(default=None, repr=False)
-    _root: float = field(default=math.nan, repr=False)  # q, also where the growth is undecided
-    _sensitivity: float = field(default=1.0, repr=False)
-    _limited: int = field(default=0, repr=False)
+    _root: _ExtensiveRoot | None = field(default=None, repr=False)
 
     _RECORDED = ("N", "reason", "notes")
 
@@ -235,8 +191,8 @@ class ExtensiveResult(Report):
     @property
     def notes(self) -> tuple[str, ...]:
         """The decision, and what was done about sampling, in sentences."""
-        notes = [as_sentence(self.reason)]
-        if any(isinstance(each, Sample) for each in self._states):
+        notes = [counted.as_sentence(self.reason)]
+        if any(isinstance(each, CountSample) for each in self._states):
             notes.append(
                 "The counts are taken as samples, and corrected for the states that were not "
                 "seen. For exact weights, pass sampled=False."
@@ -245,7 +201,7 @@ class ExtensiveResult(Report):
             notes.append(f"Sizes left out, as their samples miss too much: {self._limited:,}.")
         return tuple(notes)
 
-    def estimate(self, name: str, alpha: float = 0.05) -> Estimate:
+    def estimate(self, name: Literal["q"], alpha: float = 0.05) -> Estimate[float]:
         """Return "q", with its standard error and its interval of level 1 - `alpha`.
 
         Both are those of the effective number of states, widened as far as the root magnifies them.
@@ -260,65 +216,83 @@ class ExtensiveResult(Report):
         """
         one_of(name, "name", ("q",))
         alpha = check_alpha(alpha)
-        if self._fit is None:
+        if self._root is None:
             return Estimate(self.q, math.nan, self.q, self.q)
-        fitted = self._fit.estimate("q", alpha)
+        root, sensitivity, fit = self._root
+        fitted = fit.estimate("q", alpha)
         limits = [fitted.low, fitted.high]
-        if samples := [each for each in self._states if isinstance(each, Sample)]:
-            for share in (alpha / 2, 1 - alpha / 2):  # the correction errs alike at all sizes
-                log_w = [each.log_states(self._root, share) for each in samples]
+        if samples := [each for each in self._states if isinstance(each, CountSample)]:
+            for share in (alpha / 2, 1 - alpha / 2):  # The correction errs alike at all sizes.
+                log_w = [each.log_states(root, share) for each in samples]
                 if 0 < (rho := fit_state_count(self.N, log_w=log_w).rho) < math.inf:
-                    shift = 1 / self._fit.rho - 1 / rho
+                    shift = 1 / fit.rho - 1 / rho
                     limits += [fitted.low + shift, fitted.high + shift]
-        shifts = np.array([0.0, *(limit - self._root for limit in limits)]) * self._sensitivity
+        shifts = np.array([0.0, *(limit - root for limit in limits)]) * sensitivity
         low, high = np.nanmin(shifts) - _ROOT_ERROR, np.nanmax(shifts) + _ROOT_ERROR
-        error = fitted.se * self._sensitivity
-        return Estimate(self.q, error, float(self._root + low), min(float(self._root + high), 1.0))
+        error = fitted.se * sensitivity
+        return Estimate(self.q, error, float(root + low), min(float(root + high), 1.0))
 
     def conf_int(self, alpha: float = 0.05) -> FloatArray:
-        """Return the lower and upper limit of q, at level 1 - `alpha`."""
+        """Return the lower and upper limit of q, at level 1 - `alpha`.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> res = qfit.extensive_q([[1] * n**2 for n in range(1, 5)])
+        >>> res.conf_int().round(6)
+        array([0.5, 0.5])
+        """
         q = self.estimate("q", alpha)
         return np.array([q.low, q.high])
 
     def entropy_per_size(self, q: float | None = None) -> FloatArray:
-        """Return S_q(N) / N at each of `N`. It levels off at the estimate, the default for `q`."""
+        """Return S_q(N) / N at each of `N`. It levels off at the estimate, the default for `q`.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> res = qfit.extensive_q([[1] * n**2 for n in range(1, 5)])
+        >>> res.entropy_per_size().round(2).tolist()[1:]
+        [1.0, 1.33, 1.5]
+        """
         q = self.q if q is None else number(q, "q")
         if math.isnan(q):
             return np.full(self.N.size, math.nan)
-        return entropy_per_size(self.N, np.array([s.log_states(q) for s in self._states]), q)
+        log_w = np.array([each.log_states(q) for each in self._states])
+        return counted.entropy_per_size(self.N, log_w, q)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return the estimate, its interval and the reason for the decision, as text."""
-        title = f"Extensive entropy: {self.N.size:,} sizes"
-        if self.N.size:
-            title += f", N from {self.N[0]:g} to {self.N[-1]:g}"
-        table = estimates_table({"q": self.estimate("q", alpha)}, alpha)
-        return write_summary(title, self.notes, [table], [])
+        title = f"Extensive entropy: {self.N.size:,} sizes{counted.describe_sizes(self.N)}"
+        table = report.estimates_table({"q": self.estimate("q", alpha)}, alpha)
+        return report.write_summary(title, self.notes, [table])
 
     def _options(self) -> Record:
-        sampled = self._limited > 0 or any(isinstance(each, Sample) for each in self._states)
+        sampled = self._limited > 0 or any(isinstance(each, CountSample) for each in self._states)
         return {"sampled": sampled}
 
     def _record(self, alpha: float) -> Record:
-        return estimate_fields("q", self.estimate("q", alpha)) | super()._record(alpha)
+        return report.estimate_fields("q", self.estimate("q", alpha)) | super()._record(alpha)
 
     def to_frame(self) -> pd.DataFrame:
         """Return the columns N and entropy_per_size."""
-
         return pd.DataFrame({"N": self.N, "entropy_per_size": self.entropy_per_size()})
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw S_q(N)/N at the estimate and on both sides of it; return the axes."""
-        from . import plots
+        """Draw S_q(N)/N at the estimate and on both sides of it; return the axes.
 
-        curves = {q: self.entropy_per_size(q) for q in plots.indices_around(self.q)}
-        return plots.plot_entropy_per_size(self.N, curves, self.q, ax)
+        Examples
+        --------
+        >>> import qfit
+        >>> res = qfit.extensive_q([[1] * n**2 for n in range(1, 5)])
+        >>> res.plot().get_xlabel()
+        'size N'
+        """
+        return counted.plot_entropy_per_size(self.N, self.entropy_per_size, self.q, ax)
 
 
-def _solve(
-    fit_at: Callable[[float], StateCountResult], lowest: float
-) -> tuple[float, float] | None:
-    """Return the q at which sum p^q grows as N, and how much it magnifies an error in the fit."""
+def _solve(fit_at: Callable[[float], StateCountResult], lowest: float) -> _ExtensiveRoot | None:
+    """Return the q at which sum p^q grows as N, if the fit there bears it out."""
 
     def excess(q: float) -> float:
         """Return the exponent of sum p^q, less 1, which falls as q rises."""
@@ -330,7 +304,7 @@ def _solve(
 
     # The exponent can jump at q = 0, where every possible state counts alike.
     if abs(excess(0.0)) < _ROOT_ERROR:
-        return 0.0, 1.0
+        return _ExtensiveRoot(0.0, 1.0, fit_at(0.0))
     low, high = 0.0, 1.0
     while excess(low) < 0:
         low, high = 2 * low - 1, low
@@ -339,50 +313,41 @@ def _solve(
     q = optimize.brentq(lambda q: -1.0 if q == 1 else excess(q), low, high, xtol=_ROOT_ERROR / 10)
     fit = fit_at(q)
     fitted = fit.estimate("q")
-    if not fitted.low - _STEP < q < fitted.high + _STEP:
-        return None
-    if not 0 < fit.rho < math.inf:
+    if not (fitted.low - _STEP < q < fitted.high + _STEP and 0 < fit.rho < math.inf):
         return None
     slope = min(excess(q - _STEP) - excess(q), excess(q) - excess(q + _STEP)) / _STEP
-    return q, max(1.0, fit.rho / max(slope, fit.rho / _MOST_SENSITIVITY))
+    return _ExtensiveRoot(q, max(1.0, fit.rho / max(slope, fit.rho / _MOST_SENSITIVITY)), fit)
 
 
-def _count_fit(
-    sizes: FloatArray, states: list[Levels] | list[Sample], q: float
-) -> StateCountResult:
-    """Fit the effective number of states, as exact integers where it is one."""
-    counts = [each.states for each in states if isinstance(each, Levels) and each.states]
-    if q == 0 and len(counts) == sizes.size:
-        return fit_state_count(sizes, counts)
-    return fit_state_count(sizes, log_w=[each.log_states(q) for each in states])
-
-
-def _extensive(
-    sizes: FloatArray, states: list[Levels] | list[Sample], lowest: float
-) -> ExtensiveResult:
-    equal = all(isinstance(each, Levels) and not np.ptp(each.log_p) for each in states)
+def _extensive(sizes: FloatArray, states: Laws, lowest: float, limited: int = 0) -> ExtensiveResult:
+    """Look for the root down to `lowest`; `limited` counts the sizes that were left out."""
+    known = [each for each in states if isinstance(each, KnownLaw)]
+    equal = bool(known) and not any(np.ptp(each.log_p) for each in known)
+    counts = [each.states for each in known if each.states]
 
     @cache
     def fit_at(q: float) -> StateCountResult:
-        return fit_at(0.0) if equal and q else _count_fit(sizes, states, q)
+        """Fit the effective number of states, as exact integers where it is one."""
+        if equal and q:
+            return fit_at(0.0)
+        if q == 0 and len(counts) == sizes.size:
+            return fit_state_count(sizes, counts)
+        return fit_state_count(sizes, log_w=[each.log_states(q) for each in states])
 
-    shannon = fit_at(1.0)
+    result, shannon = partial(ExtensiveResult, sizes, states, limited), fit_at(1.0)
     if shannon.growth == "exponential":
-        return ExtensiveResult(1.0, "the ordinary entropy (q = 1) grows linearly", sizes, states)
+        return result(1.0, "the ordinary entropy (q = 1) grows linearly")
     if shannon.growth not in FASTER_THAN_POWERS and (root := _solve(fit_at, lowest)):
-        q, sensitivity = root
-        fit = fit_at(q)
+        q, _, fit = root
         if fit.growth == "power":
-            return ExtensiveResult(
-                q, "S_q grows linearly at this q", sizes, states, fit, q, sensitivity
-            )
+            return result(q, "S_q grows linearly at this q", root)
         reason = f"S_q would grow linearly at q = {q:.3g} under a power law, but {fit.reason}"
-        return ExtensiveResult(math.nan, reason, sizes, states, fit, q, sensitivity)
+        return result(math.nan, reason, root)
     reason = (
         "no q was found at which S_q grows linearly; the growth of the effective number of "
         f"states is '{shannon.growth}' at q = 1 and '{fit_at(0.0).growth}' at q = 0"
     )
-    return ExtensiveResult(math.nan, reason, sizes, states)
+    return result(math.nan, reason)
 
 
 def extensive_q(
@@ -445,23 +410,40 @@ def extensive_q(
     >>> qfit.extensive_q(N, log_p=log_p, degeneracies=ways).q
     1.0
     """
-    sizes, states = read(
-        N,
-        distributions,
-        log_p=log_p,
-        degeneracies=degeneracies,
-        log_degeneracies=log_degeneracies,
-        sampled=sampled,
-    )
-    samples = [each for each in states if isinstance(each, Sample)]
+    if distributions is None and log_p is None:
+        N, distributions = None, cast("BySize | None", N)
+    given = distributions if log_p is None else log_p
+    if given is None or (distributions is not None and log_p is not None):
+        raise ValueError("give either distributions or log_p, with one entry for each size")
+    if degeneracies is not None and log_degeneracies is not None:
+        raise ValueError("give either degeneracies or log_degeneracies")
+    sizes, listed = _read_sizes(cast("ArrayLike | None", N), given)
+    multiples = degeneracies if log_degeneracies is None else log_degeneracies
+    weights = None if multiples is None else _listed(multiples, "degeneracies", sizes)
+    if log_p is None and multiples is None:
+        tables = [_values(each) for each in listed]
+        listed, sampled = list(tables), _looks_sampled(tables) if sampled is None else sampled
+    elif sampled:
+        raise ValueError("sampled=True needs plain counts, without log_p or degeneracies")
+
+    samples, known, logs = [], [], (log_p is not None, log_degeneracies is not None)
+    for row in np.argsort(sizes):
+        try:
+            if sampled:
+                samples.append(CountSample(listed[row]))
+            else:
+                known.append(_known(listed[row], weights[row] if weights else None, *logs))
+        except ValueError as error:
+            message = f"the distribution at N = {sizes[row]:g} is invalid: {error}"
+            raise ValueError(message) from None
+    sizes = np.sort(sizes)
     if not samples or np.unique(sizes).size < FEWEST_SIZES:
-        return _extensive(sizes, states, _LOWEST_Q)
+        return _extensive(sizes, samples or known, _LOWEST_Q)
+
     # By Good and Turing's rule, the share of states seen once is the probability that was missed.
     rows = [i for i, each in enumerate(samples) if each.states[0] <= _MOST_MISSING * each.size]
-    sizes, used = sizes[rows], [samples[i] for i in rows]
+    sizes, used, limited = sizes[rows], [samples[i] for i in rows], len(samples) - len(rows)
     if np.unique(sizes).size < FEWEST_SIZES:
         reason = "the data cannot tell: the samples miss too many states; use larger samples"
-        result = ExtensiveResult(math.nan, reason, sizes, used)
-    else:
-        result = _extensive(sizes, used, _LOWEST_SAMPLED_Q)
-    return replace(result, _limited=len(samples) - len(used))
+        return ExtensiveResult(sizes, used, limited, math.nan, reason)
+    return _extensive(sizes, used, _LOWEST_SAMPLED_Q, limited)

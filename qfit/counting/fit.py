@@ -1,4 +1,12 @@
-"""The result of `fit_state_count`."""
+"""State counting: from a table of counts, or from a sequence of symbols, to q.
+
+W equally likely states have S_q = (W^(1 - q) - 1) / (1 - q). That grows as N at q = 1 - 1/rho if
+W ~ N^rho, at q = 1 if W grows exponentially, and at no q otherwise. So the class of growth comes
+first, from `growth` if the counts are exact and from `noisy` if not, and then the exponent.
+
+A sequence gives W(N) as its distinct blocks of length N, or as its distinct symbols among the first
+N. Counts that the sample's length limits are left out, and the others get their unseen states.
+"""
 
 from __future__ import annotations
 
@@ -6,36 +14,57 @@ import math
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._core import FloatArray
+from .._core import BoolArray, FloatArray, IntArray
 from .._core.checks import check_alpha, number, one_of, whole_number
 from .._runtime import __version__, pd, special
-from ..results.report import (
-    Estimate,
-    Record,
-    Report,
-    Summary,
-    as_json,
-    estimate_fields,
-    estimates_table,
-    write_summary,
-)
+from ..results import report
+from ..results.plots import add_legend, get_axes, thin
+from ..results.report import Estimate, Record, Report, Summary
 from . import block_kernels
-from .curve import FEWEST_SIZES, CountTable, Curve, make_curve, read
-from .growth import Decision, Exponent, exact_decision, fixed_exponent, series_decision, undecided
+from .curve import FEWEST_SIZES, CountTable, LogCurve, make_curve, read_table
+from .growth import Decision, exact_decision, series_decision, undecided
+from .laws import Exponent, fixed_exponent
 from .noisy import noisy_decision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from statsmodels.regression.linear_model import RegressionResults
 
-_NAMES = ("q", "rho")
+Quantity = Literal["q", "rho"]
+CountKind = Literal["blocks", "vocabulary"]
+Result = TypeVar("Result")
+
+_MOST_CORRECTIONS = 10  # Further powers of 1/N are lost in rounding.
+_SMOOTH = 5e-5  # A smaller scatter of log W is the rest of a series, or rounding.
+# This is stricter, as a noise that falls with N is only extrapolated to the last size.
+_DIED_OUT = 1e-6
+_IRREGULAR = 0.005  # Whole counts, such as of lattice points, may scatter this much and be exact.
+_FADING = 0.5  # Their scatter must then fall at least as this power of N.
+
+_MOST_SYMBOLS = 2**31 - 2  # Positions are 32-bit integers.
+_MOST_WORK = 10**11  # So many symbols times block lengths take a few minutes.
+_DEFAULT_LENGTH = 50
+_THREAD_WORK = 10**7  # A larger count runs beside the caller, so that Ctrl-C can end it.
+_POLL_SECONDS = 0.1
+_ENOUGH_LENGTHS = 6  # With fewer complete counts, nearly complete ones are used too.
+_COMPLETE = 0.3  # A count is exact if fewer blocks than this are expected to be missing.
+_NEARLY_COMPLETE = 0.02  # A count may lack this share of its blocks, and still be corrected.
+# This error in log W keeps complete counts from outweighing the others without limit.
+_LEAST_ERROR = 1e-3
+_FEWEST_BLOCKS = 9  # A few short blocks look like a power law whenever rare ones are missing.
+_MOST_EXCESS = 0.25  # Longer blocks refute a law if they exceed it by this much in log W.
+_MOSTLY_NEW = 0.95  # While this share of symbols is new, a count only measures the sample.
+
+_POINTS = 500  # A plot takes this many points at each of two spacings; more would overlap.
+_FEWEST_ANCHORS = 12  # The fitted slope is drawn through at least this many of the largest sizes.
+_NEIGHBOUR, _NEIGHBOUR_AT_ONE = 0.3, 0.05  # These steps from q make the curves part visibly.
+_HIGHEST = 1e100  # A logarithmic axis overflows on values near the largest float.
 
 
 def _index(rho: float) -> float:
@@ -44,7 +73,6 @@ def _index(rho: float) -> float:
 
 def entropy_per_size(sizes: FloatArray, log_w: FloatArray, q: float) -> FloatArray:
     """Return ln_q(W) / N from log W, since W may not fit in a float."""
-
     with np.errstate(over="ignore"):
         return log_w * special.exprel((1 - q) * log_w) / sizes
 
@@ -53,7 +81,34 @@ def as_sentence(clause: str) -> str:
     return f"{clause[0].upper()}{clause[1:]}."
 
 
-@dataclass(frozen=True, eq=False)
+def describe_sizes(sizes: FloatArray) -> str:
+    return f", N from {sizes[0]:g} to {sizes[-1]:g}" if sizes.size else ""
+
+
+def _visible(sizes: FloatArray) -> slice | NDArray[np.intp]:
+    """Pick points that fill a logarithmic axis as well as a linear one."""
+    if not sizes.size:
+        return slice(None)
+    geometric = np.searchsorted(sizes, np.geomspace(sizes[0], sizes[-1], _POINTS)[:-1])
+    return np.union1d(np.minimum(geometric, sizes.size - 1), thin(sizes.size, _POINTS))
+
+
+def plot_entropy_per_size(
+    sizes: FloatArray, curve: Callable[[float], FloatArray], best: float, ax: Axes | None
+) -> Axes:
+    """Draw S_q(N)/N at the best q and on both sides, or at some usual indices if it is NaN."""
+    ax, rows = get_axes(ax), _visible(sizes)
+    step = _NEIGHBOUR * (1 - best) or _NEIGHBOUR_AT_ONE
+    for q in (0.0, 0.5, 1.0) if math.isnan(best) else (best - step, best, best + step):
+        values = curve(q)[rows]
+        shown = np.where((values > 0) & (values < _HIGHEST), values, np.nan)
+        style, width = ("k-", 2.2) if q == best else ("--", None)
+        ax.plot(sizes[rows], shown, style, lw=width, label=f"q = {q:.3g}")
+    ax.set(xscale="log", yscale="log", xlabel="size N", ylabel="$S_q(N)\\,/\\,N$")
+    add_legend(ax)
+    return ax
+
+
 class StateCountResult(Report):
     """How the number of states grows, and the q at which S_q is extensive.
 
@@ -87,45 +142,24 @@ class StateCountResult(Report):
            [ 0.5,  0.5]])
     """
 
-    q: float
-    rho: float
-    growth: str
-    reason: str = field(repr=False)
-    N: FloatArray = field(repr=False)
-    log_w: FloatArray = field(repr=False)
-    corrections: int = field(repr=False)
-    n_min: float = field(repr=False)
-    regression: RegressionResults | None = field(repr=False)
-    _decision: Decision = field(repr=False)
-    _noise: str = field(repr=False)
-    _limited: CountTable = field(repr=False)
-    _keywords: Record = field(default_factory=dict, repr=False)
-
     _RECORDED = ("growth", "nobs", "corrections", "n_min", "reason", "notes")
 
-    @classmethod
-    def build(
-        cls, data: CountTable, decision: Decision, noise: str, limited: CountTable | None
-    ) -> StateCountResult:
+    def __init__(
+        self, data: CountTable, decision: Decision, noise: str, limited: CountTable, options: Record
+    ) -> None:
         exponential = decision.growth == "exponential"
         fit = decision.exponent or Exponent(math.inf if exponential else math.nan, ())
-        q = 1.0 if exponential else math.nan
+        self.q = 1.0 if exponential else math.nan
         if decision.growth == "power":
-            q = _index(fit.rho)
-        return cls(
-            q=q,
-            rho=fit.rho,
-            growth=decision.growth,
-            reason=decision.reason,
-            N=data.sizes,
-            log_w=data.log_w,
-            corrections=fit.corrections,
-            n_min=float(fit.smallest),
-            regression=fit.regression,
-            _decision=decision,
-            _noise=noise,
-            _limited=limited or data[:0],
-        )
+            self.q = _index(fit.rho)
+        self.rho, self.growth, self.reason = fit.rho, decision.growth, decision.reason
+        self.N, self.log_w, self.n_min = data.sizes, data.log_w, float(fit.smallest)
+        self.corrections, self.regression = fit.corrections, fit.regression
+        self._decision, self._noise, self._limited = decision, noise, limited
+        self._keywords = options
+
+    def __repr__(self) -> str:
+        return f"StateCountResult(q={self.q!r}, rho={self.rho!r}, growth={self.growth!r})"
 
     @property
     def nobs(self) -> int:
@@ -141,7 +175,15 @@ class StateCountResult(Report):
         return np.gradient(np.bincount(rows, self.log_w) / repeats, x)[rows]
 
     def entropy_per_size(self, q: float | None = None) -> FloatArray:
-        """Return S_q(N) / N at each of `N`. It levels off at the estimate, the default for `q`."""
+        """Return S_q(N) / N at each of `N`. It levels off at the estimate, the default for `q`.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> res = qfit.fit_state_count(range(1, 5), [3.0, 12.0, 27.0, 48.0])
+        >>> res.entropy_per_size(0).round(2).tolist()
+        [2.0, 5.5, 8.67, 11.75]
+        """
         return entropy_per_size(self.N, self.log_w, self.q if q is None else number(q, "q"))
 
     @property
@@ -152,7 +194,7 @@ class StateCountResult(Report):
             notes.append(f"Counts left out, as the sample's length limits them: {count:,}.")
         return tuple(notes)
 
-    def estimate(self, name: str, alpha: float = 0.05) -> Estimate:
+    def estimate(self, name: Quantity, alpha: float = 0.05) -> Estimate[float]:
         """Return "q" or "rho", with its standard error and its interval of level 1 - `alpha`.
 
         The error is that of the chosen regression, or NaN if there is none. The interval
@@ -166,13 +208,12 @@ class StateCountResult(Report):
         >>> rho.value, rho.se
         (2.0, 0.0)
         """
-        one_of(name, "name", _NAMES)
+        one_of(name, "name", get_args(Quantity))
         alpha = check_alpha(alpha)
         rho = Estimate(self.rho, math.nan, self.rho, self.rho)
         if exponent := self._decision.exponent:
-            rho = Estimate(
-                self.rho, exponent.error, *self._decision.span(*exponent.interval(alpha))
-            )
+            limits = self._decision.span(*exponent.interval(alpha))
+            rho = Estimate(self.rho, exponent.error, *limits)
         if name == "rho":
             return rho
         if self.growth != "power":
@@ -184,14 +225,21 @@ class StateCountResult(Report):
 
     def conf_int(self, alpha: float = 0.05) -> FloatArray:
         """Return the limits of q (first row) and of rho (second row), at level 1 - `alpha`."""
-        estimates = (self.estimate(name, alpha) for name in _NAMES)
+        estimates = (self.estimate(name, alpha) for name in get_args(Quantity))
         return np.array([[each.low, each.high] for each in estimates])
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        """Return the estimates, their intervals and the reason for the decision, as text."""
-        title = f"State counting: {self.nobs:,} counts"
-        if self.nobs:
-            title += f", N from {self.N[0]:g} to {self.N[-1]:g}"
+        """Return the estimates, their intervals and the reason for the decision, as text.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> res = qfit.fit_state_count(range(1, 5), [3.0, 12.0, 27.0, 48.0])
+        >>> print(res.summary())
+        State counting: 4 counts, N from 1 to 4
+        ...
+        """
+        title = f"State counting: {self.nobs:,} counts{describe_sizes(self.N)}"
         remarks = [f"Growth: {self.growth}."]
         if exponent := self._decision.exponent:
             remarks.append(f"Model: {exponent.model}, from N = {self.n_min:.6g}.")
@@ -200,60 +248,77 @@ class StateCountResult(Report):
             remarks.append(f"If it is a power law, rho lies between {low:.4g} and {high:.4g}.")
         if self.regression is not None:
             remarks.append(f"Corrections: {self.corrections}. Errors: {self._noise}.")
-        table = estimates_table({name: self.estimate(name, alpha) for name in _NAMES}, alpha)
-        return write_summary(title, self.notes, [table], remarks)
+        table = report.estimates_table(
+            {name: self.estimate(name, alpha) for name in get_args(Quantity)}, alpha
+        )
+        return report.write_summary(title, self.notes, [table], remarks)
 
     def _options(self) -> Record:
         return self._keywords
 
     def _record(self, alpha: float) -> Record:
-        q, rho = (estimate_fields(name, self.estimate(name, alpha)) for name in _NAMES)
+        q, rho = (
+            report.estimate_fields(name, self.estimate(name, alpha)) for name in get_args(Quantity)
+        )
         return q | rho | super()._record(alpha)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a row for each count: N, log_w, local_slope, entropy_per_size and fitted."""
+        """Return a row for each count: N, log_w, local_slope, entropy_per_size and fitted.
 
-        return pd.DataFrame(
-            {
-                "N": self.N,
-                "log_w": self.log_w,
-                "local_slope": self.local_slopes,
-                "entropy_per_size": self.entropy_per_size(),
-                "fitted": ~(self.n_min * (1 - 1e-12) > self.N),
-            }
-        )
+        Examples
+        --------
+        >>> import qfit
+        >>> res = qfit.fit_state_count(range(1, 5), [3.0, 12.0, 27.0, 48.0])
+        >>> res.to_frame()["local_slope"].round(6).tolist()
+        [2.0, 2.0, 2.0, 2.0]
+        """
+        frame = pd.DataFrame({"N": self.N, "log_w": self.log_w, "local_slope": self.local_slopes})
+        fitted = ~(self.n_min * (1 - 1e-12) > self.N)
+        return frame.assign(entropy_per_size=self.entropy_per_size(), fitted=fitted)
 
-    def plot(self, ax: Axes | None = None, kind: str = "counts") -> Axes:
-        """Draw the "counts" with the asymptote, or the "entropy" S_q(N)/N; return the axes."""
-        from . import plots
+    def plot(self, ax: Axes | None = None, kind: Literal["counts", "entropy"] = "counts") -> Axes:
+        """Draw the "counts" with the asymptote, or the "entropy" S_q(N)/N; return the axes.
 
-        if one_of(kind, "kind", ("counts", "entropy")) == "counts":
-            limited = self._limited.sizes, self._limited.log_w
-            return plots.plot_counts(self.N, self.log_w, limited, self.growth, self.rho, self.q, ax)
-        curves = {q: self.entropy_per_size(q) for q in plots.indices_around(self.q)}
-        return plots.plot_entropy_per_size(self.N, curves, self.q, ax)
+        The counts are drawn as log10 W, since W may not fit in a float.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> qfit.fit_state_count(range(1, 9), [n * n for n in range(1, 9)]).plot().get_title()
+        'growth: power, q = 0.5'
+        """
+        if one_of(kind, "kind", ("counts", "entropy")) == "entropy":
+            return plot_entropy_per_size(self.N, self.entropy_per_size, self.q, ax)
+        ax, sizes, rho = get_axes(ax), self.N, self.rho
+        limited = self._limited.sizes, self._limited.log_w, "0.65", "limited by the sample"
+        for x, y, color, label in (sizes, self.log_w, "C0", "counts"), limited:
+            if x.size:
+                rows = _visible(x)
+                ax.plot(x[rows], y[rows] / math.log(10), "o", ms=3.5, color=color, label=label)
+        if math.isfinite(rho):
+            upper = sizes >= min(sizes[-1] / 2, sizes[-_FEWEST_ANCHORS:][0])
+            intercept = np.mean(self.log_w[upper] - rho * np.log(sizes[upper]))
+            line = np.geomspace(sizes[0], sizes[-1], 100)
+            heights = (intercept + rho * np.log(line)) / math.log(10)
+            ax.plot(line, heights, color="C1", label=f"slope ρ = {rho:.4g}")
+        scale = "linear" if self.growth in ("exponential", "superexponential") else "log"
+        title = f"growth: {self.growth}" + (f", q = {self.q:.4g}" if math.isfinite(self.q) else "")
+        ax.set(xscale=scale, xlabel="size N", ylabel="log₁₀ W", title=title)
+        add_legend(ax)
+        return ax
 
 
-# From a table of counts to a result: the growth class first, then the exponent.
-
-_MOST_CORRECTIONS = 10  # further powers of 1/N are lost in rounding
-_SMOOTH = 5e-5  # a smaller scatter of log W is the rest of a series, or rounding
-_DIED_OUT = 1e-6  # stricter, as a noise that falls with N is only extrapolated to the last size
-_IRREGULAR = 0.005  # whole counts, such as of lattice points, may scatter this much and be exact
-_FADING = 0.5  # and then their scatter falls at least as this power of N
-
-
-def _is_exact(data: CountTable, curve: Curve) -> bool:
+def _is_exact(data: CountTable, curve: LogCurve) -> bool:
     """Say whether the counts are precise enough for long series of corrections."""
     if curve.cumulative:
         return False
     if data.integers is not None and data.integers.dtype == object:
         digits = (len(bin(count).rstrip("0")) - 2 for count in data.integers)
-        if max(digits) > sys.float_info.mant_dig:  # no measurement has more digits than a float
+        if max(digits) > sys.float_info.mant_dig:  # No measurement has more digits than a float.
             return True
     scatter, weights = curve.scatter(), curve.whitener.diagonal()
     last = scatter
-    if data.log_se is None:  # a scatter that dies out quickly is judged at the largest size
+    if data.log_se is None:  # A scatter that dies out quickly is judged at the largest size.
         last = np.sqrt(curve.smooth(weights.size).variance[-1]) / weights[0]
     if scatter < _SMOOTH or last < _DIED_OUT:
         return True
@@ -261,19 +326,16 @@ def _is_exact(data: CountTable, curve: Curve) -> bool:
     return data.integers is not None and min(scatter, last) < _IRREGULAR and fades
 
 
-def check_corrections(corrections: object) -> int | None:
+def _check_corrections(corrections: object) -> int | None:
     if corrections is None:
         return None
     return whole_number(corrections, "corrections", 0, _MOST_CORRECTIONS)
 
 
-def fit_table(
-    data: CountTable,
-    corrections: int | None,
-    *,
-    cumulative: bool | None,
-    limited: CountTable | None = None,
+def _fit_table(
+    data: CountTable, limited: CountTable, corrections: int | None, cumulative: bool | None
 ) -> StateCountResult:
+    """Decide the class of growth, and then fit the exponent as `corrections` asks."""
     if cumulative is None:
         cumulative = data.looks_cumulative()
     elif cumulative and (np.any(np.diff(data.log_w) < 0) or not np.diff(data.sizes).all()):
@@ -296,25 +358,8 @@ def fit_table(
         decision = Decision(decision.growth, decision.reason, exponent)
         if data.log_se is None and not cumulative:
             noise = "taken as independent, of equal relative size"
-    result = StateCountResult.build(data, decision, noise, limited)
-    return replace(result, _keywords={"corrections": corrections, "cumulative": cumulative})
-
-
-# W(N) from a sequence of symbols.
-
-Result = TypeVar("Result")
-_MOST_SYMBOLS = 2**31 - 2  # positions are 32-bit integers
-_MOST_WORK = 10**11  # symbols times block lengths: a few minutes
-_DEFAULT_LENGTH = 50
-_THREAD_WORK = 10**7  # a larger count runs beside the caller, so that Ctrl-C can end it
-_POLL_SECONDS = 0.1
-_ENOUGH_LENGTHS = 6  # with fewer complete counts, nearly complete ones are used too
-_COMPLETE = 0.3  # a count is exact if fewer blocks than this are expected to be missing
-_NEARLY_COMPLETE = 0.02  # the share of its blocks that a count may lack and still be corrected
-_LEAST_ERROR = 1e-3  # in log W, so that complete counts do not outweigh the others without limit
-_FEWEST_BLOCKS = 9  # a few short blocks look like a power law whenever rare ones are missing
-_MOST_EXCESS = 0.25  # in log W: how far longer blocks may outnumber a law before they refute it
-_MOSTLY_NEW = 0.95  # while this share of symbols is new, a count only measures the sample
+    options = {"corrections": corrections, "cumulative": cumulative}
+    return StateCountResult(data, decision, noise, limited, options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -336,16 +381,23 @@ class StateCounts:
         It is 0 where the sample shows that the count is complete, and for a vocabulary.
     """
 
-    kind: str
+    kind: CountKind
     nobs: int
-    N: NDArray[np.int64] = field(repr=False)
-    W: NDArray[np.int64] = field(repr=False)
-    limited: NDArray[np.bool_] = field(repr=False)
+    N: IntArray = field(repr=False)
+    W: IntArray = field(repr=False)
+    limited: BoolArray = field(repr=False)
     unseen: FloatArray = field(repr=False)
 
     def fit(self, *, corrections: int | None = None) -> StateCountResult:
-        """Return `fit_state_count` of these counts, with the unseen states added."""
-        corrections = check_corrections(corrections)
+        """Return `fit_state_count` of these counts, with the unseen states added.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> qfit.count_states("abracadabra" * 100).fit().growth
+        'bounded'
+        """
+        corrections = _check_corrections(corrections)
         data = CountTable(self.N.astype(float), np.log(self.W), integers=self.W)
         used, limited = data[~self.limited], data[self.limited]
         if (unseen := self.unseen[~self.limited]).any():
@@ -355,7 +407,7 @@ class StateCounts:
         why = f"the sample's length limits all but {count} of the counts"
         cumulative = self.kind == "vocabulary"
         if count >= FEWEST_SIZES:
-            result = fit_table(used, corrections, cumulative=cumulative, limited=limited)
+            result = _fit_table(used, limited, corrections, cumulative)
             if result.growth == "exponential" or not self.limited.any():
                 return result
             if _outgrown(result, limited):
@@ -363,8 +415,8 @@ class StateCounts:
             elif count >= _FEWEST_BLOCKS:
                 return result
         decision = undecided(f"{why}; use a longer sample")
-        result = StateCountResult.build(used, decision, "none", limited)
-        return replace(result, _keywords={"corrections": corrections, "cumulative": cumulative})
+        options = {"corrections": corrections, "cumulative": cumulative}
+        return StateCountResult(used, decision, "none", limited, options)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the counts, those that the sample limits, and the estimated totals; return the axes.
@@ -375,13 +427,29 @@ class StateCounts:
         >>> qfit.count_states("abracadabra" * 20).plot().get_xlabel()
         'block length N'
         """
-        from .plots import plot_seen_states
-
-        return plot_seen_states(self.N, self.W, self.unseen, self.limited, self.kind, ax)
+        ax = get_axes(ax)
+        for chosen, values, style, label in (
+            (~self.limited, self.W, "oC0", "seen"),
+            (self.limited, self.W, "oC7", "seen, limited by the sample"),
+            (self.unseen > 0, self.W + self.unseen, "+C1", "with the unseen, at least"),
+        ):
+            if chosen.any():
+                rows = _visible(self.N[chosen].astype(float))
+                ax.plot(self.N[chosen][rows], values[chosen][rows], style, ms=4, label=label)
+        size = "block length N" if self.kind == "blocks" else "symbols read N"
+        ax.set(xscale="log", yscale="log", xlabel=size, ylabel="distinct states W")
+        add_legend(ax)
+        return ax
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the columns N, W, limited and unseen."""
+        """Return the columns N, W, limited and unseen.
 
+        Examples
+        --------
+        >>> import qfit
+        >>> qfit.count_states("abracadabra", max_length=4).to_frame().shape
+        (4, 4)
+        """
         return pd.DataFrame({name: getattr(self, name) for name in ("N", "W", "limited", "unseen")})
 
     def to_dict(self) -> Record:
@@ -394,7 +462,7 @@ class StateCounts:
         [5, 7, 7, 7]
         """
         options = {"kind": self.kind, "max_length": self.N.size}
-        return as_json(vars(self) | {"qfit_version": __version__, "options": options})
+        return report.as_json(vars(self) | {"qfit_version": __version__, "options": options})
 
 
 def _outgrown(result: StateCountResult, limited: CountTable) -> bool:
@@ -408,13 +476,13 @@ def _outgrown(result: StateCountResult, limited: CountTable) -> bool:
 
 def _encode(sequence: Iterable[Hashable]) -> tuple[NDArray[np.int32], int]:
     """Number the symbols in order of appearance; return the codes and how many there are."""
-
     if isinstance(sequence, str):
         symbols = np.frombuffer(sequence.encode("utf-32-le", "surrogatepass"), "<u4")
     elif isinstance(sequence, bytes | bytearray):
         symbols = np.frombuffer(sequence, np.uint8)
     elif isinstance(sequence, list | tuple | Iterator):
-        symbols = np.fromiter(sequence, object)  # keeps 1 and "1" apart, and tuples whole
+        # An array of objects keeps 1 and "1" apart, and tuples whole.
+        symbols = np.fromiter(sequence, object)
     else:
         symbols = np.asarray(sequence)
     if symbols.ndim != 1 or not 0 < symbols.size <= _MOST_SYMBOLS:
@@ -437,17 +505,11 @@ def _count_blocks(codes: NDArray[np.int32], alphabet: int, longest: int) -> Stat
         raise ValueError(
             f"max_length can be at most {_MOST_WORK // codes.size:,} for {codes.size:,} symbols"
         )
-    lengths, total, unseen = (
-        np.arange(1, longest + 1),
-        np.empty(longest, np.int64),
-        np.empty(longest),
-    )
-    stop = np.zeros(1, np.bool_)
-    count = partial(
-        block_kernels.count_blocks, codes, alphabet, _NEARLY_COMPLETE, total, unseen, stop
-    )
+    lengths, stop = np.arange(1, longest + 1), np.zeros(1, np.bool_)
+    total, unseen = np.empty(longest, np.int64), np.empty(longest)
+    arguments = codes, alphabet, _NEARLY_COMPLETE, total, unseen, stop
     try:
-        _interruptibly(count, longest * codes.size)
+        _interruptibly(lambda: block_kernels.count_blocks(*arguments), longest * codes.size)
     finally:
         stop[0] = True
     everything = total == float(alphabet) ** np.minimum(lengths, 1023 // alphabet.bit_length())
@@ -465,17 +527,15 @@ def _interruptibly(job: Callable[[], Result], work: int) -> Result:
     if work < _THREAD_WORK:
         return job()
     pool = ThreadPoolExecutor(1)
-    try:
-        future = pool.submit(job)
-        while not future.done():  # an endless wait cannot be interrupted on every platform
-            wait([future], _POLL_SECONDS)
-        return future.result()
-    finally:
-        pool.shutdown(wait=False)
+    future = pool.submit(job)
+    pool.shutdown(wait=False)
+    while not future.done():  # An endless wait cannot be interrupted on every platform.
+        wait([future], _POLL_SECONDS)
+    return future.result()
 
 
 def count_states(
-    sequence: Iterable[Hashable], kind: str = "blocks", max_length: int | None = None
+    sequence: Iterable[Hashable], kind: CountKind = "blocks", max_length: int | None = None
 ) -> StateCounts:
     """Count the states W(N) that a sequence of symbols shows.
 
@@ -513,7 +573,7 @@ def count_states(
     >>> qfit.count_states("to be or not to be".split(), "vocabulary").W
     array([1, 2, 3, 4, 4, 4])
     """
-    one_of(kind, "kind", ("blocks", "vocabulary"))
+    one_of(kind, "kind", get_args(CountKind))
     if max_length is not None:
         max_length = whole_number(max_length, "max_length")
     codes, alphabet = _encode(sequence)
@@ -523,9 +583,6 @@ def count_states(
     sizes = np.arange(1, counts.size + 1)
     limited = np.full(counts.size, counts[-1] > _MOSTLY_NEW * counts.size)
     return StateCounts(kind, codes.size, sizes, counts, limited, np.zeros(counts.size))
-
-
-# The public fit of a growth law.
 
 
 def fit_state_count(
@@ -589,9 +646,10 @@ def fit_state_count(
     >>> qfit.fit_state_count(N, [3**n // n for n in N]).q
     1.0
     """
-    corrections = check_corrections(corrections)
+    corrections = _check_corrections(corrections)
     if not isinstance(N, StateCounts):
-        return fit_table(read(N, W, log_w, se), corrections, cumulative=cumulative)
+        data = read_table(N, W, log_w, se)
+        return _fit_table(data, data[:0], corrections, cumulative)
     if W is not None or log_w is not None or se is not None:
         raise ValueError("the result of count_states holds the counts: give no W, log_w or se")
     return N.fit(corrections=corrections)

@@ -1,7 +1,15 @@
-"""The growth laws that noisy counts are tested against.
+"""The class and the exponent of noisy counts, from all the laws that they cannot rule out.
 
-Each is log W = c + theta lead + offset, where the lead and the offset depend on one parameter t.
-In a power law theta is rho. Sizes enter only as ratios, so their unit does not matter.
+Each law of the catalogue is log W = c + theta lead + offset, where the lead and the offset depend
+on one parameter t. In a power law theta is rho. Sizes enter only as ratios, so their unit does not
+matter.
+
+All laws are fitted at once, along the range of t. Residuals are smooth in t, so they are computed
+at a few Chebyshev nodes, and their inner products there give the sum of squares at any t. A coarse
+grid of t finds the stretch where a law fits, and a second grid resolves that stretch.
+
+A law's score is its chi-squared plus a cost for each parameter. A class survives if one of its laws
+scores near the best, and the interval for rho spans all the power laws that do.
 """
 
 import math
@@ -17,29 +25,49 @@ from scipy.special import exp1, fdtrc
 
 from .._core import FloatArray
 from ..results.report import critical_value
-from .curve import Curve
-from .growth import (
-    FASTER_THAN_POWERS,
-    ROUNDING_ERROR,
-    Decision,
-    Exponent,
-    decided,
-    least_squares,
-    running_decision,
-    undecided,
-)
+from . import growth
+from .curve import LogCurve
+from .growth import Decision, decided, undecided
+from .laws import POWER, Exponent, choose_exponent, least_squares
 
-Shape = Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray | float]]
+Parts = tuple[FloatArray, FloatArray | float]
+Shape = Callable[[FloatArray, FloatArray], Parts]
 """Gives the lead and the offset, from x = log(N / largest N) and a column of values of t."""
 
-# Logarithms of a crossover size over the largest size. A law that turns by `_NEAR` shows it in
-# the counts; one that turns between there and `_FAR` is faint.
+# These are logarithms of a crossover size over the largest. A law that turns by `_NEAR` shows it in
+# the counts; one that turns between there and `_FAR` hardly shows, and is penalised.
 _NEAR, _FAR = 0.4, 4.0
-_LINEAR_BELOW = -10.0  # log z, below which a sum that cancels is replaced by its first term
-_BELOW = 3.0  # a correction this many e-folds below the smallest size has no effect left
+_LINEAR_BELOW = -10.0  # Below this log z, a sum that cancels is replaced by its first term.
+_BELOW = 3.0  # A correction this many e-folds below the smallest size has no effect left.
+
+_NODES = np.cos(np.pi * (np.arange(12) + 0.5) / 12)
+_TO_SERIES = np.linalg.inv(chebvander(_NODES, _NODES.size - 1))
+_MOST_SIZES, _CONDENSED = 56, 32  # With more sizes, the laws are interpolated from these few.
+# A law strays by about this much in log W at the smallest size, by less as this power of N, and
+# smoothly over this range of log N.
+_STRAYING, _FADING, _SMOOTHNESS = 0.04, 0.5, 0.8
+_GRID = np.linspace(-1, 1, 40)
+
+_RESOLVED = 1e-4  # Laws are followed along their parameter until they fail at this level.
+_RULED_OUT = 0.04  # A class of growth is rejected at this level.
+_REFUTED = 0.003  # A plain law, or a range of N, is given up at this level.
+# In chi-squared: what a law pays for its parameter, and for one or two terms at the small sizes.
+_PARAMETER_COST, _TRANSIENT_COSTS = 1.0, (0.0, 3.0, 8.0)
+# The best of many laws is good partly by luck, so the others get this much chi-squared.
+_SLACK = 1.0
+_BEND = 3.0  # A running count is a power law unless a slower law gains this much in chi-squared.
+_VISIBLE = 0.03  # A rival to a plain law that fits must differ from it by this much in log W.
+_LEAST_RHO = 0.1  # With corrections, a smaller exponent cannot be told from a limit.
+_MODEL_ERROR = 0.0012  # The catalogue is not trusted to follow a true log W more closely.
+_FEWEST_IN_RANGE = 10  # sizes
+_FEWEST_DF = 3  # Terms for the small sizes must leave this many degrees of freedom.
+_ORDER = ("bounded", "logarithmic", "power", "stretched", "exponential", "superexponential")
+# A smaller theta does not count as growth.
+_LEAST_LEADING = {"power": _LEAST_RHO, "exponential": 3 * _LEAST_RHO}
+_ADJECTIVES = {"power": "power-law"}
 
 
-class Candidate(NamedTuple):
+class CandidateLaw(NamedTuple):
     """A law with the range of its parameter."""
 
     growth: str
@@ -47,216 +75,171 @@ class Candidate(NamedTuple):
     shape: Shape
     low: float = 0.0
     high: float = 0.0
-    faint: bool = False  # it competes only once the plain laws are refuted
+    penalised: bool = False  # whether it costs more, and competes only once the plain laws fail
 
 
-def _power(x: FloatArray, t: FloatArray) -> tuple[FloatArray, float]:
-    return x, 0.0
-
-
-def _exponential(x: FloatArray, t: FloatArray) -> tuple[FloatArray, float]:
-    return np.exp(x), 0.0
-
-
-def _lesser_power(
-    x: FloatArray, t: FloatArray, gap: float, power: float = 1.0
-) -> tuple[FloatArray, FloatArray]:
+def _lesser_power(x: FloatArray, t: FloatArray, gap: float, power: float = 1.0) -> Parts:
     return x, power * np.log1p(np.exp(gap * t) * np.exp(-gap * x))
 
 
-def _cubic(x: FloatArray, t: FloatArray, share: float) -> tuple[FloatArray, FloatArray]:
+def _cubic(x: FloatArray, t: FloatArray, share: float) -> Parts:
     ratio = np.exp(t) * np.exp(-x)
     return x, np.log1p(ratio * (1 + (share * ratio) ** 2))
 
 
-def _times_offset_logarithm(
-    x: FloatArray, t: FloatArray, offset: float
-) -> tuple[FloatArray, FloatArray]:
+def _times_offset_logarithm(x: FloatArray, t: FloatArray, offset: float) -> Parts:
     return x, np.log(np.log(offset + np.exp(x) * np.exp(-t)))
 
 
-def _transient(
-    x: FloatArray, t: FloatArray, size: float, *, fast: bool
-) -> tuple[FloatArray, FloatArray]:
+def _transient(x: FloatArray, t: FloatArray, size: float, *, fast: bool) -> Parts:
     """A power or an exponential, times 1 + size exp(-N/s)."""
     return np.exp(x) if fast else x, np.log1p(size * np.exp(-np.exp(x) * np.exp(-t)))
 
 
-def _plus_power(
-    x: FloatArray, t: FloatArray, power: float, rise: float
-) -> tuple[FloatArray, FloatArray]:
+def _plus_power(x: FloatArray, t: FloatArray, power: float, rise: float) -> Parts:
     return np.exp(x), np.logaddexp(0, t + power * (x - x[-1]) - rise * (np.exp(x) - np.exp(x[-1])))
 
 
-def _deficit(x: FloatArray, t: FloatArray, gap: float) -> tuple[FloatArray, FloatArray]:
+def _deficit(x: FloatArray, t: FloatArray, gap: float) -> Parts:
     return x, np.log1p(np.expm1(t) * np.exp(gap * (x[-1] - x)))
 
 
-def _shifted(x: FloatArray, t: FloatArray) -> tuple[FloatArray, float]:
+def _shifted(x: FloatArray, t: FloatArray) -> Parts:
     return np.log(np.exp(x) - np.exp(x[-1]) + np.exp(t)), 0.0
 
 
-def _times_logarithm(x: FloatArray, t: FloatArray, power: float) -> tuple[FloatArray, FloatArray]:
-    return x, power * _logarithm(x, t)[0]
+def _times(x: FloatArray, t: FloatArray, factor: Shape, power: float) -> Parts:
+    """A power law, times a power of a slower law."""
+    return x, power * factor(x, t)[0]
 
 
-def _times_shifted_logarithm(
-    x: FloatArray, t: FloatArray, power: float
-) -> tuple[FloatArray, FloatArray]:
-    return x, power * _shifted_logarithm(x, t)[0]
-
-
-def _logarithm(x: FloatArray, t: FloatArray) -> tuple[FloatArray, float]:
+def _logarithm(x: FloatArray, t: FloatArray) -> Parts:
     return np.log(np.log1p(np.exp(x) * np.exp(-t))), 0.0
 
 
-def _shifted_logarithm(x: FloatArray, t: FloatArray) -> tuple[FloatArray, float]:
+def _shifted_logarithm(x: FloatArray, t: FloatArray) -> Parts:
     return np.log(x - x[-1] + np.exp(t)), 0.0
 
 
-def _geometric_vocabulary(x: FloatArray, t: FloatArray) -> tuple[FloatArray, float]:
+def _geometric_vocabulary(x: FloatArray, t: FloatArray) -> Parts:
     """The integral of (1 - exp(-z)) / z: the states seen among geometric probabilities."""
     z = np.exp(np.maximum(x - t, _LINEAR_BELOW))
     return np.log(exp1(z) + np.log(z) + np.euler_gamma) + np.minimum(x - t - _LINEAR_BELOW, 0), 0.0
 
 
-def _weibull(x: FloatArray, t: FloatArray, steepness: float) -> tuple[FloatArray, float]:
+def _weibull(x: FloatArray, t: FloatArray, steepness: float) -> Parts:
     return np.log(-np.expm1(-np.exp(steepness * x) * np.exp(-steepness * t))), 0.0
 
 
-def _hill(x: FloatArray, t: FloatArray, steepness: float) -> tuple[FloatArray, float]:
-    return -_lesser_power(x, t, steepness)[1], 0.0
+def _hill(x: FloatArray, t: FloatArray, steepness: float) -> Parts:
+    return -np.log1p(np.exp(steepness * t) * np.exp(-steepness * x)), 0.0
 
 
-def _logistic(x: FloatArray, t: FloatArray, delay: float) -> tuple[FloatArray, float]:
+def _logistic(x: FloatArray, t: FloatArray, delay: float) -> Parts:
     return -np.log1p(np.exp(delay * (1 - np.exp(x) * np.exp(-t)))), 0.0
 
 
-def _gompertz(x: FloatArray, t: FloatArray) -> tuple[FloatArray, float]:
+def _gompertz(x: FloatArray, t: FloatArray) -> Parts:
     return -np.exp(-np.exp(x) * np.exp(-t)), 0.0
 
 
-def _peaked(x: FloatArray, t: FloatArray) -> tuple[FloatArray, float]:
+def _peaked(x: FloatArray, t: FloatArray) -> Parts:
     return x - np.exp(x) * np.exp(-t), 0.0
 
 
-def _stretched(x: FloatArray, t: FloatArray, power: float = 0.0) -> tuple[FloatArray, FloatArray]:
+def _stretched(x: FloatArray, t: FloatArray, power: float = 0.0) -> Parts:
     return np.exp(t * x), power * x
 
 
-def _power_times(
-    x: FloatArray, t: FloatArray, stretch: float, shift: float = 0.0
-) -> tuple[FloatArray, float]:
+def _power_times(x: FloatArray, t: FloatArray, stretch: float, shift: float = 0.0) -> Parts:
     """N^a exp(b N^stretch), in which the second factor gives the share t of the last slope."""
-    return (1 - t) * np.log(np.exp(x) + shift * np.exp(x[-1])) + t * np.exp(
-        stretch * x
-    ) / stretch, 0.0
+    log_size = np.log(np.exp(x) + shift * np.exp(x[-1]))
+    return (1 - t) * log_size + t * np.exp(stretch * x) / stretch, 0.0
 
 
-def _log_squared(x: FloatArray, t: FloatArray) -> tuple[FloatArray, float]:
+def _log_squared(x: FloatArray, t: FloatArray) -> Parts:
     return (x - x[-1] + t) ** 2, 0.0
 
 
-def _factorial(x: FloatArray, t: FloatArray, power: float) -> tuple[FloatArray, FloatArray]:
+def _factorial(x: FloatArray, t: FloatArray, power: float) -> Parts:
     return np.exp(x) * (1 + t * x), power * x
 
 
-PLAIN = (Candidate("power", "N^rho", _power), Candidate("exponential", "exp(b N)", _exponential))
+PLAIN = (
+    CandidateLaw("power", "N^rho", lambda x, t: (x, 0.0)),
+    CandidateLaw("exponential", "exp(b N)", lambda x, t: (np.exp(x), 0.0)),
+)
 
 
 def _lesser_name(gap: float, sign: str = "+") -> str:
     return f"N^rho (1 {sign} a/N)" if gap == 1 else f"N^rho (1 {sign} a/N^{gap:g})"
 
 
-def _powers(first: float) -> list[Candidate]:
-    law, low = partial(Candidate, "power"), first - _BELOW
+def _powers(first: float) -> list[CandidateLaw]:
+    law, low = partial(CandidateLaw, "power"), first - _BELOW
     laws = [law("(N + s)^rho", _shifted, first - 2, max(-0.3, first + 0.5))]
-    for gap in (0.5, 1, 1.5, 2, 3):
+    usual, rare = (0.5, 1, 1.5, 2, 3), (0.35, 0.7)
+    for gap in usual + rare:
         shape, name = partial(_lesser_power, gap=gap), _lesser_name(gap)
-        laws += [law(name, shape, first - _BELOW / gap, _NEAR / gap)]
-    for gap in (0.35, 0.7):
-        shape, name = partial(_lesser_power, gap=gap), _lesser_name(gap)
-        laws += [law(name, shape, first - _BELOW / gap, _NEAR / gap, faint=True)]
+        laws += [law(name, shape, first - _BELOW / gap, _NEAR / gap, penalised=gap in rare)]
     shape = partial(_lesser_power, gap=2, power=0.5)
-    laws += [law("N^rho (1 + a/N^2)^0.5", shape, first - 1, 0, faint=True)]
+    laws += [law("N^rho (1 + a/N^2)^0.5", shape, first - 1, 0, penalised=True)]
     for size in (-0.7, 1, 3):
         shape = partial(_transient, size=size, fast=False)
-        laws += [law("N^rho (1 + a exp(-N/s))", shape, first - 1, max(-1, first), faint=size < 0)]
+        span = first - 1, max(-1, first)
+        laws += [law("N^rho (1 + a exp(-N/s))", shape, *span, penalised=size < 0)]
     shape = partial(_times_offset_logarithm, offset=2)
     laws += [law("N^rho log(2 + N/s)", shape, first - 2, first + 0.7)]
     for share in (0.2, 0.27, 0.35, 0.45, 0.6, 1, 2):
         shape = partial(_cubic, share=share)
-        laws += [law("N^rho (1 + a/N + b/N^3)", shape, first, min(first + 3, 0), faint=True)]
-    laws += [law("N^rho (1 + a/N)", partial(_lesser_power, gap=1), _NEAR, 2.0, faint=True)]
+        laws += [law("N^rho (1 + a/N + b/N^3)", shape, first, min(first + 3, 0), penalised=True)]
+    laws += [law("N^rho (1 + a/N)", partial(_lesser_power, gap=1), _NEAR, 2.0, penalised=True)]
     for power in (2.0, -1.0):
         shape = partial(_lesser_power, gap=1, power=power)
         laws += [law(f"N^rho (1 + a/N)^{power:g}", shape, low, -0.5)]
     laws += [law(_lesser_name(g, "-"), partial(_deficit, gap=g), -3, 0) for g in (0.5, 1)]
     for power in (-1, 0.5, 1, 2):
-        shape = partial(_times_logarithm, power=power)
+        shape = partial(_times, factor=_logarithm, power=power)
         laws += [law(f"N^rho log(1 + N/s)^{power:g}", shape, first - 2, first + 0.7)]
-        shape = partial(_times_shifted_logarithm, power=power)
+        shape = partial(_times, factor=_shifted_logarithm, power=power)
         laws += [law(f"N^rho (c + log N)^{power:g}", shape, -1, 1.6)]
     return laws
 
 
-def _slower(first: float, *, cumulative: bool) -> list[Candidate]:
-    law = partial(Candidate, "bounded", "a limit")
+def _slower(first: float, cumulative: bool) -> list[CandidateLaw]:
+    law = partial(CandidateLaw, "bounded", "a limit")
     shapes: list[Shape] = [partial(_weibull, steepness=each) for each in (1, 2)]
     shapes += [partial(_hill, steepness=each) for each in (1, 2)]
     laws = [law(shape, first - 1, _NEAR if shape is shapes[0] else 0) for shape in shapes]
-    laws += [law(shape, 0, _FAR, faint=True) for shape in shapes]
+    laws += [law(shape, 0, _FAR, penalised=True) for shape in shapes]
     laws += [law(partial(s, steepness=0.5), first - 1, -1) for s in (_weibull, _hill)]
-    laws += [law(partial(_logistic, delay=d), first / 1.5, _NEAR, faint=True) for d in (1, 2, 4, 7)]
-    laws += [law(_gompertz, first, 1, faint=True), law(_peaked, first, 0)]
-    law = partial(Candidate, "logarithmic", "a power of log N")
-    laws += [law(_logarithm, first - 2, -1), law(_logarithm, -1, _FAR, faint=True)]
+    for delay in (1, 2, 4, 7):
+        laws += [law(partial(_logistic, delay=delay), first / 1.5, _NEAR, penalised=True)]
+    laws += [law(_gompertz, first, 1, penalised=True), law(_peaked, first, 0)]
+    law = partial(CandidateLaw, "logarithmic", "a power of log N")
+    laws += [law(_logarithm, first - 2, -1), law(_logarithm, -1, _FAR, penalised=True)]
     if cumulative:
         laws += [law(_geometric_vocabulary, first - 1, 0)]
     return [*laws, law(_shifted_logarithm, -1.5, 1.5)]
 
 
-def _faster(first: float, rise: float) -> list[Candidate]:
-    law = partial(Candidate, "stretched", "exp(b N^g) N^a")
+def _faster(first: float, rise: float) -> list[CandidateLaw]:
+    law = partial(CandidateLaw, "stretched", "exp(b N^g) N^a")
     laws = [law(_stretched, 0.2, 0.92), law(_log_squared, 0, 1.5)]
     laws += [law(partial(_power_times, stretch=g), 0.6, 1.6) for g in (1 / 3, 0.5, 2 / 3, 0.8)]
-    laws += [law(partial(_power_times, stretch=0.5), 0.15, 0.6, faint=True)]
-    law = partial(Candidate, "exponential", "exp(b N) N^a")
+    laws += [law(partial(_power_times, stretch=0.5), 0.15, 0.6, penalised=True)]
+    law = partial(CandidateLaw, "exponential", "exp(b N) N^a")
     shape = partial(_power_times, stretch=1)
     laws += [law(shape, 0.4, 0.9), law(shape, 0.9, 1.1), law(shape, 1.1, 2)]
-    laws += [
-        law(shape, 0.01, 0.4, faint=True),
-        law(partial(shape, shift=0.8), 0.7, 1.3, faint=True),
-    ]
-    laws += [
-        law(partial(_plus_power, power=p, rise=rise * k), -3, 4, faint=True)
-        for p, k in ((0, 1), (0, 1.3), (0, 1.8), (1, 1), (2, 1))
-    ]
-    laws += [law(partial(_transient, size=-1, fast=True), first - 1, 0, faint=True)]
-    law = partial(Candidate, "superexponential", "faster than exp(b N)")
+    laws += [law(shape, 0.01, 0.4, penalised=True)]
+    laws += [law(partial(shape, shift=0.8), 0.7, 1.3, penalised=True)]
+    for power, factor in (0, 1), (0, 1.3), (0, 1.8), (1, 1), (2, 1):
+        laws += [law(partial(_plus_power, power=power, rise=rise * factor), -3, 4, penalised=True)]
+    laws += [law(partial(_transient, size=-1, fast=True), first - 1, 0, penalised=True)]
+    law = partial(CandidateLaw, "superexponential", "faster than exp(b N)")
     laws += [law(_stretched, 1.08, 1.6), law(_stretched, 1.6, 3.1)]
     laws += [law(partial(_power_times, stretch=2), 0.2, 1.2)]
     return laws + [law(partial(_factorial, power=a), 0.1, 0.7) for a in (-1, 0, 0.5)]
-
-
-def catalogue(first: float, rise: float, *, cumulative: bool) -> list[Candidate]:
-    """Return the laws, the plain ones first, for x from `first` to 0 and this rise of log W."""
-    return [*PLAIN, *_powers(first), *_slower(first, cumulative=cumulative), *_faster(first, rise)]
-
-
-# Least squares of every law in the catalogue at once, along the range of its parameter.
-#
-# Residuals are smooth in a law's parameter t. So they are computed at a few Chebyshev nodes, and
-# their inner products there give the sum of squares at any t. A coarse grid of t finds the stretch
-# where a law fits, and a second grid resolves that stretch.
-
-_NODES = np.cos(np.pi * (np.arange(12) + 0.5) / 12)
-_TO_SERIES = np.linalg.inv(chebvander(_NODES, _NODES.size - 1))
-_MOST_SIZES, _CONDENSED = 56, 32  # with more sizes, the laws are interpolated from these few
-# A law strays by about this much in log W at the smallest size, by less as this power of N, and
-# smoothly over this range of log N.
-_STRAYING, _FADING, _SMOOTHNESS = 0.04, 0.5, 0.8
-_GRID = np.linspace(-1, 1, 40)
 
 
 def _polynomials(positions: FloatArray) -> FloatArray:
@@ -289,7 +272,7 @@ def _zoom(rss: FloatArray, reach: float) -> FloatArray:
 
 
 @dataclass(frozen=True)
-class Fits:
+class LawProfiles:
     """Arrays with a row for each law and a column for each step of its parameter."""
 
     positions: FloatArray  # from -1 to 1 over the parameter's range
@@ -314,18 +297,19 @@ def _shared(x: FloatArray, transients: int) -> FloatArray:
     return np.exp(np.outer(x[-1] - x, (0, 2, 1)[: transients + 1]))
 
 
-class Contest:
+class CandidateFits:
     """The catalogue's laws on the `count` largest sizes of a curve.
 
-    Given the `variance` of the whitened noise, the faint laws compete too, and every law may stray
-    smoothly from its formula at the smaller sizes, since true corrections are seldom catalogued.
+    Given the `variance` of the whitened noise, the penalised laws compete too. Every law may then
+    stray smoothly from its formula at the smaller sizes, as true corrections are seldom catalogued.
     """
 
-    def __init__(self, curve: Curve, count: int, variance: float | None = None) -> None:
+    def __init__(self, curve: LogCurve, count: int, variance: float | None = None) -> None:
         self.curve, self.count, self._variance = curve, count, variance
-        self.x, self.y = curve.x[:count], curve.y[:count]
-        laws = catalogue(float(self.x[-1]), float(np.ptp(self.y)), cumulative=curve.cumulative)
-        self.laws = [law for law in laws if variance or not law.faint]
+        self.x = curve.x[:count]
+        first, rise = float(self.x[-1]), float(np.ptp(curve.y[:count]))
+        laws = [*PLAIN, *_powers(first), *_slower(first, curve.cumulative), *_faster(first, rise)]
+        self.laws = [law for law in laws if variance or not law.penalised]
         spans = np.array([(law.low, law.high - law.low) for law in self.laws])
         nodes = spans[:, :1, None] + spans[:, 1:, None] * (1 + _NODES[:, None]) / 2
         self._sizes, self._spread = _condense(self.x)
@@ -334,7 +318,7 @@ class Contest:
         for row, law in enumerate(self.laws):
             leads[row], offsets[row] = law.shape(self._sizes, nodes[row])
         white = np.column_stack(curve.whiten(self._spread))
-        if self._sizes.size < count:  # a rotation keeps every sum of squares, in fewer rows
+        if self._sizes.size < count:  # A rotation keeps every sum of squares, in fewer rows.
             white = np.asarray(np.linalg.qr(white, "r"))
         white = self._softened(white, self._sizes)
         self._whitener, self._response = white[:, :-1], white[:, -1]
@@ -344,13 +328,12 @@ class Contest:
         if not self._variance:
             return white
         size = _STRAYING * np.exp(_FADING * (x[-1] - x))
-        covariance = np.outer(size, size) * np.exp(
-            -((np.subtract.outer(x, x) / _SMOOTHNESS) ** 2) / 2
-        )
+        distances = np.subtract.outer(x, x) / _SMOOTHNESS
+        covariance = np.outer(size, size) * np.exp(-(distances**2) / 2)
         total = np.eye(len(white)) + white[:, :-1] @ covariance @ white[:, :-1].T / self._variance
         return np.asarray(np.linalg.solve(np.linalg.cholesky(total), white), float)
 
-    def fit(self, transients: int, reach: float) -> Fits:
+    def fit(self, transients: int, reach: float) -> LawProfiles:
         """Fit each law wherever its sum of squares is within `reach` of its own least."""
         basis = np.linalg.qr(self._whitener @ _shared(self._sizes, transients))[0]
         remove = np.eye(len(basis)) - basis @ basis.T
@@ -365,9 +348,9 @@ class Contest:
         polynomials = _polynomials(positions)
         values = np.stack([theta, lengths**-0.5], 1) @ _TO_SERIES.T @ polynomials
         rss = np.maximum(_squares(products, polynomials), 0)
-        return Fits(positions, rss, values[:, 0], np.abs(values[:, 1]), polynomials, theta)
+        return LawProfiles(positions, rss, values[:, 0], np.abs(values[:, 1]), polynomials, theta)
 
-    def departures(self, fits: Fits, plain: int) -> FloatArray:
+    def departures(self, fits: LawProfiles, plain: int) -> FloatArray:
         """Return how far each fitted law is from a plain one, as a root mean square of log W."""
         curves = self._shapes[1] + fits.theta_at_nodes[..., None] * self._shapes[0]
         curves -= curves[plain, 0].copy()
@@ -378,41 +361,20 @@ class Contest:
     def problem(self, row: int, position: float, transients: int) -> tuple[FloatArray, FloatArray]:
         """Return the whitened design and response of one law; theta is the second coefficient."""
         law = self.laws[row]
-        lead, offset = law.shape(
-            self.x, np.array(law.low + (law.high - law.low) * (1 + position) / 2)
-        )
+        parameter = law.low + (law.high - law.low) * (1 + position) / 2
+        lead, offset = law.shape(self.x, np.array(parameter))
         white = self._softened(np.column_stack(self.curve.whiten(np.eye(self.count))), self.x)
         design = np.insert(_shared(self.x, transients), 1, lead, axis=1)
-        return white[:, :-1] @ design, white[:, -1] - white[:, :-1] @ (
-            offset + np.zeros(self.count)
-        )
-
-
-# The class and the exponent of noisy counts, from all the laws that they cannot rule out.
-
-_RESOLVED = 1e-4  # laws are followed along their parameter until they fail at this level
-_RULED_OUT = 0.04  # the level at which a class of growth is rejected
-_REFUTED = 0.003  # the level at which a plain law, or a range of N, is given up
-# In chi-squared: what a law pays for its parameter, and for one or two terms at the small sizes.
-_PARAMETER_COST, _TRANSIENT_COSTS = 1.0, (0.0, 3.0, 8.0)
-_SLACK = 1.0  # in chi-squared, as the best of many laws is good partly by luck
-_BEND = 3.0  # in chi-squared: a running count is a power law unless a slower law gains this much
-_VISIBLE = 0.03  # a rival to a plain law that fits must differ from it by this much in log W
-_LEAST_RHO = 0.1  # with corrections, a smaller exponent cannot be told from a limit
-_MODEL_ERROR = 0.0012  # in log W: the catalogue is not trusted to follow a true law more closely
-_FEWEST_IN_RANGE = 10  # sizes
-_FEWEST_DF = 3  # to which a term for the small sizes may reduce the degrees of freedom
-_ORDER = ("bounded", "logarithmic", "power", "stretched", "exponential", "superexponential")
-_LEAST_LEADING = {"power": _LEAST_RHO, "exponential": 3 * _LEAST_RHO}  # theta, to count as growth
-_ADJECTIVES = {"power": "power-law"}
+        whitener, response = white[:, :-1], white[:, -1]
+        return whitener @ design, response - whitener @ (offset + np.zeros(self.count))
 
 
 @dataclass(frozen=True)
-class _Standing:
+class _LawScores:
     """Each law's chi-squared with its costs; the axes are transients, law and parameter."""
 
-    contest: Contest
-    fits: list[Fits]
+    candidates: CandidateFits
+    fits: list[LawProfiles]
     scores: FloatArray
     classes: NDArray[np.intp]  # positions in _ORDER
     variance: float
@@ -420,15 +382,15 @@ class _Standing:
     plain: int | None  # the plain law that fits, if one does
 
 
-def _classes(contest: Contest, theta: FloatArray) -> NDArray[np.intp]:
+def _classes(candidates: CandidateFits, theta: FloatArray) -> NDArray[np.intp]:
     """A law whose leading term falls, or hardly rises, is bounded whatever its form."""
-    own = np.array([_ORDER.index(law.growth) for law in contest.laws])
-    least = np.array([_LEAST_LEADING.get(law.growth, 0.0) for law in contest.laws])
+    own = np.array([_ORDER.index(law.growth) for law in candidates.laws])
+    least = np.array([_LEAST_LEADING.get(law.growth, 0.0) for law in candidates.laws])
     least[: len(PLAIN)] = 0.0
     return np.where(theta > least[:, None], own[:, None], _ORDER.index("bounded"))
 
 
-def _capped(curve: Curve, variance: float, count: int) -> Curve:
+def _capped(curve: LogCurve, variance: float, count: int) -> LogCurve:
     """Where errors are unequal, trust no count more than the catalogue can be trusted."""
     weights = curve.whitener.diagonal()
     if curve.cumulative or not np.ptp(weights[1:]):
@@ -437,19 +399,19 @@ def _capped(curve: Curve, variance: float, count: int) -> Curve:
     return replace(curve, whitener=curve.whitener * trust)
 
 
-def _stand(curve: Curve, count: int) -> tuple[_Standing, float]:
+def _score_laws(curve: LogCurve, count: int) -> tuple[_LawScores, float]:
     """Fit the laws to the `count` largest sizes; also return the p-value of the best one's fit."""
     smooth = curve.smooth(count)
     variance, df = float(smooth.variance[-1]), float(smooth.df[-1])
     curve = _capped(curve, variance, count)
-    contest = Contest(curve, count)
+    candidates = CandidateFits(curve, count)
     weights = 0.0 if curve.cumulative else np.sum(curve.whitener[:count, :count].sum(1) ** 2)
     floor = _MODEL_ERROR**2 * float(weights)
     reach = max(variance, floor) * float(critical_value(_RESOLVED, df)) ** 2
-    first = contest.fit(0, reach)
+    first = candidates.fit(0, reach)
     spare = max(count - 3, 1) + curve.known_df
     if (least := (first.rss.min() + curve.known_df) / spare) < variance / 2 and count > 4:
-        variance, df = least, spare  # the smooth curve missed a shape that a law follows
+        variance, df = least, spare  # The smooth curve missed a shape that a law follows.
     variance = max(variance, floor)
     plain = int(first.rss[: len(PLAIN), 0].argmin())
     gain = (first.rss[plain, 0] - first.rss.min()) / variance
@@ -458,121 +420,116 @@ def _stand(curve: Curve, count: int) -> tuple[_Standing, float]:
     fits = [first]
     if not holds:
         most = min(len(_TRANSIENT_COSTS), curve.distinct(count) - 2 - _FEWEST_DF)
-        contest = Contest(curve, count, variance)
-        fits = [contest.fit(transients, reach) for transients in range(max(most, 1))]
+        candidates = CandidateFits(curve, count, variance)
+        fits = [candidates.fit(transients, reach) for transients in range(max(most, 1))]
     scores = np.array([fit.rss / variance + _TRANSIENT_COSTS[i] for i, fit in enumerate(fits)])
     scores[:, len(PLAIN) :] += _PARAMETER_COST
-    scores[:, [law.faint for law in contest.laws]] += _PARAMETER_COST
-    classes = _classes(contest, np.array([fit.theta for fit in fits]))
+    scores[:, [law.penalised for law in candidates.laws]] += _PARAMETER_COST
+    classes = _classes(candidates, np.array([fit.theta for fit in fits]))
     scores -= scores.min()
-    standing = _Standing(contest, fits, scores, classes, variance, df, plain if holds else None)
-    return standing, _adequacy(fits[-1].rss.min(), count - 2 - len(fits), variance, df)
+    scored = _LawScores(candidates, fits, scores, classes, variance, df, plain if holds else None)
+    return scored, _adequacy(fits[-1].rss.min(), count - 2 - len(fits), variance, df)
 
 
 def _adequacy(rss: float, residuals: int, variance: float, df: float) -> float:
     """Test a law's sum of squares against the scatter about a smooth curve."""
-    if df >= residuals:  # stated errors, or no more freedom in the curve than in the law
+    if df >= residuals:  # The errors are stated, or the curve has no more freedom than the law.
         return float(fdtrc(max(residuals, 1), df, rss / max(residuals, 1) / variance))
     excess = max(rss / variance - df, 0)
     return float(fdtrc(residuals - df, df, excess / (residuals - df)))
 
 
-def _surviving_classes(standing: _Standing) -> list[str]:
-    alive = standing.scores < critical_value(_RULED_OUT, standing.df) ** 2
-    if standing.plain is not None:
-        own = standing.classes == standing.classes[0, standing.plain, 0]
+def _surviving_classes(scored: _LawScores) -> list[str]:
+    alive = scored.scores < critical_value(_RULED_OUT, scored.df) ** 2
+    if scored.plain is not None:
+        own = scored.classes == scored.classes[0, scored.plain, 0]
         if (alive & ~own).any():
-            rivals = standing.contest.departures(standing.fits[0], standing.plain) > _VISIBLE
+            rivals = scored.candidates.departures(scored.fits[0], scored.plain) > _VISIBLE
             rivals[: len(PLAIN)] = True
             alive &= rivals
-        alive[0, standing.plain] = True
-    return [_ORDER[index] for index in np.unique(standing.classes[alive])]
+        alive[0, scored.plain] = True
+    return [_ORDER[index] for index in np.unique(scored.classes[alive])]
 
 
-def _runs_straight(standing: _Standing) -> bool:
+def _runs_straight(scored: _LawScores) -> bool:
     """Say whether a running count is a plain power law, with no bend towards a limit."""
-    if standing.plain != 0 or standing.contest.count < standing.contest.curve.x.size:
+    if scored.plain != 0 or scored.candidates.count < scored.candidates.curve.x.size:
         return False
-    slower = standing.scores[standing.classes < _ORDER.index("power")].min()
-    return bool(slower >= min(standing.scores[0, 0, 0] - _BEND, _BEND))
+    slower = scored.scores[scored.classes < _ORDER.index("power")].min()
+    return bool(slower >= min(scored.scores[0, 0, 0] - _BEND, _BEND))
 
 
-def _is_flat(standing: _Standing) -> bool:
+def _is_flat(scored: _LawScores) -> bool:
     """Say whether a plain law fits, with a slope that is neither significant nor large."""
-    rho, error = standing.fits[0].theta[0, 0], standing.fits[0].unit_error[0, 0]
-    margin = critical_value(_REFUTED, standing.df) * error * standing.variance**0.5
-    return standing.plain is not None and bool(rho < margin and rho + margin < _LEAST_RHO)
+    rho, error = scored.fits[0].theta[0, 0], scored.fits[0].unit_error[0, 0]
+    margin = critical_value(_REFUTED, scored.df) * error * scored.variance**0.5
+    return scored.plain is not None and bool(rho < margin and rho + margin < _LEAST_RHO)
 
 
-def _exponent(standing: _Standing) -> Exponent:
+def _exponent(scored: _LawScores) -> Exponent:
     """Return rho of the best power law, with an interval that spans the others."""
-    contest = standing.contest
-    rows = np.flatnonzero([law.growth == "power" for law in contest.laws])
-    growing = standing.classes[:, rows] == _ORDER.index("power")
-    scores = np.where(growing, standing.scores[:, rows], np.inf)
+    candidates = scored.candidates
+    rows = np.flatnonzero([law.growth == "power" for law in candidates.laws])
+    growing = scored.classes[:, rows] == _ORDER.index("power")
+    scores = np.where(growing, scored.scores[:, rows], np.inf)
     scores -= scores.min()
-    rho = np.array([fit.theta[rows] for fit in standing.fits])
-    errors = np.array([fit.unit_error[rows] for fit in standing.fits]) * standing.variance**0.5
+    rho = np.array([fit.theta[rows] for fit in scored.fits])
+    errors = np.array([fit.unit_error[rows] for fit in scored.fits]) * scored.variance**0.5
     tier, row, step = map(int, np.unravel_index(scores.argmin(), scores.shape))
-    if standing.plain == 0 and growing[0, 0, 0]:
+    if scored.plain == 0 and growing[0, 0, 0]:
         row = 0
-    fit = least_squares(
-        *contest.problem(rows[row], standing.fits[tier].positions[rows[row], step], tier)
-    )
+    position = scored.fits[tier].positions[rows[row], step]
+    fit = least_squares(*candidates.problem(rows[row], position, tier))
     error = float(fit.bse[1])
-    if row:  # the law's own parameter is uncertain too
+    if row:  # The law's own parameter is uncertain too.
         room = 1 + scores[tier, row, step] - scores[tier, row]
         reach = errors[tier, row][room > 0] * np.sqrt(room[room > 0])
         values = rho[tier, row][room > 0]
         error = float((values + reach).max() - (values - reach).min()) / 2
     excess = np.maximum(scores - _SLACK, 0)
     excess[tier, row, step] = 0
-    members = np.stack([rho, errors, np.full(rho.shape, standing.df), excess], -1)
-    return Exponent(
-        float(fit.params[1]),
-        members[np.isfinite(excess)],
-        error=error,
-        truncation=ROUNDING_ERROR,
-        smallest=math.exp(contest.x[-1] + contest.curve.log_top),
-        corrections=tier + (1 if row else 0),
-        model=contest.laws[rows[row]].name,
-        regression=fit,
-    )
+    members = np.stack([rho, errors, np.full(rho.shape, scored.df), excess], -1)[
+        np.isfinite(excess)
+    ]
+    smallest = math.exp(candidates.x[-1] + candidates.curve.log_top)
+    model, corrections = candidates.laws[rows[row]].name, tier + (1 if row else 0)
+    return Exponent(float(fit.params[1]), members, error, smallest, model, corrections, fit)
 
 
-def _remedy(standing: _Standing) -> str:
+def _remedy(scored: _LawScores) -> str:
     """Say what would decide: less noise helps only while the rival laws differ by enough."""
-    curve = standing.contest.curve
+    curve = scored.candidates.curve
     larger = f"sizes well beyond N = {math.exp(curve.log_top):,.6g} would decide it"
-    scatter = math.sqrt(standing.variance) / curve.whitener[0, 0]
-    if curve.cumulative or scatter < 2 * _MODEL_ERROR * math.sqrt(standing.contest.count):
+    scatter = math.sqrt(scored.variance) / curve.whitener[0, 0]
+    if curve.cumulative or scatter < 2 * _MODEL_ERROR * math.sqrt(scored.candidates.count):
         return larger
     return f"{larger}, and so may less noise than the present {100 * scatter:.2g}%"
 
 
-def noisy_decision(curve: Curve) -> Decision:
+def noisy_decision(curve: LogCurve) -> Decision:
+    """Return the class of growth, from the widest upper range of N that some law follows."""
     for count in curve.ranges(_FEWEST_IN_RANGE):
-        standing, pvalue = _stand(curve, count)
+        scored, pvalue = _score_laws(curve, count)
         if pvalue > _REFUTED:
             break
     else:
-        return undecided(f"no law follows the counts; {_remedy(standing)}")
-    if _is_flat(standing):
+        return undecided(f"no law follows the counts; {_remedy(scored)}")
+    if _is_flat(scored):
         return decided("bounded")
-    classes = _surviving_classes(standing)
+    classes = _surviving_classes(scored)
     if curve.cumulative:
-        if _runs_straight(standing):
-            return running_decision(curve)
-        classes = [name for name in classes if name not in FASTER_THAN_POWERS]
-    exponent = _exponent(standing) if "power" in classes else None
+        if _runs_straight(scored):
+            return growth.power_decision(choose_exponent(curve, [POWER]), np.inf)
+        classes = [name for name in classes if name not in growth.FASTER_THAN_POWERS]
+    exponent = _exponent(scored) if "power" in classes else None
     if exponent and exponent.interval()[0] <= 0 and classes[0] != "bounded":
         classes.insert(0, "bounded")
     if classes == ["logarithmic"]:
-        return undecided("W keeps growing, but like a power of log N, for which no q is extensive")
+        return undecided(growth.LOGARITHMIC_GROWTH)
     if not classes:
-        return undecided(f"the running count follows no power law; {_remedy(standing)}")
+        return undecided(f"the running count follows no power law; {_remedy(scored)}")
     if len(classes) == 1:
         return decided(classes[0], exponent)
     *others, last = (_ADJECTIVES.get(name, name) for name in classes)
     fitting = f"{', '.join(others)} and {last} growth {'both' if len(others) == 1 else 'all'} fit"
-    return undecided(f"{fitting}; {_remedy(standing)}", exponent, tuple(classes))
+    return undecided(f"{fitting}; {_remedy(scored)}", exponent, classes)

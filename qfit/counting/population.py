@@ -1,17 +1,20 @@
-"""What the rare states of a sample say of those that it missed.
+"""The Tsallis entropy of a population, from the counts in a sample that missed some states.
 
-A state of probability p is seen a Poisson number of times, of mean m = n p. Among rare states, the
-number with means near m is the spectrum. The candidates are m^(-1 - slope) dm between two ends,
-which holds equal probabilities, Zipf's law and the geometric law, and the gamma and lognormal laws.
-A grid of them is weighed by how well each
-predicts the numbers of states seen 1, 2, ... times.
+S_q = sum p ln_q(1/p). A state that is seen k times in n adds (k/n) (R - 1) / (1 - q), with
+
+    R = Gamma(k) Gamma(n + 1 - q) / (Gamma(k + 1 - q) Gamma(n)),
+
+and only rare states bias that sum. A state of probability p is seen a Poisson number of times, of
+mean m = n p. Among rare states, the number with means near m is the spectrum. The candidates are
+m^(-1 - slope) dm between two ends, which holds equal probabilities, Zipf's law and the geometric
+law, and the gamma and lognormal laws. A grid of them is weighed by how well each predicts the
+numbers of states seen 1, 2, ... times. The correction is the weighted median of their biases.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, overload
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,34 +25,47 @@ from .._core import FloatArray
 from .._core.arrays import as_float
 from .._core.checks import check_alpha, finite
 from .._runtime import __version__
-from ..results.report import Estimate, Record, as_json, critical_value, estimate_fields
+from ..results.plots import add_legend, get_axes
+from ..results.report import Estimate, Number, Record, as_json, critical_value, estimate_fields
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-RARE = 24
+State = TypeVar("State")
+Counts = ArrayLike | Mapping[State, float]
+
+_RARE = 24
 """States seen up to this many times inform the spectrum."""
 _STEP = 0.1  # in log m
-MEANS = np.exp(np.arange(-16, 4, _STEP))
+_MEANS = np.exp(np.arange(-16, 4, _STEP))
 """The grid of m. Beyond its end, a state is neither missed nor rare."""
-_ANCHORS = np.r_[0:90:6, 90:196]  # where spectra end; coarser where counts cannot tell them apart
+# Spectra end at these means, which are sparse where counts cannot tell them apart.
+_ANCHORS = np.r_[0:90:6, 90:196]
 _SLOPES = np.r_[-1, np.arange(-0.5, 1.25, 0.1), 1.35, 1.5, 1.75, 2, 2.5, 3.25]
-_MOST_EVIDENCE = 3000  # states seen again: more would outrun the grid, and the trust in its shapes
+_MOST_EVIDENCE = 3000  # More states seen again would outrun the grid, and the trust in its shapes.
 _NEGLIGIBLE = 20.0  # in log weight
-_LEAST_WEIGHT = 1e-60  # far smaller ones slow the arithmetic down
-_PARSIMONY = 0.6  # a spectrum's prior falls as this power of the states that it has for each seen
-_DEEP, _DEEP_SHARE = np.exp(-11), 0.01  # with such a share of means below this, it has no lower end
+_LEAST_WEIGHT = 1e-60  # Far smaller weights slow the arithmetic down.
+_PARSIMONY = 0.6  # A spectrum's prior falls as this power of the states that it has for each seen.
+# A spectrum with such a share of its means below this has no lower end.
+_DEEP, _DEEP_SHARE = np.exp(-11), 0.01
+
+_NEAR_ONE = 1e-3  # Closer to q = 1, a ratio of gamma functions cancels and digamma replaces it.
+_HIGHEST_Q = 15.0  # Beyond, only the commonest state matters, and n^q may overflow.
+_ONLY_BOUNDED = 0.5  # Below this q, states too rare to leave a trace can hold most of S_q.
+_RUNAWAY = 2.0  # The spectra with no lower end raise a limit by this factor only if it diverges.
+_LAST_BIASED = 40.0  # Beyond this mean count, a state's term has no bias left.
+_POISSON_COUNTS = np.arange(1.0, 121)  # They hold all the probability up to that mean.
 
 
-def poisson(counts: FloatArray) -> FloatArray:
-    """Return the probability of each of `counts` (columns) at each of `MEANS` (rows)."""
-    return np.exp(np.outer(np.log(MEANS), counts) - MEANS[:, None] - gammaln(counts + 1))
+def _poisson(counts: FloatArray) -> FloatArray:
+    """Return the probability of each of `counts` (columns) at each of `_MEANS` (rows)."""
+    return np.exp(np.outer(np.log(_MEANS), counts) - _MEANS[:, None] - gammaln(counts + 1))
 
 
 @cache
 def _shapes() -> FloatArray:
     """Return each shape of spectrum (rows), at each step of log m from its anchor."""
-    u = _STEP * np.arange(-MEANS.size, MEANS.size)
+    u = _STEP * np.arange(-_MEANS.size, _MEANS.size)
 
     def power(slope: float, low: float, high: float) -> FloatArray:
         return np.exp(-slope * u) * ((u > low - _STEP / 2) & (u < high + _STEP / 2))
@@ -68,13 +84,13 @@ def _shapes() -> FloatArray:
 
 def _totals(values: FloatArray) -> FloatArray:
     """Sum functions of m (rows) over every spectrum (columns of the result)."""
-    padded = np.zeros((len(values), 3, MEANS.size))
+    padded = np.zeros((len(values), 3, _MEANS.size))
     padded[:, 1] = values
-    windows = sliding_window_view(padded.reshape(len(values), -1), 2 * MEANS.size, -1)[:, _ANCHORS]
-    return (windows.reshape(-1, 2 * MEANS.size) @ _shapes().T).reshape(len(values), -1)
+    windows = sliding_window_view(padded.reshape(len(values), -1), 2 * _MEANS.size, -1)[:, _ANCHORS]
+    return (windows.reshape(-1, 2 * _MEANS.size) @ _shapes().T).reshape(len(values), -1)
 
 
-class _Grid(NamedTuple):
+class _SpectrumGrid(NamedTuple):
     log_shares: FloatArray  # of the states seen 1, 2, ... times (rows), among the rare ones
     rare: FloatArray
     log_prior: FloatArray
@@ -82,23 +98,32 @@ class _Grid(NamedTuple):
 
 
 @cache
-def _grid() -> _Grid:
-    chances = poisson(np.arange(1.0, RARE + 1)).T
-    *seen, states, deep = _totals(np.vstack([chances, np.ones(MEANS.size), MEANS < _DEEP])) + 1e-300
+def _grid() -> _SpectrumGrid:
+    chances = _poisson(np.arange(1.0, _RARE + 1)).T
+    *seen, states, deep = (
+        _totals(np.vstack([chances, np.ones(_MEANS.size), _MEANS < _DEEP])) + 1e-300
+    )
     rare = np.sum(seen, 0)
     log_prior = -_PARSIMONY * np.log(np.maximum(states / rare, 1))
-    return _Grid(np.log(seen / rare), rare, log_prior, deep > _DEEP_SHARE * states)
+    return _SpectrumGrid(np.log(seen / rare), rare, log_prior, deep > _DEEP_SHARE * states)
 
 
-@dataclass(frozen=True)
-class Spectra:
-    """The spectra that a sample does not rule out."""
+class RareSpectra:
+    """The spectra that a sample does not rule out, given the states seen 1, 2, ... `_RARE` times.
 
-    rows: NDArray[np.intp]
-    weights: FloatArray
-    deviances: FloatArray  # twice the log-likelihood that each lacks of the best
-    scores: FloatArray  # the change of each one's log weight with one more state of each count
-    endless: NDArray[np.bool_]
+    Each has a weight, a deviance from the best, and scores: the change of its log weight with one
+    more state of each count.
+    """
+
+    def __init__(self, frequencies: FloatArray) -> None:
+        grid = _grid()
+        trust = min(1.0, _MOST_EVIDENCE / max(frequencies[1:].sum(), 1))
+        likelihood = trust * frequencies @ grid.log_shares
+        likelihood -= likelihood.max()
+        self.rows = rows = np.flatnonzero(likelihood > -_NEGLIGIBLE)
+        weights = np.exp(likelihood[rows] + grid.log_prior[rows])
+        self.weights, self.deviances = weights / weights.sum(), -2 * likelihood[rows]
+        self.scores, self.endless = trust * grid.log_shares[:, rows], grid.endless[rows]
 
     def per_rare_state(self, values: FloatArray) -> FloatArray:
         """Sum a function of m over each spectrum, scaled to one rare state in the sample."""
@@ -109,30 +134,7 @@ class Spectra:
         return values[order[np.searchsorted(np.cumsum(self.weights[order]), shares)]]
 
 
-def weigh_spectra(frequencies: FloatArray) -> Spectra:
-    """Weigh the spectra by the numbers of states seen 1, 2, ... `RARE` times."""
-    grid = _grid()
-    trust = min(1.0, _MOST_EVIDENCE / max(frequencies[1:].sum(), 1))
-    likelihood = trust * frequencies @ grid.log_shares
-    likelihood -= likelihood.max()
-    rows = np.flatnonzero(likelihood > -_NEGLIGIBLE)
-    weights = np.exp(likelihood[rows] + grid.log_prior[rows])
-    endless = grid.endless[rows]
-    scores = trust * grid.log_shares[:, rows]
-    return Spectra(rows, weights / weights.sum(), -2 * likelihood[rows], scores, endless)
-
-
-# The Tsallis entropy of a population, from the counts in a sample.
-
-_NEAR_ONE = 1e-3  # closer to q = 1, a ratio of gamma functions cancels and digamma replaces it
-_HIGHEST_Q = 15.0  # beyond, only the commonest state matters, and n^q may overflow
-_ONLY_BOUNDED = 0.5  # below this q, states too rare to leave a trace can hold most of S_q
-_RUNAWAY = 2.0  # the spectra with no lower end raise a limit by this factor only if it diverges
-_LAST_BIASED = 40.0  # the mean count beyond which a state's term has no bias left
-_POISSON_COUNTS = np.arange(1.0, 121)  # they hold all the probability up to that mean
-
-
-class EntropyEstimate(Estimate):
+class EntropyEstimate(Estimate[Number]):
     """The `Estimate` of S_q from `estimate_entropy`.
 
     Attributes
@@ -145,8 +147,8 @@ class EntropyEstimate(Estimate):
         One minus the coverage of the interval.
     """
 
-    q: FloatArray | float
-    plug_in: FloatArray | float
+    q: Number
+    plug_in: Number
     alpha: float
 
     def to_dict(self) -> Record:
@@ -163,12 +165,27 @@ class EntropyEstimate(Estimate):
         return as_json(estimate_fields("entropy", self) | vars(self) | about)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the estimate, its interval and the plug-in value against q; return the axes."""
-        from .plots import plot_entropy_against_q
+        """Draw the estimate, its interval and the plug-in value against q; return the axes.
 
+        Examples
+        --------
+        >>> import qfit
+        >>> qfit.estimate_entropy([50, 30, 20], [0.5, 1, 2]).plot().get_xlabel()
+        'q'
+        """
+        ax, order = get_axes(ax), np.argsort(np.ravel(self.q))
         columns = self.q, self.value, self.low, self.high, self.plug_in
-        q, value, low, high, plug_in = map(np.ravel, columns)
-        return plot_entropy_against_q(q, value, (low, high), plug_in, ax)
+        q, value, low, high, plug_in = (np.ravel(each)[order] for each in columns)
+        ax.plot(q, value, "o-", ms=3, label="population, estimated")
+        ax.plot(q, plug_in, "--", marker=".", color="0.4", label="sample's frequencies")
+        closed = np.isfinite(high)
+        ax.vlines(q[closed], low[closed], high[closed], alpha=0.5, lw=3, label="interval")
+        if not closed.all():
+            label = "lower limit, with no upper one"
+            ax.plot(q[~closed], low[~closed], "^", color="C1", label=label)
+        ax.set(xlabel="q", ylabel="$S_q$", yscale="log" if plug_in.min() > 0 else "linear")
+        add_legend(ax)
+        return ax
 
 
 def _log_ratio_over_gap(counts: FloatArray | float, gap: float) -> FloatArray:
@@ -189,31 +206,24 @@ def _surprise(counts: FloatArray, log_size: float, q: float) -> FloatArray:
 @lru_cache(maxsize=8)
 def _bias(q: float) -> FloatArray:
     """Return n^q times what a state of each mean count adds to S_q, beyond its expected term."""
-    exact = -MEANS * np.log(MEANS) * exprel((q - 1) * np.log(MEANS))
-    expected = poisson(_POISSON_COUNTS) @ (_POISSON_COUNTS * _surprise(_POISSON_COUNTS, 0.0, q))
-    return np.where(MEANS < _LAST_BIASED, exact - expected, 0.0)
+    exact = -_MEANS * np.log(_MEANS) * exprel((q - 1) * np.log(_MEANS))
+    expected = _poisson(_POISSON_COUNTS) @ (_POISSON_COUNTS * _surprise(_POISSON_COUNTS, 0.0, q))
+    return np.where(_MEANS < _LAST_BIASED, exact - expected, 0.0)
 
 
-@dataclass(frozen=True)
-class Sample:
+class CountSample:
     """The distinct counts of a sample, how many states have each, and its rare states' spectra."""
 
-    counts: FloatArray
-    states: FloatArray
-    spectra: Spectra | None
-
-    @classmethod
-    def of(cls, counts: FloatArray) -> "Sample":
-        """Summarise whole counts, none of them negative."""
-        frequencies = np.bincount(np.minimum(counts, RARE + 1).astype(np.intp), minlength=RARE + 1)
-        rare = frequencies[1 : RARE + 1].astype(float)
-        common, states = np.unique(counts[counts > RARE], return_counts=True)
-        spectra = weigh_spectra(rare) if rare.any() else None
-        return cls(np.r_[1 : RARE + 1, common], np.r_[rare, states], spectra)
-
-    @property
-    def size(self) -> float:
-        return float(self.counts @ self.states)
+    def __init__(self, observed: Counts) -> None:
+        counts = _read_counts(observed)
+        frequencies = np.bincount(
+            np.minimum(counts, _RARE + 1).astype(np.intp), minlength=_RARE + 1
+        )
+        rare = frequencies[1 : _RARE + 1].astype(float)
+        common, states = np.unique(counts[counts > _RARE], return_counts=True)
+        self.spectra = RareSpectra(rare) if rare.any() else None
+        self.counts, self.states = np.r_[1 : _RARE + 1, common], np.r_[rare, states]
+        self.size = float(self.counts @ self.states)
 
     def plug_in(self, q: float) -> float:
         logs = np.log(self.size / self.counts)
@@ -224,9 +234,9 @@ class Sample:
         log_size = float(_log_ratio_over_gap(max(self.size, q), 1 - q))
         return counts * _surprise(np.maximum(counts, 1), log_size, q) / self.size
 
-    def _corrections(self, spectra: Spectra, q: float) -> FloatArray:
+    def _corrections(self, spectra: RareSpectra, q: float) -> FloatArray:
         """Return what the terms lack of S_q under each spectrum."""
-        return spectra.per_rare_state(_bias(q)) * self.states[:RARE].sum() * self.size**-q
+        return spectra.per_rare_state(_bias(q)) * self.states[:_RARE].sum() * self.size**-q
 
     def log_states(self, q: float, share: float = 0.5) -> float:
         """Return log W_q for q <= 1, at this quantile of the correction for unseen states."""
@@ -239,8 +249,8 @@ class Sample:
     def _correction(self, q: float, critical: float) -> tuple[FloatArray, FloatArray]:
         """Return the correction with its limits, and what a rare state of each count adds to it."""
         if self.spectra is None:
-            return np.zeros(3), np.zeros(RARE)
-        spectra, rare = self.spectra, self.states[:RARE].sum()
+            return np.zeros(3), np.zeros(_RARE)
+        spectra, rare = self.spectra, self.states[:_RARE].sum()
         values = self._corrections(spectra, q)
         middle = float(spectra.quantiles(values, 0.5))
         allowed = spectra.deviances <= critical**2
@@ -268,34 +278,35 @@ class Sample:
         # The jackknife: what the estimate loses with one observation of a state of each count.
         losses = terms - self._terms(counts - 1, q)
         plain_error = self._jackknife(losses)
-        losses[:RARE] += np.diff(shares, prepend=0)
+        losses[:_RARE] += np.diff(shares, prepend=0)
         error = self._jackknife(losses)
         below, above = (math.hypot(critical * error, x - correction) for x in (least, most))
         low, high = value - below, value + above
-        if self.states[0] == size:  # with no repeats, the jackknife sees nothing vary
+        if self.states[0] == size:  # With no repeats, the jackknife sees nothing vary.
             error = below / critical
-        if q > 1:  # the sum of p^q is positive, and skewed when it rests on few coincidences
+        if q > 1:  # The sum of p^q is positive, and skewed when it rests on few coincidences.
             ceiling = 1 / (q - 1)
             value, high = min(value, ceiling), min(high, ceiling)
             if ceiling > value:
                 low = min(low, value - below * (1 + min(below / (ceiling - value), 1) / 2))
-            if q >= 2:  # so few that there may be none, as for a Poisson count
+            # The coincidences are so few that there may be none, as for a Poisson count.
+            if q >= 2:
                 least_seen = np.array([float(math.ceil(q))])
                 one = least_seen * ceiling / size - self._terms(least_seen, q)
                 low -= critical**2 * float(one[0])
-        else:  # unseen states can only add to the uncorrected sum
+        else:  # Unseen states can only add to the uncorrected sum.
             low = max(low, value - max(correction, 0) - critical * plain_error)
-        floor = float(self.states.sum() - 1) if q == 0 else 0.0  # the states that were seen exist
+        floor = float(self.states.sum() - 1) if q == 0 else 0.0  # The states that were seen exist.
         value = max(value, floor)
         return Estimate(value, error, min(max(float(low), floor), value), max(high, value))
 
 
-def read_counts(counts: ArrayLike) -> FloatArray:
+def _read_counts(counts: Counts) -> FloatArray:
     if isinstance(counts, Mapping):
         counts = list(counts.values())
-    values = as_float(
-        counts.filled(0) if isinstance(counts, np.ma.MaskedArray) else counts, "counts"
-    )
+    elif isinstance(counts, np.ma.MaskedArray):
+        counts = counts.filled(0)
+    values = as_float(counts, "counts")
     if values.ndim != 1:
         raise ValueError(
             f"counts must be one-dimensional, a count for each state; got shape {values.shape}"
@@ -312,7 +323,13 @@ def read_counts(counts: ArrayLike) -> FloatArray:
     return values
 
 
-def estimate_entropy(counts: ArrayLike, q: ArrayLike, *, alpha: float = 0.05) -> EntropyEstimate:
+@overload
+def estimate_entropy(counts: Counts, q: float, *, alpha: float = ...) -> EntropyEstimate[float]: ...
+@overload
+def estimate_entropy(
+    counts: Counts, q: Sequence[float] | NDArray[np.number], *, alpha: float = ...
+) -> EntropyEstimate[FloatArray]: ...
+def estimate_entropy(counts: Counts, q: ArrayLike, *, alpha: float = 0.05) -> EntropyEstimate:
     """Estimate a population's Tsallis entropy from a sample, allowing for unseen states.
 
     Parameters
@@ -363,7 +380,7 @@ def estimate_entropy(counts: ArrayLike, q: ArrayLike, *, alpha: float = 0.05) ->
         raise ValueError(
             f"q must lie from 0 to {_HIGHEST_Q:g}, as unseen states decide a lower one; got {q!r}"
         )
-    sample = Sample.of(read_counts(counts))
+    sample = CountSample(counts)
     rows = [(*sample.entropy(each, critical), sample.plug_in(each)) for each in indices.flat]
     columns = np.transpose(rows).reshape(-1, *indices.shape)
     *fields, plug_in = columns if indices.ndim else columns.tolist()

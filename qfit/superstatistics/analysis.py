@@ -1,121 +1,86 @@
-"""The text of a superstatistical analysis."""
+"""`fit_superstatistics`, and its result with the summary and the plots.
+
+While beta holds, values have a density proportional to beta^(1/p) exp(-beta |x - loc|^p / p). The
+analysis turns the values into energies (`series`), finds the time for which beta holds
+(`timescale`), and fits three laws of beta to windows shorter than that time (`findings`). A gamma
+law with Var / mean^2 = v gives the marginal q = 1 + v / (1 + v / p), which is checked against a
+plain fit of all the values.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, get_args, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .._core import FloatArray
+from .._core.arrays import as_times
 from .._core.checks import FitError, check_alpha, finite, one_of, positive, whole_number
 from .._core.threads import map_tasks
 from .._runtime import pd
 from ..data.settings import NanPolicy, Rounding, Step
-from ..results.report import (
-    Estimate,
-    Record,
-    Report,
-    Summary,
-    Table,
-    estimate_fields,
-    estimates_table,
-    format_number,
-    format_pvalue,
-    write_summary,
-)
+from ..results import plots, report
+from ..results.plots import AxesArray
+from ..results.report import Estimate, Record, Report, Summary, format_pvalue
 from ..sample.fit import fit
-from ..sample.result import FitResult
-from .findings import Findings, examine, holding_time, local_beta_table, windows_q
-from .models import MODELS, LocalLaw, Superstatistics, local_law
-from .series import (
-    CENTRES,
-    KurtosisCurve,
-    Memory,
-    PreparedSeries,
-    RowIndex,
-    check_lower_end,
-    default_widths,
-    energies,
-    grid_positions,
-    open_gaps,
-    own_memory,
-    prediction_errors,
-    read_series,
-    set_aside,
-    typical_size,
-)
+from . import series as preparation
+from .findings import LAWS, SeriesFindings, analyse, local_beta_table, log_estimate_density
+from .models import MODELS, Local, Superstatistics, local_law
+from .series import PreparedSeries
+from .timescale import Centre, KurtosisCurve, default_widths
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LEAST_SHUFFLE_PVALUE = 1e-10  # the beta law is only approximate so far into its tail
+    Panels = Axes | Sequence[Axes] | AxesArray
+
+Quantity = Literal["q", "timescale"]
+Panel = Literal["beta", "mixing", "kurtosis"]
+
+_USUAL_ALPHA = 0.05  # Local beta is cached at this alpha.
+_LEAST_SHUFFLE_PVALUE = 1e-10  # The beta law is only approximate so far into its tail.
 _INADEQUATE = (
     "This model does not describe the data, so q is only a rough guide. Try differences, the other "
     "local law, or removing a trend or a seasonal pattern."
 )
 
-
-def summarise(
-    findings: Findings,
-    estimates: Mapping[str, Estimate],
-    alpha: float,
-    *,
-    nobs: int,
-    notes: Sequence[str],
-    comparison: pd.DataFrame,
-    timescale_ratio: float | None,
-    kurtosis_timescale: float | None,
-) -> Summary:
-    q, time = estimates["q"], estimates["timescale"]
-    law = findings.series.law
-    rows: dict[str, Estimate | float] = {"q": q}
-    remarks = []
-    if not findings.windows_give_q:
-        remarks.append("q is that of the marginal fit.")
-    elif findings.marginal is not None:
-        remarks.append(f"The marginal fit's q: {format_number(float(findings.marginal.q), q.se)}.")
-    if findings.time is None:
-        remarks.append("Time scale: none found.")
-    else:
-        rows["time scale"] = time.value if math.isnan(time.se) else time
-        remarks.append(f"Time scale / correlation time: {timescale_ratio:.4g}.")
-    remarks.append(findings.reason or f"Mixing law: {findings.mixing.best}.")
-    if findings.windows_give_q:
-        remarks.append(f"Cross-check: {format_pvalue(findings.cross_check_pvalue)}.")
-    if findings.shuffle_pvalue < _LEAST_SHUFFLE_PVALUE:
-        remarks.append(f"Test against shuffles: p < {_LEAST_SHUFFLE_PVALUE:g}.")
-    else:
-        remarks.append(f"Test against shuffles: {format_pvalue(findings.shuffle_pvalue)}.")
-    if kurtosis_timescale is None:
-        remarks.append(f"The windows' kurtosis never reaches {law.kurtosis:g}.")
-    else:
-        length = f"{kurtosis_timescale:,.0f}"
-        remarks.append(f"The windows' kurtosis reaches {law.kurtosis:g} at a length of {length}.")
-    if not findings.adequate:
-        notes = [_INADEQUATE, *notes]
-    text = comparison.rename_axis(None).to_string(float_format="{:.4g}".format, na_rep="")
-    laws = Table(text, comparison.reset_index())
-    title = f"Superstatistics of {nobs:,} locally {law.name} values"
-    return write_summary(title, notes, [estimates_table(rows, alpha), laws], remarks)
+_FEWEST_BINS, _MOST_BINS = 8, 60
+_LEAST_DEPTH = 30  # The axis runs at least this factor below every peak.
+# This share of the windows is hidden at each end, so that an outlier does not set the axis.
+_HIDDEN_SHARE = 1e-4
+_MARGIN = 0.3  # in log beta
+_LAW_SPAN = 2.5  # This many standard deviations of each law are shown, however few the windows.
+_MOST_DECADES = 100  # A beta further from 1 is drawn in units of a power of ten.
 
 
-# The result of `fit_superstatistics`.
+def _beta_unit(series: PreparedSeries) -> tuple[float, str]:
+    """Return the log of the factor that turns a scaled beta into the one drawn, and its label."""
+    decades = -series.law.p * math.log10(series.unit)
+    decade = round(decades) if abs(decades) > _MOST_DECADES else 0
+    return (decades - decade) * math.log(10), f"β / 1e{decade}" if decade else "β"
 
-_NAMES = ("q", "timescale")
-_USUAL_ALPHA = 0.05  # the level at which local beta is cached
 
-
-@dataclass(frozen=True, eq=False, repr=False)
 class SuperstatisticsResult(Report):
     """What `fit_superstatistics` found. Times are in steps of the series.
 
     Attributes
     ----------
+    local : str
+        The local law, "gaussian" or "exponential".
+    loc : float
+        The centre, or the lower end, from which values are measured.
+    timescale : float or None
+        The mean time for which beta holds, or the 1/e time of its drift; else see `reason`.
+    timescale_ratio : float or None
+        `timescale` over `correlation_time`. Superstatistics needs it to be large.
+    shuffle_pvalue : float
+        The chance that a shuffle shows as much slow fluctuation. A time scale needs < 0.01.
+    marginal_fit : FitResult or None
+        `qfit.fit` on the values, or None if that fails.
     correlation_time : float
         The lag at which the values' own correlation falls to 1/e; at least 1.
     nobs : int
@@ -130,42 +95,25 @@ class SuperstatisticsResult(Report):
     ((2, 2), (20000,))
     """
 
-    _findings: Findings
-    _notes: tuple[str, ...]
-    _keywords: Record
-    _: KW_ONLY
-    correlation_time: float
-    nobs: int
-
     _RECORDED = (
         *("local", "loc", "mixing", "q_marginal", "cross_check_pvalue", "shuffle_pvalue"),
         *("timescale_ratio", "kurtosis_timescale", "correlation_time", "nobs", "adequate"),
         *("reason", "notes"),
     )
 
+    def __init__(
+        self, found: SeriesFindings, notes: list[str], own_time: float, nobs: int, options: Record
+    ) -> None:
+        self._findings, self._notes, self._keywords = found, tuple(notes), options
+        self.correlation_time, self.nobs = own_time, nobs
+        self.local, self.loc = found.series.law.name, found.series.loc
+        self.marginal_fit, self.shuffle_pvalue = found.marginal, found.shuffle_pvalue
+        self.timescale = None if found.time is None else found.time.value * found.series.spacing
+        self.timescale_ratio = self.timescale and self.timescale / own_time
+
     def __repr__(self) -> str:
         time = self.timescale and float(f"{self.timescale:.4g}")
         return f"SuperstatisticsResult(q={self.q:.4f}, timescale={time}, mixing={self.mixing!r})"
-
-    @property
-    def local(self) -> str:
-        """The local law, "gaussian" or "exponential"."""
-        return self._findings.series.law.name
-
-    @property
-    def loc(self) -> float:
-        """The centre, or the lower end, from which values are measured."""
-        return self._findings.series.loc
-
-    @property
-    def marginal_fit(self) -> FitResult | None:
-        """`qfit.fit` on the values, or None if that fails."""
-        return self._findings.marginal
-
-    @property
-    def shuffle_pvalue(self) -> float:
-        """The chance that a shuffle shows as much slow fluctuation. A time scale needs < 0.01."""
-        return self._findings.shuffle_pvalue
 
     @property
     def reason(self) -> str | None:
@@ -199,12 +147,6 @@ class SuperstatisticsResult(Report):
         """A conservative p-value for `model`, from the marginal's q and the spread of beta."""
         return self._findings.cross_check_pvalue
 
-    @property
-    def timescale(self) -> float | None:
-        """The mean time for which beta holds, or the 1/e time of its drift; else see `reason`."""
-        time = self._findings.time
-        return None if time is None else time.value * self._findings.series.spacing
-
     @cached_property
     def kurtosis_timescale(self) -> float | None:
         """The window length at which ``kurtosis_curve(about="series")`` reaches the local law's.
@@ -216,11 +158,6 @@ class SuperstatisticsResult(Report):
         return KurtosisCurve(series.z, "series").crossing(series.law.kurtosis)
 
     @property
-    def timescale_ratio(self) -> float | None:
-        """`timescale` over `correlation_time`. Superstatistics needs it to be large."""
-        return self.timescale and self.timescale / self.correlation_time
-
-    @property
     def mixing(self) -> str | None:
         """The law of beta that is 20 times as likely as both others and passes the cross-check."""
         return None if self.reason else self._findings.mixing.best
@@ -228,7 +165,8 @@ class SuperstatisticsResult(Report):
     @property
     def models(self) -> dict[str, Superstatistics]:
         """The fitted model of each class, by name."""
-        return {name: self._findings.model(name, self._findings.series.unit) for name in MODELS}
+        mixture, unit = self._findings.mixture, self._findings.series.unit
+        return {name: model.from_mixture(mixture(name, unit)) for name, model in MODELS.items()}
 
     @property
     def model(self) -> Superstatistics:
@@ -238,11 +176,10 @@ class SuperstatisticsResult(Report):
     @property
     def comparison(self) -> pd.DataFrame:
         """A DataFrame of the three laws; `log_ratio` is the log-likelihood less the best one's."""
-
         rows = {
             name: {
                 "log_ratio": self._findings.mixing.log_ratio[name],
-                model._parameter: getattr(model, model._parameter),
+                model.parameter_name: getattr(model, model.parameter_name),
                 "mean_beta": model.mean_beta,
                 "q_boltzmann": model.q_boltzmann,
             }
@@ -251,7 +188,7 @@ class SuperstatisticsResult(Report):
         columns = ["log_ratio", "shape", "sigma", "mean_beta", "q_boltzmann"]
         return pd.DataFrame(list(rows.values()), pd.Index(rows, name="mixing"), columns)
 
-    def estimate(self, name: str, alpha: float = 0.05) -> Estimate:
+    def estimate(self, name: Quantity, alpha: float = 0.05) -> Estimate[float]:
         """Return "q" or "timescale", with its standard error and interval of level 1 - `alpha`.
 
         They allow for neighbouring windows that share a beta. A time scale that was given has NaN
@@ -265,34 +202,34 @@ class SuperstatisticsResult(Report):
         >>> time.low < 50 < time.high
         True
         """
-        one_of(name, "name", _NAMES)
+        one_of(name, "name", get_args(Quantity))
         alpha = check_alpha(alpha)
         found = self._findings
         if name == "timescale":
-            return holding_time(found.time, found.series.spacing, alpha)
+            unknown = Estimate(math.nan, math.nan, math.nan, math.nan)
+            return found.time.estimate(found.series.spacing, alpha) if found.time else unknown
         if found.marginal is not None and not found.windows_give_q:
             return found.marginal.estimate("q", alpha)
-        return windows_q(found.mixing, found.series.law, alpha)
+        return found.mixing.q(found.series.law, alpha)
 
     def conf_int(self, alpha: float = 0.05) -> FloatArray:
         """Return the intervals of `estimate`: one row for q, one for the time scale."""
-        estimates = (self.estimate(name, alpha) for name in _NAMES)
+        estimates = (self.estimate(name, alpha) for name in get_args(Quantity))
         return np.array([[each.low, each.high] for each in estimates])
 
     def _options(self) -> Record:
         return self._keywords
 
     def _record(self, alpha: float) -> Record:
-        q, time = (estimate_fields(name, self.estimate(name, alpha)) for name in _NAMES)
+        q, time = (report.estimate_fields(n, self.estimate(n, alpha)) for n in get_args(Quantity))
         laws = self.comparison.reset_index().to_dict("records")
         rest = {"status": "ok", "message": " ".join(self.notes) or None, "comparison": laws}
         return q | time | super()._record(alpha) | rest
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return q and the time scale, with their intervals, as a DataFrame."""
-
         table = np.column_stack([[self.q, self.timescale or math.nan], self.conf_int(alpha)])
-        return pd.DataFrame(table, list(_NAMES), ["estimate", "low", "high"])
+        return pd.DataFrame(table, list(get_args(Quantity)), ["estimate", "low", "high"])
 
     @cached_property
     def _usual_table(self) -> FloatArray:
@@ -313,13 +250,20 @@ class SuperstatisticsResult(Report):
         return mean.copy()
 
     def local_beta_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return a DataFrame of `local_beta` and its posterior interval of level 1 - `alpha`."""
+        """Return a DataFrame of `local_beta` and its posterior interval of level 1 - `alpha`.
 
+        Examples
+        --------
+        >>> import qfit
+        >>> x = qfit.GammaSuperstatistics(3).simulate(20_000, timescale=50, rng=0)
+        >>> list(qfit.fit_superstatistics(x).local_beta_frame())
+        ['beta', 'low', 'high']
+        """
         table, labels = self._local_beta(check_alpha(alpha)), self._findings.series.rows.labels
         return pd.DataFrame(table, labels, ["beta", "low", "high"], copy=False)
 
     def kurtosis_curve(
-        self, windows: ArrayLike | None = None, *, about: str = "window"
+        self, windows: ArrayLike | None = None, *, about: Centre = "window"
     ) -> pd.Series:
         """Return the mean kurtosis within sliding windows of each length, as a Series.
 
@@ -338,9 +282,8 @@ class SuperstatisticsResult(Report):
         >>> qfit.fit_superstatistics(x).kurtosis_curve([10, 1000]).round().tolist()
         [2.0, 5.0]
         """
-
         z = self._findings.series.z
-        curve = KurtosisCurve(z, one_of(about, "about", CENTRES))
+        curve = KurtosisCurve(z, one_of(about, "about", get_args(Centre)))
         if windows is None:
             windows = default_widths(z.size)
         widths = [whole_number(w, "each of windows", 2, z.size) for w in np.ravel(windows).tolist()]
@@ -348,23 +291,55 @@ class SuperstatisticsResult(Report):
         return pd.Series(map_tasks(curve, widths), index, float, "kurtosis")
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        """Return the estimates, the checks and the comparison of the laws, as text."""
-        return summarise(
-            self._findings,
-            {name: self.estimate(name, alpha) for name in _NAMES},
-            alpha,
-            nobs=self.nobs,
-            notes=self._notes,
-            comparison=self.comparison,
-            timescale_ratio=self.timescale_ratio,
-            kurtosis_timescale=self.kurtosis_timescale,
-        )
+        """Return the estimates, the checks and the comparison of the laws, as text.
 
-    def plot(
-        self,
-        ax: Axes | Sequence[Axes] | NDArray[np.object_] | None = None,
-        kind: str | None = None,
-    ) -> Axes | NDArray[np.object_]:
+        Examples
+        --------
+        >>> import qfit
+        >>> x = qfit.GammaSuperstatistics(3).simulate(20_000, timescale=50, rng=0)
+        >>> print(qfit.fit_superstatistics(x).summary())
+        Superstatistics of 20,000 locally gaussian values
+        ...
+        """
+        found, law, q = self._findings, self._findings.series.law, self.estimate("q", alpha)
+        rows: dict[str, Estimate | float] = {"q": q}
+        remarks = []
+        if not found.windows_give_q:
+            remarks.append("q is that of the marginal fit.")
+        elif found.marginal is not None:
+            remarks.append(f"The marginal fit's q: {report.format_number(self.q_marginal, q.se)}.")
+        if found.time is None:
+            remarks.append("Time scale: none found.")
+        else:
+            time = self.estimate("timescale", alpha)
+            rows["time scale"] = time.value if math.isnan(time.se) else time
+            remarks.append(f"Time scale / correlation time: {self.timescale_ratio:.4g}.")
+        remarks.append(found.reason or f"Mixing law: {found.mixing.best}.")
+        if found.windows_give_q:
+            remarks.append(f"Cross-check: {format_pvalue(found.cross_check_pvalue)}.")
+        if found.shuffle_pvalue < _LEAST_SHUFFLE_PVALUE:
+            remarks.append(f"Test against shuffles: p < {_LEAST_SHUFFLE_PVALUE:g}.")
+        else:
+            remarks.append(f"Test against shuffles: {format_pvalue(found.shuffle_pvalue)}.")
+        if self.kurtosis_timescale is None:
+            remarks.append(f"The windows' kurtosis never reaches {law.kurtosis:g}.")
+        else:
+            length = f"a length of {self.kurtosis_timescale:,.0f}"
+            remarks.append(f"The windows' kurtosis reaches {law.kurtosis:g} at {length}.")
+        notes = self._notes if found.adequate else (_INADEQUATE, *self._notes)
+        laws = self.comparison
+        text = laws.rename_axis(None).to_string(float_format="{:.4g}".format, na_rep="")
+        tables = [report.estimates_table(rows, alpha), report.Table(text, laws.reset_index())]
+        title = f"Superstatistics of {self.nobs:,} locally {law.name} values"
+        return report.write_summary(title, notes, tables, remarks)
+
+    @overload
+    def plot(self, ax: Axes, kind: Panel | None = ...) -> Axes: ...
+    @overload
+    def plot(self, *, kind: Panel) -> Axes: ...
+    @overload
+    def plot(self, ax: Panels | None = ..., kind: Panel | None = ...) -> Axes | AxesArray: ...
+    def plot(self, ax: Panels | None = None, kind: Panel | None = None) -> Axes | AxesArray:
         """Draw local beta, the mixing laws and the kurtosis curve.
 
         Parameters
@@ -377,32 +352,105 @@ class SuperstatisticsResult(Report):
         Returns
         -------
         Axes, or an array of three.
-        """
-        from .plots import draw_beta, draw_kurtosis, draw_mixing, draw_panels
 
+        Examples
+        --------
+        >>> import qfit
+        >>> x = qfit.GammaSuperstatistics(3).simulate(20_000, timescale=50, rng=0)
+        >>> qfit.fit_superstatistics(x).plot(kind="kurtosis").get_ylabel()
+        'mean kurtosis'
+        """
         if not self.nobs:
             raise ValueError("there is nothing to draw: the series has NaN; pass nan_policy='omit'")
-        found = self._findings
-        panels = {
-            "beta": lambda ax: draw_beta(found.series, self._usual_table, ax),
-            "mixing": lambda ax: draw_mixing(found, ax),
-            "kurtosis": lambda ax: draw_kurtosis(
-                found.series, self.timescale, self.kurtosis_timescale, ax
-            ),
-        }
-        return draw_panels(panels, ax, kind)
+        draw = {"beta": self._draw_beta, "mixing": self._draw_laws, "kurtosis": self._draw_kurtosis}
+        if kind is not None:
+            one_of(kind, "kind", draw)
+        elif ax is None:
+            figure = plots.pyplot().figure(figsize=(9, 6.5), layout="constrained")
+            ax = list(figure.subplot_mosaic("AA;BC").values())
+        axes = np.ravel(np.asarray(ax, object))
+        if axes.size == 1:
+            return draw[kind or "beta"](plots.get_axes(axes[0]))
+        if kind is not None:
+            raise ValueError(f"kind draws one panel, so ax must be one Axes; got {axes.size}")
+        if axes.size != len(draw):
+            raise ValueError(f"ax must be one Axes or three; got {axes.size}")
+        for panel, each in zip(draw.values(), axes, strict=True):
+            panel(plots.get_axes(each))
+        return axes
 
+    def _draw_beta(self, ax: Axes) -> Axes:
+        """Draw beta against time. Where points outnumber pixels, the band spans their intervals."""
+        rows, (shift, label) = self._findings.series.rows, _beta_unit(self._findings.series)
+        beta, lower, upper = self._usual_table.T * math.exp(shift)
+        times = shown = plots.thin(beta.size)
+        time_name = None
+        if rows.labels is not None:
+            labels = rows.labels[shown]
+            labels = labels.to_timestamp() if hasattr(labels, "to_timestamp") else as_times(labels)
+            if labels.dtype.kind in "Miuf":
+                times, time_name = labels, rows.labels.name
+        band = np.fmin.reduceat(lower, shown), np.fmax.reduceat(upper, shown)
+        ax.fill_between(times, *band, alpha=0.25, linewidth=0, label="95% interval")
+        ax.plot(times, beta[shown], linewidth=0.8, label="posterior mean")
+        ax.set(yscale="log", xlabel=plots.literal(time_name or "time"), ylabel=f"local {label}")
+        if rows.name is not None:
+            ax.set_title(plots.short(rows.name), loc="left")
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+        return ax
 
-# `fit_superstatistics`: the steps from a series to a result.
+    def _draw_laws(self, ax: Axes) -> Axes:
+        """Compare the windows' estimates of beta with what each law predicts, noise included."""
+        found, series, mixing = self._findings, self._findings.series, self._findings.mixing
+        width = 2 * mixing.width if found.slow_time > 1 else 1
+        strands = preparation.interleaved(found.energy, series.spacing)
+        count, total = np.hstack([preparation.window_totals(each, width) for each in strands])
+        usual = int(np.bincount(count[count > 0].astype(np.intp)).argmax())
+        power, (shift, label) = usual / series.law.p, _beta_unit(series)
+        estimates = np.log(power / total[count == usual])
+        low, high = np.quantile(estimates, [_HIDDEN_SHARE, 1 - _HIDDEN_SHARE])
+        centre = mixing.centre["lognormal"]
+        reach = _LAW_SPAN * math.sqrt(mixing.variance["lognormal"] + 1 / power)
+        low, high = min(low - _MARGIN, centre - reach), max(high + _MARGIN, centre + reach)
 
-_FEWEST_VALUES = 30  # fewer leave the test against shuffles almost no windows to compare
-_COARSE_STEP = 0.5  # in scales; finer rounding moves the windows' q by about 0.01 at most
-_NOT_CAPPED = np.empty(0, np.intp)
+        bins = int(np.clip(np.sqrt(estimates.size), _FEWEST_BINS, _MOST_BINS))
+        counts, edges = np.histogram(estimates + shift, bins, (low + shift, high + shift))
+        heights = counts / (estimates.size * np.diff(edges))
+        ax.stairs(heights, np.exp(edges), fill=True, color="0.85", label="windows")
+        grid, peaks = np.linspace(low, high, 200), [heights.max()]
+        for (name, law), style in zip(LAWS.items(), ("-", "--", ":"), strict=True):
+            offsets = grid - mixing.centre[name]
+            density = log_estimate_density(law, 1 / mixing.variance[name], power, offsets)
+            ax.plot(np.exp(grid + shift), density, style, label=name.replace("_", " "))
+            peaks.append(density.max())
+        floor = min(heights[counts > 0].min() / 3, min(peaks) / _LEAST_DEPTH)
+        ax.set(xscale="log", yscale="log", ylim=(floor, 1.5 * max(peaks)))
+        source = f"{usual} values" if usual > 1 else "1 value"
+        ax.set(xlabel=f"{label} estimated from {source}", ylabel="density of log β")
+        plots.add_legend(ax)
+        return ax
+
+    def _draw_kurtosis(self, ax: Axes) -> Axes:
+        """Draw the mean kurtosis within windows against their length, about each kind of mean."""
+        z, local = self._findings.series.z, self._findings.series.law.kurtosis
+        widths = default_widths(z.size)
+        own, overall = (map_tasks(KurtosisCurve(z, about), widths) for about in get_args(Centre))
+        ax.plot(widths, own, ".-", label="about the window mean")
+        ax.plot(widths, overall, "-", label="about the series mean")
+        ax.axhline(local, color="0.4", linestyle=":", label=f"local law ({local:g})")
+        if self.kurtosis_timescale:
+            ax.plot(self.kurtosis_timescale, local, "o", color="C1", label="kurtosis time scale")
+        if time := self.timescale:
+            top = np.fmax(np.interp(time, widths, own), local)
+            ax.vlines(time, ax.get_ylim()[0], top, color="C2", linestyle="--", label="time scale")
+        ax.set(xscale="log", xlabel="window length", ylabel="mean kurtosis")
+        plots.add_legend(ax)
+        return ax
 
 
 def fit_superstatistics(
     series: ArrayLike,
-    local: str = "gaussian",
+    local: Local = "gaussian",
     timescale: float | None = None,
     *,
     loc: float | None = None,
@@ -473,7 +521,7 @@ def fit_superstatistics(
     (1.3, 100.0, 'gamma')
     """
     law = local_law(local)
-    x, index = read_series(series, nan_policy)
+    x, index = preparation.read_series(series, nan_policy)
     loc = None if loc is None else finite(loc, "loc")
     if timescale is not None:
         timescale = positive(timescale, "timescale")
@@ -484,144 +532,50 @@ def fit_superstatistics(
             )
     keywords: Record = {"local": local, "timescale": timescale, "loc": loc}
     keywords |= {"resolution": resolution, "rounding": rounding, "nan_policy": nan_policy}
-    rows = RowIndex(np.isnan(x), grid_positions(index), index, getattr(series, "name", None))
+    positions, name = preparation.grid_positions(index), getattr(series, "name", None)
+    rows = preparation.RowIndex(np.isnan(x), positions, index, name)
     if nan_policy == "propagate" and rows.missing.any():
-        return _unknown(x, law, rows, keywords)
+        blank = np.full(x.size, math.nan)
+        prepared = PreparedSeries(blank, blank, 1, math.nan, 1.0, law, rows)
+        unknown = fit(x, law.family, axis=None, nan_policy="propagate")
+        doubt = "the series has missing values. Pass nan_policy='omit' to treat them as gaps."
+        found = SeriesFindings(prepared, unknown, shuffle_pvalue=math.nan, time=None, doubt=doubt)
+        return SuperstatisticsResult(found, [], math.nan, 0, keywords)
 
-    notes: list[str] = []
-    x, caps = set_aside(x, law, resolution, rounding, notes)
-    x = open_gaps(x, rows, notes)
+    x, caps, notes = preparation.open_gaps(x, law, positions, resolution, rounding)
     values = x[~np.isnan(x)]
-    if values.size < _FEWEST_VALUES or values.min() == values.max():
-        raise FitError(
-            f"the series is constant or too short: it needs {_FEWEST_VALUES} values that vary, and "
-            f"has {values.size} outside gaps and runs of one value"
+    preparation.check_values(values, (loc or 0.0) if law.p == 1 else -math.inf)
+    marginal, failure, fixed = None, "", None if loc is None else {"loc": loc}
+    try:
+        marginal = fit(
+            values, law.family, axis=None, fixed=fixed, resolution=resolution, rounding=rounding
         )
-    if law.p == 1:
-        check_lower_end(values, loc or 0.0)
-    marginal, failure = _fit_marginal(values, law, loc, resolution, rounding)
+    except FitError as error:
+        failure = str(error)
     if loc is None and law.p == 1:
         loc = 0.0 if marginal is None else min(max(float(marginal.loc), 0.0), float(values.min()))
         if loc > 0:
             notes.append(f"The values start above 0, so they are measured from {loc:.6g}.")
     elif loc is None:
         loc = float(np.median(values) if marginal is None else marginal.loc)
-    unit = typical_size(values - loc)
+
+    unit = preparation.typical_size(values - loc)
     z = (x - loc) / unit
-    capped = np.flatnonzero(np.isin(x, caps)) if caps else _NOT_CAPPED
-    prepared = PreparedSeries(z, energies(z, law), 1, loc, unit, law, rows, capped)
-    memory = own_memory(z, law)
-    findings = _analyse(prepared, marginal, memory, timescale, notes)
+    prepared = PreparedSeries(z, preparation.energies(z, law), 1, loc, unit, law, rows)
+    if caps:
+        prepared = prepared._replace(capped=np.flatnonzero(np.isin(x, caps)))
+    memory = preparation.own_memory(z, law)
+    found, method = analyse(prepared, marginal, memory, timescale)
+    if marginal and found.coarse:
+        notes.append(
+            f"The values are rounded to {marginal.resolution:g}, which hides the largest betas. "
+            "q allows for that, but the mixing laws and local beta are only rough."
+        )
+    notes += method
     if failure:
-        if findings.time is None:
+        if found.time is None:
             raise FitError(f"the series has no time scale, and no marginal fit: {failure}")
         notes.append(f"There is no marginal fit to check q against: {failure}")
-    if findings.rough:
+    if found.rough:
         notes.append("The series spans few time scales, so every estimate is rough.")
-    return SuperstatisticsResult(
-        findings, tuple(notes), keywords, correlation_time=memory.time, nobs=values.size
-    )
-
-
-def _unknown(
-    x: FloatArray, law: LocalLaw, rows: RowIndex, keywords: Record
-) -> SuperstatisticsResult:
-    """Return the result in which every estimate is missing."""
-    blank = np.full(x.size, math.nan)
-    findings = Findings(
-        PreparedSeries(blank, blank, 1, math.nan, 1.0, law, rows, _NOT_CAPPED),
-        fit(x, law.family, axis=None, nan_policy="propagate"),
-        shuffle_pvalue=math.nan,
-        time=None,
-        doubt="the series has missing values. Pass nan_policy='omit' to treat them as gaps.",
-    )
-    return SuperstatisticsResult(findings, (), keywords, correlation_time=math.nan, nobs=0)
-
-
-def _analyse(
-    series: PreparedSeries,
-    marginal: FitResult | None,
-    memory: Memory,
-    timescale: float | None,
-    notes: list[str],
-) -> Findings:
-    """Return what the series shows, allowing for its own correlation.
-
-    Gaussian values are judged by the errors of their linear prediction. Where that shows nothing,
-    as when it is the friction that fluctuates, the values are judged in interleaved strands.
-    """
-    step = (marginal.resolution or 0.0) if marginal else 0.0
-    coarse = bool(marginal and step > _COARSE_STEP * marginal.scale)
-    if coarse:
-        notes.append(
-            f"The values are rounded to {step:g}, which hides the largest betas. q allows for "
-            "that, but the mixing laws and local beta are only rough."
-        )
-    look = partial(examine, marginal=marginal, timescale=timescale, coarse=coarse)
-    strands = series._replace(spacing=memory.spacing)
-    if whitened := _whiten(series, memory.spacing, step / series.unit):
-        view, order = whitened
-        found = look(
-            view, memory=memory._replace(time=max(memory.time, order), spacing=1, persistence=0.0)
-        )
-        other = found if found.sound or memory.persistence else look(strands, memory=memory)
-        if other is found or not other.sound:
-            before = "the one" if order == 1 else f"the {order}"
-            notes.append(
-                f"Neighbours are correlated, so each value's prediction from {before} before it "
-                "is removed."
-            )
-            return found
-        notes.extend(_strand_notes(memory))
-        return other
-    notes.extend(_strand_notes(memory))
-    return look(strands, memory=memory)
-
-
-def _whiten(series: PreparedSeries, spacing: int, step: float) -> tuple[PreparedSeries, int] | None:
-    """Return the series with the energies of its prediction errors, and the prediction's order."""
-    if spacing == 1 or series.law.p != 2:
-        return None
-    z = series.z
-    if series.capped.size:  # a value at a cap neither predicts nor can be predicted
-        z = z.copy()
-        z[series.capped] = np.nan
-    if not (predicted := prediction_errors(z, spacing)):
-        return None
-    errors, order = predicted
-    size = typical_size(errors[~np.isnan(errors)])
-    if step > size:  # the errors would be mostly rounding
-        return None
-    errors /= size  # as for the values, so that beta is still the inverse of their variance
-    return series._replace(energy=energies(errors, series.law), capped=_NOT_CAPPED), order
-
-
-def _strand_notes(memory: Memory) -> list[str]:
-    notes = []
-    if memory.wanders:
-        notes.append("The series wanders. Analyse its increments, or remove its trend.")
-    if memory.spacing > 1:
-        notes.append(
-            f"Neighbours are correlated, so the values are dealt into {memory.spacing} interleaved "
-            "series, whose evidence is pooled."
-        )
-    if memory.persistence:
-        notes.append("Some correlation persists, as from a cycle or a trend, and counts as beta's.")
-    return notes
-
-
-def _fit_marginal(
-    values: FloatArray,
-    law: LocalLaw,
-    loc: float | None,
-    resolution: Step,
-    rounding: Rounding,
-) -> tuple[FitResult | None, str]:
-    """Return the fit, or else None and the reason."""
-    fixed = None if loc is None else {"loc": loc}
-    try:
-        return fit(
-            values, law.family, axis=None, fixed=fixed, resolution=resolution, rounding=rounding
-        ), ""
-    except FitError as error:
-        return None, str(error)
+    return SuperstatisticsResult(found, notes, memory.time, values.size, keywords)

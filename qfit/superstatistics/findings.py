@@ -1,4 +1,17 @@
-"""The law of beta, from the marginal likelihood of windows in which beta is nearly constant."""
+"""What a series shows of beta: its law, whether that holds up, and its value at each time.
+
+In a window that is short beside the time scale, beta is nearly constant. So n values of total
+energy E have the marginal likelihood
+
+    integral of f(beta) beta^(n/p) exp(-beta E) d beta
+
+under a law f. Each law is fitted at two widths, and extrapolated to windows that straddle no change
+of beta. Windows that share a beta repeat its evidence, so errors and likelihood ratios come from
+the spread between long stretches of time.
+
+The best law is checked against the marginal fit's q, and against the characteristic function of the
+windows' log beta. Local beta is the posterior of a hidden Markov chain on a grid of log beta.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,56 +25,55 @@ from .._core import FloatArray
 from .._core.arrays import elementwise
 from .._core.threads import map_chunks
 from ..engine.likelihood import Likelihood, Parameter, Space
-from ..engine.maximum import Maximum, maximise
-from ..results.report import Estimate, critical_value, format_pvalue
+from ..engine.maximum import maximise
+from ..results.report import Estimate, format_pvalue
 from ..sample.result import FitResult
+from . import timescale as timescales
 from .kernels import GAMMA, INVERSE_GAMMA, LOGNORMAL, fill_log_average, fill_smoothed
-from .models import MODELS, LocalLaw, Superstatistics
-from .series import Memory, PreparedSeries, interleaved, uncensored, window_totals
-from .timescale import (
-    STRETCHES,
-    Fluctuation,
-    Timescale,
-    estimate_timescale,
-    regular_edges,
-    replicate_errors,
-)
+from .models import LocalLaw, Mixture
+from .series import Memory, PreparedSeries, interleaved, uncensored, whiten, window_totals
+from .timescale import STRETCHES, Fluctuation, Timescale, replicate_errors
 
 LAWS = {"gamma": GAMMA, "lognormal": LOGNORMAL, "inverse_gamma": INVERSE_GAMMA}
 
-_BIN = 0.01  # in log energy; it adds a variance of under 1e-5 to log beta
-_WIDE_BIN = 0.05  # for windows of a value or two, whose own noise is 5,000 times what this adds
-_LARGEST_OFFSET = 680  # its exponential is still a float
+_BIN = 0.01  # A bin this wide in log energy adds a variance of under 1e-5 to log beta.
+# This is for windows of a value or two, whose own noise is 5,000 times what it adds.
+_WIDE_BIN = 0.05
+_LARGEST_OFFSET = 680  # Its exponential is still a float.
 _MOST_VARIANCE = 1e4
-_FREQUENCIES = (1.5, 2.5)  # over the spread of log beta; lower ones see only its mean and variance
-_STRADDLING_MISFIT = 0.015  # what windows that mix two betas may do to a characteristic function
-_LOG_ENERGY_RANGE, _LOG_ENERGY_STEP = 30, 0.5  # the trapezoidal rule over one value's energy
-_NOMINAL_COUNT = 1e4  # the optimiser's tolerance is in units of log-likelihood
+# These are in units of 1 / the spread of log beta. Lower ones see only its mean and variance.
+_FREQUENCIES = (1.5, 2.5)
+# Windows that mix two betas may move a characteristic function this far.
+_STRADDLING_MISFIT = 0.015
+# These set the trapezoidal rule over one value's energy.
+_LOG_ENERGY_RANGE, _LOG_ENERGY_STEP = 30, 0.5
+_NOMINAL_COUNT = 1e4  # The optimiser's tolerance is in units of log-likelihood.
+
+_ALPHA = 0.01
+"""How often independent values may be given a time scale, or a true law be rejected."""
+_FEWEST_HOLDS = 10  # In fewer, a time scale cannot be told from a trend.
+_ROUGH_HOLDS = 20
+_Q_TOLERANCE = 0.01  # The windows' q has biases of this size, which are no fault of the law.
+_DECISIVE = math.log(20)  # A law is named at these odds, as in a 5% test.
+_BOUND_ALPHA = 0.05  # The time scale's interval at this alpha must end within half the series.
+# Rounding to a smaller share of the scale moves the windows' q by about 0.01 at most.
+_COARSE_STEP = 0.5
+_TOO_SHORT = (
+    "the size of the values does change slowly, but the series is too short to show how slowly. "
+    "It must span ten time scales, and twice the longest that the data allows."
+)
+_WANDERS = "the values are correlated over much of the series."
+
+_BLOCKS_A_HOLD = 12  # So short a block seldom holds a change of beta.
+_GRID_STEP = 0.7  # in posterior standard deviations of log beta
+_FEWEST_POINTS, _MOST_POINTS = 32, 1024
+_SLACK = 8  # The grid exceeds the estimates by this many standard errors of a block's log beta.
+_LEAST_LOG_PRIOR = -60  # The smoother divides by the prior.
+_CHUNK = 2048
+_MARGIN = 12 * _BLOCKS_A_HOLD  # Blocks further away say nothing about beta here.
 
 
-class LawFit:
-    """A law of `_kernels.superstatistics.mixing`, whose `variance` is 1 / s."""
-
-    def __init__(self, best: Maximum, noise: float) -> None:
-        self._best = best
-        self.centre, self._total = best.values.tolist()
-        self.variance = self._total - noise
-
-    def llf(self) -> FloatArray:
-        """Return each group's log-likelihood."""
-        return self._best.likelihood.terms(self._best.values[None])[0]
-
-    def influence(self) -> FloatArray:
-        """Return each group's share of the error of `variance`."""
-        scores, inverse = self._best.scores(), self._best.covariance
-        if np.isnan(inverse).any():  # at a limit the curvature can have either sign
-            inverse = np.linalg.pinv((scores * self._best.likelihood.weights) @ scores.T).astype(
-                float
-            )
-        return self._total * inverse[1] @ scores
-
-
-class Windows:
+class EnergyWindows:
     """Consecutive windows, grouped by count and energy.
 
     `count` and `total` have a row for each strand. Grouping makes the cost of a likelihood
@@ -85,18 +97,14 @@ class Windows:
         centred = values - np.average(values, weights=self.weight)
         return np.bincount(self.stretch, centred[self.group], STRETCHES).astype(float)
 
-    def fit(self, law: int) -> LawFit:
-        """Return the law's maximum likelihood."""
-        return LawFit(maximise(_MixingLikelihood(self, law)), self.noise)
-
 
 class _MixingLikelihood(Likelihood):
     """The parameters are the law's centre, and its variance plus the windows' noise."""
 
-    step = 1e-3  # the quadrature's error would swamp finer differences
+    step = 1e-3  # The quadrature's error would swamp finer differences.
     slack = 1e-2
 
-    def __init__(self, windows: Windows, law: int) -> None:
+    def __init__(self, windows: EnergyWindows, law: int) -> None:
         self._windows, self._law, self.weights = windows, law, windows.weight
         self._mean = np.average(windows.log_beta, weights=self.weights)
         within = windows.noise * math.exp(2 * self.step), _MOST_VARIANCE
@@ -120,12 +128,33 @@ class _MixingLikelihood(Likelihood):
         return out
 
 
+class LawFit:
+    """The maximum likelihood of a law of `kernels`, whose `variance` is 1 / s."""
+
+    def __init__(self, windows: EnergyWindows, law: int) -> None:
+        self._best = maximise(_MixingLikelihood(windows, law))
+        self.centre, self._total = self._best.values.tolist()
+        self.variance = self._total - windows.noise
+
+    def llf(self) -> FloatArray:
+        """Return each group's log-likelihood."""
+        return self._best.likelihood.terms(self._best.values[None])[0]
+
+    def influence(self) -> FloatArray:
+        """Return each group's share of the error of `variance`."""
+        scores, inverse = self._best.scores(), self._best.covariance
+        if np.isnan(inverse).any():  # At a limit the curvature can have either sign.
+            information = (scores * self._best.likelihood.weights) @ scores.T
+            inverse = np.linalg.pinv(information).astype(float)
+        return self._total * inverse[1] @ scores
+
+
 def _group(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, FloatArray]:
     """Return the distinct keys, each key's place among them and their counts."""
     if keys.max() > 4 * keys.size:
         distinct, place, counts = np.unique(keys, return_inverse=True, return_counts=True)
         return distinct, place, counts.astype(float)
-    counts = np.bincount(keys)  # no sort, where there are many windows
+    counts = np.bincount(keys)  # Counting saves a sort where there are many windows.
     distinct = np.flatnonzero(counts)
     return distinct, (np.cumsum(counts > 0) - 1)[keys], counts[distinct].astype(float)
 
@@ -146,8 +175,18 @@ class Mixing(NamedTuple):
     def best(self) -> str:
         return max(LAWS, key=self.log_ratio.__getitem__)
 
+    def q(self, law: LocalLaw, alpha: float) -> Estimate[float]:
+        """Return the marginal q of the gamma law."""
+        variance = self.variance["gamma"]
+        # The variance's error grows in proportion to this total, so its logarithm is symmetric.
+        total = variance + self.noise
+        limits = timescales.log_t_interval(total, self.error / total, self.dof, alpha)
+        low, high = (float(law.q(max(limit - self.noise, 0))) for limit in limits)
+        slope = (1 + variance / law.p) ** -2
+        return Estimate(float(law.q(variance)), float(slope * self.error), low, high)
 
-def fit_mixing(energy: FloatArray, p: int, time: float, edges: np.ndarray | None) -> Mixing:
+
+def _fit_mixing(energy: FloatArray, p: int, time: float, edges: np.ndarray | None) -> Mixing:
     """Fit and compare the laws, for a beta that holds for about `time` values.
 
     `energy` has a row for each strand. `edges` are the times of beta's changes, if known.
@@ -157,21 +196,23 @@ def fit_mixing(energy: FloatArray, p: int, time: float, edges: np.ndarray | None
     blocks = np.stack([window_totals(strand, width) for strand in energy], axis=1)
 
     @cache
-    def sliding(parts: int) -> Windows:
+    def sliding(parts: int) -> EnergyWindows:
         size = blocks.shape[-1]
         sums = np.zeros((*blocks.shape[:2], size + parts - 1))
         for shift in range(parts):
             sums[..., shift : shift + size] += blocks
         count, total = sums
-        return Windows(count, total, p)
+        return EnergyWindows(count, total, p)
 
     short, long, compared = (sliding(min(parts, math.ceil(time / 2))) for parts in (1, 2, 3))
     if edges is not None:
         starts, energy = np.unique(edges)[:-1], energy[:, : edges[-1]]
         seen = ~np.isnan(energy)
         count = np.add.reduceat(seen, starts, axis=1, dtype=float)
-        compared = Windows(count, np.add.reduceat(np.where(seen, energy, 0), starts, axis=1), p)
-    fit = cache(Windows.fit)
+        compared = EnergyWindows(
+            count, np.add.reduceat(np.where(seen, energy, 0), starts, axis=1), p
+        )
+    fit = cache(LawFit)
 
     # A window that straddles a change averages two betas, and hides some of their variance. That
     # loss goes as (width^2 - 1) / (width + p), so two widths extrapolate to none.
@@ -195,7 +236,7 @@ def fit_mixing(energy: FloatArray, p: int, time: float, edges: np.ndarray | None
     return Mixing(width, centre, variance, log_ratio, error, len(errors), long.noise, misfit)
 
 
-def _independent_ratio(windows: Windows, terms: FloatArray, holds: float) -> float:
+def _independent_ratio(windows: EnergyWindows, terms: FloatArray, holds: float) -> float:
     """Return the sum of the windows' log-likelihood ratios, over the times that each one repeats.
 
     Windows that share a beta repeat its evidence. The factor is the variance of the sum, over
@@ -209,7 +250,7 @@ def _independent_ratio(windows: Windows, terms: FloatArray, holds: float) -> flo
     return float(total / max(actual / independent, 1.0))
 
 
-def _misfit_pvalue(windows: Windows, law: int, fitted: LawFit, holds: float) -> float:
+def _misfit_pvalue(windows: EnergyWindows, law: int, fitted: LawFit, holds: float) -> float:
     """Test a law by the characteristic function of the windows' log beta.
 
     That is the law's own times the sampling noise's. Its terms are bounded, so a few odd windows
@@ -249,68 +290,18 @@ def nearest_gamma_variance(law: int, variance: float, p: int) -> float:
     if law == GAMMA:
         return variance
     energy = np.exp(np.arange(-_LOG_ENERGY_RANGE, _LOG_ENERGY_RANGE, _LOG_ENERGY_STEP))
-    values = Windows(np.ones(energy.size), energy, p)
+    values = EnergyWindows(np.ones(energy.size), energy, p)
     density = log_estimate_density(law, 1 / variance, 1 / p, values.log_beta)
     values.weight = _NOMINAL_COUNT * density
-    return values.fit(GAMMA).variance
-
-
-# Standard errors and intervals for q and for the time scale.
-
-_MOST_LOG_MARGIN = 100  # keeps a useless interval finite
-
-
-def _log_symmetric(value: float, log_error: float, dof: int, alpha: float) -> FloatArray:
-    """Return the limits of a t interval for the logarithm of `value`."""
-    margin = np.minimum(critical_value(alpha, dof) * log_error, _MOST_LOG_MARGIN)
-    return value * np.exp([-margin, margin])
-
-
-def windows_q(mixing: Mixing, law: LocalLaw, alpha: float) -> Estimate:
-    """Return the marginal q of the gamma law that was fitted to the windows."""
-    variance = mixing.variance["gamma"]
-    # The variance's error grows in proportion to this total, so its logarithm is symmetric.
-    total = variance + mixing.noise
-    limits = _log_symmetric(total, mixing.error / total, mixing.dof, alpha)
-    low, high = (float(law.q(max(limit - mixing.noise, 0))) for limit in limits)
-    slope = (1 + variance / law.p) ** -2
-    return Estimate(float(law.q(variance)), float(slope * mixing.error), low, high)
-
-
-def holding_time(time: Timescale | None, spacing: int, alpha: float) -> Estimate:
-    """Return the time scale in steps of the series, of which `time` counts every `spacing`-th."""
-    if time is None:
-        return Estimate(math.nan, math.nan, math.nan, math.nan)
-    limits = _log_symmetric(time.value, time.log_error, time.dof, alpha)
-    log_error = time.log_error
-    if rival := time.rival:
-        log_error = math.sqrt(log_error**2 + time.doubt * math.log(rival.value / time.value) ** 2)
-        if time.doubt > alpha:  # the other reading then holds more than the share left outside
-            other = _log_symmetric(rival.value, rival.log_error, rival.dof, alpha / time.doubt)
-            limits = np.append(limits, other)
-    value, limits = spacing * time.value, np.maximum(spacing * limits, 1)
-    return Estimate(value, value * log_error, float(limits.min()), float(limits.max()))
-
-
-# What one view of a series shows: a time scale, the laws of beta, and whether they hold up.
-
-LEVEL = 0.01
-"""How often independent values may be given a time scale, or a true law be rejected."""
-_FEWEST_HOLDS = 10  # in fewer, a time scale cannot be told from a trend
-_ROUGH_HOLDS = 20
-_Q_TOLERANCE = 0.01  # the windows' q has biases of this size, which are no fault of the law
-_DECISIVE = math.log(20)  # the odds at which a law is named, as for a 5% test
-_BOUND_ALPHA = 0.05  # the interval that must end within half the series
-_TOO_SHORT = (
-    "the size of the values does change slowly, but the series is too short to show how slowly. "
-    "It must span ten time scales, and twice the longest that the data allows."
-)
-_WANDERS = "the values are correlated over much of the series."
+    return LawFit(values, GAMMA).variance
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
-    """Times count values of a strand, which are `series.spacing` steps apart."""
+class SeriesFindings:
+    """What one view of a series shows: a time scale, the laws of beta, and whether they hold up.
+
+    Times count values of a strand, which are `series.spacing` steps apart.
+    """
 
     series: PreparedSeries
     marginal: FitResult | None
@@ -318,8 +309,7 @@ class Findings:
     time: Timescale | None
     doubt: str | None = None  # why there is no time scale
     slow_time: float = 1.0  # over which values may share a beta, even without a time scale
-    coarse: bool = False  # rounding distorts the windows' energies
-    rough: bool = False  # the series spans few time scales
+    rough: bool = False  # whether the series spans few time scales
 
     @cached_property
     def energy(self) -> FloatArray:
@@ -333,7 +323,7 @@ class Findings:
             return Mixing(1, nans, nans, nans, math.nan, 1, math.nan, misfit_pvalue=math.nan)
         energy = interleaved(self.energy, series.spacing)
         edges = self.time.edges if self.time else None
-        return fit_mixing(energy, series.law.p, self.slow_time, edges)
+        return _fit_mixing(energy, series.law.p, self.slow_time, edges)
 
     @cached_property
     def cross_check_pvalue(self) -> float:
@@ -346,32 +336,37 @@ class Findings:
         best = mixing.best
         expected = law.q(nearest_gamma_variance(LAWS[best], mixing.variance[best], law.p))
         marginal_error = np.nan_to_num(np.asarray(self.marginal.bse)[0])
-        error = math.hypot(windows_q(mixing, law, LEVEL).se, marginal_error, _Q_TOLERANCE)
+        error = math.hypot(mixing.q(law, _ALPHA).se, marginal_error, _Q_TOLERANCE)
         tails_pvalue = float(2 * ndtr(-abs(expected - float(self.marginal.q)) / error))
         return min(1.0, 2 * min(tails_pvalue, mixing.misfit_pvalue))
+
+    @property
+    def coarse(self) -> bool:
+        """Whether rounding distorts the windows' energies."""
+        fit = self.marginal
+        return bool(fit and (fit.resolution or 0.0) > _COARSE_STEP * fit.scale)
 
     @property
     def windows_give_q(self) -> bool:
         return self.time is not None and not self.coarse
 
-    def model(self, name: str, unit: float = 1.0) -> Superstatistics:
+    def mixture(self, name: str, unit: float = 1.0) -> Mixture:
         """Return a fitted law, for values of the typical size `unit`."""
-        law = self.series.law
         with np.errstate(over="ignore"):
-            mode = np.exp(self.mixing.centre[name] - law.p * math.log(unit))
-        return MODELS[name]._from_mode(1 / self.mixing.variance[name], float(mode), law.name)
+            mode = np.exp(self.mixing.centre[name] - self.series.law.p * math.log(unit))
+        return Mixture(LAWS[name], 1 / self.mixing.variance[name], float(mode), self.series.law)
 
     @property
     def adequate(self) -> bool:
         if self.rejected or self.doubt == _WANDERS:
             return False
         if self.reason is None and self.mixing.best != "gamma":
-            return True  # the marginal then need not be of the family
+            return True  # The marginal then need not be of the family.
         return self.marginal is None or bool(self.marginal.adequate)
 
     @property
     def rejected(self) -> bool:
-        return self.cross_check_pvalue < LEVEL
+        return self.cross_check_pvalue < _ALPHA
 
     @property
     def sound(self) -> bool:
@@ -385,74 +380,78 @@ class Findings:
         if self.coarse:
             return "No mixing law is named: the rounding is too coarse to show one."
         if self.rejected:
-            return (
-                f"No mixing law is named: the cross-check rejects even the likeliest "
-                f"({format_pvalue(self.cross_check_pvalue)})."
-            )
+            pvalue = format_pvalue(self.cross_check_pvalue)
+            return f"No mixing law is named: the cross-check rejects even the likeliest ({pvalue})."
         ratios = self.mixing.log_ratio
         alike = [name.replace("_", " ") for name in LAWS if ratios[name] >= -_DECISIVE]
         if len(alike) == 1:
             return None
-        return (
-            f"No mixing law is named: the series is too short to choose between "
-            f"{', '.join(alike[:-1])} and {alike[-1]}."
-        )
+        laws = f"{', '.join(alike[:-1])} and {alike[-1]}"
+        return f"No mixing law is named: the series is too short to choose between {laws}."
 
 
-def examine(
-    series: PreparedSeries,
-    marginal: FitResult | None,
-    memory: Memory,
-    timescale: float | None,
-    *,
-    coarse: bool,
-) -> Findings:
+def _examine(
+    series: PreparedSeries, marginal: FitResult | None, memory: Memory, timescale: float | None
+) -> SeriesFindings:
     """Look for a time scale, unless one is given."""
     spacing = series.spacing
     fluctuation = Fluctuation(interleaved(series.energy, spacing))
     pvalue = fluctuation.shuffle_pvalue()
 
-    def without(doubt: str, slow_time: float = 1.0) -> Findings:
-        return Findings(series, marginal, pvalue, None, doubt, slow_time, coarse)
+    def without(doubt: str, slow_time: float = 1.0) -> SeriesFindings:
+        return SeriesFindings(series, marginal, pvalue, None, doubt, slow_time)
 
     if timescale is not None:
         value = max(timescale / spacing, 1.0)
-        time = Timescale(value, math.nan, 1, regular_edges(fluctuation, value))
+        time = Timescale(value, math.nan, 1, timescales.regular_edges(fluctuation, value))
     elif memory.wanders:
         return without(_WANDERS)
-    elif pvalue >= LEVEL:
+    elif pvalue >= _ALPHA:
         return without("the size of the values fluctuates no more slowly than in their shuffles.")
     else:
-        time = estimate_timescale(fluctuation)
+        time = timescales.estimate_timescale(fluctuation)
     span = fluctuation.span(time.value)
     if timescale is None:
         too_short = span < _FEWEST_HOLDS * time.value
         if not too_short and memory.can_mimic(time.value * spacing):
             return without("the values' own correlation can explain the memory in their size.")
-        if too_short or holding_time(time, 1, _BOUND_ALPHA).high > span / 2:
+        if too_short or time.estimate(1, _BOUND_ALPHA).high > span / 2:
             return without(_TOO_SHORT, max(min(time.value, span / _FEWEST_HOLDS), 1.0))
     rough = span < _ROUGH_HOLDS * time.value
-    return Findings(series, marginal, pvalue, time, None, time.value, coarse, rough)
+    return SeriesFindings(series, marginal, pvalue, time, None, time.value, rough)
 
 
-# The posterior of beta at each time, given the whole series.
+def analyse(
+    series: PreparedSeries, marginal: FitResult | None, memory: Memory, timescale: float | None
+) -> tuple[SeriesFindings, list[str]]:
+    """Return what the series shows, allowing for its own correlation, and notes on how.
 
-_BLOCKS_A_HOLD = 12  # beta seldom changes within so short a block
-_GRID_STEP = 0.7  # in posterior standard deviations of log beta
-_FEWEST_POINTS, _MOST_POINTS = 32, 1024
-_SLACK = 8  # standard errors of a block's log beta, by which the grid exceeds the estimates
-_LEAST_LOG_PRIOR = -60  # the smoother divides by the prior
-_CHUNK = 2048
-_MARGIN = 12 * _BLOCKS_A_HOLD  # blocks further away say nothing about beta here
+    Gaussian values are judged by the errors of their linear prediction. Where that shows nothing,
+    as when it is the friction that fluctuates, the values are judged in interleaved strands.
+    """
+    step = (marginal.resolution or 0.0) if marginal else 0.0
+    strands = series._replace(spacing=memory.spacing)
+    if not (whitened := whiten(series, memory.spacing, step / series.unit)):
+        return _examine(strands, marginal, memory, timescale), list(memory.notes())
+    errors, order = whitened
+    left = memory._replace(time=max(memory.time, order), spacing=1, persistence=0.0)
+    found = _examine(errors, marginal, left, timescale)
+    if not (found.sound or memory.persistence):
+        other = _examine(strands, marginal, memory, timescale)
+        if other.sound:
+            return other, list(memory.notes())
+    before = "the one" if order == 1 else f"the {order}"
+    removed = f"each value's prediction from {before} before it is removed"
+    return found, [f"Neighbours are correlated, so {removed}."]
 
 
-def local_beta_table(findings: Findings, alpha: float) -> FloatArray:
+def local_beta_table(findings: SeriesFindings, alpha: float) -> FloatArray:
     """Return each row's posterior mean and interval, for values of typical size 1."""
     series, rows = findings.series, findings.series.rows
     if math.isnan(series.loc):
         return np.full((rows.missing.size, 3), math.nan)
     time = findings.slow_time * series.spacing
-    model = findings.model(findings.mixing.best)
+    model = findings.mixture(findings.mixing.best)
     blocks, width = _smooth_beta(findings.energy, series.spacing, model, time, alpha)
     beta = blocks[(np.arange(series.z.size) if rows.positions is None else rows.positions) // width]
     beta[rows.missing] = math.nan
@@ -460,29 +459,28 @@ def local_beta_table(findings: Findings, alpha: float) -> FloatArray:
 
 
 def _smooth_beta(
-    energy: FloatArray, spacing: int, model: Superstatistics, time: float, alpha: float
+    energy: FloatArray, spacing: int, model: Mixture, time: float, alpha: float
 ) -> tuple[FloatArray, int]:
     """Return the posterior mean and interval for each block of values, and the blocks' width.
 
     beta is taken to be redrawn from the model's law at random times, `time` apart on average.
     `energy` is in the model's units, and `spacing` values count as one independent value.
     """
-    p, width = model._local.p * spacing, max(spacing, math.ceil(time / _BLOCKS_A_HOLD))
+    p, width = model.local.p * spacing, max(spacing, math.ceil(time / _BLOCKS_A_HOLD))
     count, total = window_totals(energy, width)
-    power, total = count / p, total * (model._mode / spacing)
+    power, total = count / p, total * (model.mode / spacing)
     seen = count > 0
     estimates = np.log(power[seen] / total[seen])
 
     # The grid covers what both the law and the data allow, finely enough for the longest holds.
-    law = type(model)._from_mode(model._s, 1.0, model.local).mixing
+    law = model._replace(mode=1.0).law_of_beta()
     lowest, highest = np.log(np.clip([law.ppf(1e-15), law.isf(1e-9)], 1e-250, 1e250))
     slack = 1 + _SLACK * math.sqrt(p / width)
     low = max(lowest, min(estimates.min(), 0) - slack)
     high = min(highest, max(estimates.max(), 0) + slack)
-    step = _GRID_STEP / math.sqrt(model._s + 2 * time / p + 4)
-    log_beta = np.linspace(
-        low, high, int(np.clip((high - low) / step, _FEWEST_POINTS, _MOST_POINTS))
-    )
+    step = _GRID_STEP / math.sqrt(model.s + 2 * time / p + 4)
+    points = int(np.clip((high - low) / step, _FEWEST_POINTS, _MOST_POINTS))
+    log_beta = np.linspace(low, high, points)
     log_prior = law.logpdf(np.exp(log_beta)) + log_beta
     prior = np.exp(np.maximum(log_prior - log_prior.max(), _LEAST_LOG_PRIOR))
     prior /= prior.sum()
@@ -497,4 +495,4 @@ def _smooth_beta(
 
     map_chunks(smooth, count.size, _CHUNK)
     np.exp(out[:, 1:], out=out[:, 1:])
-    return out * model._mode, width
+    return out * model.mode, width

@@ -1,4 +1,4 @@
-"""Averages over the three laws of beta.
+"""Averages and draws under the three laws of beta, and statistics of the windows of a series.
 
 In t = log(beta) - centre each law has its mode at 0, with curvature s there:
 
@@ -8,6 +8,8 @@ In t = log(beta) - centre each law has its mode at 0, with curvature s there:
 
 Values with total energy E have a likelihood proportional to beta^A exp(-beta E), where the power A
 is 1/2 for each Gaussian value and 1 for each exponential one. Here E is in units of exp(-centre).
+
+In a series, NaN marks a gap.
 """
 
 import math
@@ -23,12 +25,16 @@ from ..distributions.univariate_kernels import fill_standard
 GAMMA, LOGNORMAL, INVERSE_GAMMA = 1, 0, -1
 
 _STIRLING = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
-_STIRLING_FROM = 12.0  # from here the series is exact to rounding, and lgamma's terms cancel
-_NODES = 16  # in a block, which fills the vector registers
-_NEGLIGIBLE = 1e-17  # a term that no longer changes a sum near 1
-_LAST_TERM = 1e-13  # relative to the sum; the terms beyond it fall faster than geometrically
-_LAPLACE_FROM = 1e8  # Laplace's method is then exact to the rounding of the peak's logarithm
-_LEAST_LOG_TAIL = -1e13  # below this, the tail's other factor is lost in rounding
+_STIRLING_FROM = 12.0  # From here the series is exact to rounding, and lgamma's terms cancel.
+_NODES = 16  # A block of so many nodes fills the vector registers.
+_NEGLIGIBLE = 1e-17  # Such a term no longer changes a sum near 1.
+# Beyond a term with this share of the sum, the terms fall faster than geometrically.
+_LAST_TERM = 1e-13
+_LAPLACE_FROM = 1e8  # Laplace's method is then exact to the rounding of the peak's logarithm.
+_LEAST_LOG_TAIL = -1e13  # Below this, the tail's other factor is lost in rounding.
+_BLOCK = 1024
+_LEAST_LOG_LIKELIHOOD = -200.0  # This floor keeps an outlier from ruling out every beta.
+_CONSTANT = 1e-28  # A variance this small beside the squared mean is the mean's rounding error.
 
 
 @routine
@@ -59,7 +65,7 @@ def _mode(law: int, s: float, power: float, energy: float) -> float:
         return math.log(s) - math.log(root - half)
     if energy == 0.0:
         return power / s
-    # t = power / s - W(e^y), with Lambert's W from Newton's method on its logarithm.
+    # The mode is power / s - W(e^y), with Lambert's W from Newton's method on its logarithm.
     y = math.log(energy) - math.log(s) + power / s
     log_w = math.log(y) if y > 1.0 else y
     for _ in range(4):
@@ -104,7 +110,7 @@ def _log_integral(work: FloatArray, law: int, s: float, power: float, energy: fl
     """
     if not 0.0 <= energy < math.inf:
         return -math.inf if energy == math.inf else math.nan
-    if law == INVERSE_GAMMA and energy == 0.0:  # a negative moment of the gamma law
+    if law == INVERSE_GAMMA and energy == 0.0:  # This is a negative moment of the gamma law.
         if power >= s:
             return math.inf
         law, power = GAMMA, -power
@@ -150,9 +156,8 @@ def fill_log_gaussian_tail(out: FloatArray, law: int, s: float, energy: FloatArr
         total, term, u = 0.5, 1.0, step
         while term > _NEGLIGIBLE:
             stretch = math.cosh(u)
-            term = (
-                math.exp(_log_integral(work, law, s, 0.0, energy[i] * stretch**2) - top) / stretch
-            )
+            log_factor = _log_integral(work, law, s, 0.0, energy[i] * stretch**2)
+            term = math.exp(log_factor - top) / stretch
             total += term
             u += step
         out[i] += math.log(total * step / math.pi)
@@ -167,11 +172,6 @@ def fill_interpolated(out: FloatArray, series: FloatArray, position: FloatArray)
         for j in range(series.shape[1] - 1, 0, -1):
             last, before = fma(twice, last, series[row, j] - before), last
         out[i] = 0.5 * twice * last + series[row, 0] - before
-
-
-# Draws of beta from the laws of `mixing`, and of values given beta.
-
-_BLOCK = 1024
 
 
 @routine
@@ -196,7 +196,7 @@ def _draw_gamma(out: FloatArray, s: float, seed: NDArray[np.uint64]) -> None:
             v = (1.0 + c * z) ** 3
             accepted = 0.5 * z * z + d * (1.0 - v + log(v)) > -slack[i]
             draws[i] = select(accepted, v * (d / s), -1.0)
-        if s < 1.0:  # a draw of shape s + 1, times U^(1/s)
+        if s < 1.0:  # A draw of shape s + 1 is multiplied by U^(1/s).
             _draw(slack, 1, seed)
             for i in range(size):
                 draws[i] = select(draws[i] < 0.0, -1.0, draws[i] * exp(-slack[i] / s))
@@ -236,11 +236,6 @@ def autoregress(noise: FloatArray, memory: float) -> None:
         noise[i] = memory * noise[i - 1] + fresh * noise[i]
 
 
-# Statistics of the windows of a series. NaN marks a gap.
-
-_LEAST_LOG_LIKELIHOOD = -200.0  # a floor, so that an outlier cannot rule out every beta
-
-
 @kernel
 def fill_window_sums(count: FloatArray, total: FloatArray, values: FloatArray, width: int) -> None:
     """Count and add the values of consecutive windows; the last may be short."""
@@ -259,7 +254,7 @@ def add_contrasts(sums: FloatArray, counts: FloatArray, totals: FloatArray, widt
     Each row of `sums` is a stretch of time. It gets the pairs' weights, their weighted squared
     differences, and what those would be for independent values of variance 1.
     """
-    stride = (width // 3) | 1  # odd, so as not to lock on to changes at round intervals
+    stride = (width // 3) | 1  # An odd stride cannot lock on to changes at round intervals.
     size, rows = counts.shape[1] - 1, sums.shape[0]
     for strand in range(counts.shape[0]):
         count, total, middle = counts[strand], totals[strand], width
@@ -343,11 +338,6 @@ def fill_smoothed(
                 g += way
             out[j, column] = log_beta[g] + way * spacing * (left / weight[g] - 0.5)
         _advance(after, after, likelihood[j], prior, stay)
-
-
-# The kurtosis within windows of a series. NaN marks a gap.
-
-_CONSTANT = 1e-28  # a variance this small beside the squared mean is the mean's rounding error
 
 
 @reduction

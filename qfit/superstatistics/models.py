@@ -1,43 +1,63 @@
-"""The two local laws. Both have a density proportional to beta^(1/p) exp(-beta |x|^p / p)."""
+"""Superstatistical models: a local law, averaged over a law of its inverse temperature beta.
+
+Given beta, a value has a density proportional to beta^(1/p) exp(-beta |x|^p / p), with p = 2 for
+Gaussian values and 1 for exponential ones. Its energy is |x|^p / p. beta is gamma, lognormal or
+inverse gamma, and each of those is written by the mode of log(beta) and the curvature s there, as
+in `kernels`. A gamma beta gives a q-Gaussian or a q-exponential marginal. The other marginals have
+no closed form, and come from quadrature.
+"""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol, Self, overload
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, get_args, overload
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
-from scipy.special import erfcx
+from scipy.optimize.elementwise import find_root
+from scipy.stats.distributions import rv_frozen
 
 from .._core import FloatArray
 from .._core.arrays import Seed, Values, as_float, elementwise
 from .._core.checks import number, one_of, positive, whole_number
 from .._core.threads import CHUNK, map_chunks
 from ..algebra import qexp
-from ..data.settings import DistName
+from ..distributions import univariate
 from ..distributions.scipy_interface import WithModel
-from .kernels import (
-    GAMMA,
-    INVERSE_GAMMA,
-    LOGNORMAL,
-    autoregress,
-    fill_beta,
-    fill_interpolated,
-    fill_local,
-    fill_log_average,
-    fill_log_gaussian_tail,
-)
+from . import kernels
+from .kernels import GAMMA, INVERSE_GAMMA, LOGNORMAL
 
 if TYPE_CHECKING:
-    from scipy.stats.distributions import rv_frozen
-
+    from ..data.settings import DistName
     from ..sample.result import FitResult
+
+Local = Literal["gaussian", "exponential"]
+Holding = Literal["fixed", "random", "smooth"]
+Size = int | Sequence[int] | None
+Pair = tuple[FloatArray, FloatArray]
+Kernel = Callable[..., None]
+Fill = Callable[[FloatArray, slice, NDArray[np.uint64]], None]
+
+_NODES = chebyshev.chebpts1(16)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _NODES.size - 1)).T
+_FEWEST_INTERPOLATED = 1000  # Fewer energies cost less than the table would.
+# Energies beyond these are computed directly, to keep the table short.
+_LEAST_ENERGY, _MOST_ENERGY = 1e-30, 1e12
+_MOST_SCORE = 8  # A normal score exceeds this once in 1e15 draws.
+_KNOTS = 2049  # Between so many knots, log beta is interpolated in the score.
+_LOG_RANGE = (-300.0, 300.0)  # The squares of quantiles within this range do not overflow.
+_LEAST_LOG_TAIL = -1e3  # This is below the logarithm of any float, yet finite for the root finder.
+_LEAST_SIGMA, _MOST_SIGMA = 1e-6, 20  # Beyond these the quadrature loses beta, or overflows.
 
 
 class LocalLaw(NamedTuple):
-    name: str
+    """The law of the values while beta holds."""
+
+    name: Local
     p: int
     family: DistName  # the marginal under gamma mixing
     log_constant: float
@@ -52,7 +72,7 @@ class LocalLaw(NamedTuple):
         if self.p == 1:
             return limit + 1 / beta
         root = np.sqrt(beta * limit)
-        return (0.5 + root / (math.sqrt(math.pi) * erfcx(root))) / beta
+        return (0.5 + root / (math.sqrt(math.pi) * special.erfcx(root))) / beta
 
     def q(self, variance: float) -> float:
         """Return the marginal's q for a gamma law whose Var / mean^2 is `variance`."""
@@ -60,64 +80,16 @@ class LocalLaw(NamedTuple):
 
 
 LOCAL_LAWS = {
-    law.name: law
-    for law in (
-        LocalLaw(
-            "gaussian", 2, "qgaussian", log_constant=-0.5 * math.log(2 * math.pi), kurtosis=3.0
-        ),
-        LocalLaw("exponential", 1, "qexponential", log_constant=0.0, kurtosis=9.0),
-    )
+    "gaussian": LocalLaw("gaussian", 2, "qgaussian", -0.5 * math.log(2 * math.pi), kurtosis=3.0),
+    "exponential": LocalLaw("exponential", 1, "qexponential", log_constant=0.0, kurtosis=9.0),
 }
 
 
-def local_law(name: str) -> LocalLaw:
+def local_law(name: Local) -> LocalLaw:
     return LOCAL_LAWS[one_of(name, "local", LOCAL_LAWS)]
 
 
-# Averages over beta at many energies.
-
-_NODES = chebyshev.chebpts1(16)
-_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _NODES.size - 1)).T
-_FEWEST_INTERPOLATED = 1000  # fewer energies cost less than the table would
-_LEAST_ENERGY, _MOST_ENERGY = 1e-30, 1e12  # rarer ones are computed directly, to keep it short
-
-
-def log_average(
-    kernel: Callable[..., None], law: int, s: float, energy: FloatArray, **operands: float
-) -> FloatArray:
-    """Run a quadrature kernel of `_kernels.superstatistics.mixing` at each energy.
-
-    Its result is analytic in the logarithm of the energy. So where energies are many, it is run at
-    16 points of each unit of that logarithm, from which interpolation is as accurate as it is.
-    """
-
-    def direct(energy: FloatArray) -> FloatArray:
-        return np.asarray(elementwise(kernel, law, s, chunk=CHUNK, energy=energy, **operands))
-
-    if energy.size < _FEWEST_INTERPOLATED:
-        return direct(energy)
-    usual = (energy > _LEAST_ENERGY) & (energy < _MOST_ENERGY)
-    position = np.log(np.where(usual, energy, 1.0))
-    start = np.floor(position.min())
-    panels = np.arange(start, position.max() + 1)
-    series = direct(np.exp(panels[:, None] + (_NODES + 1) / 2)) @ _TO_SERIES
-    out = np.asarray(elementwise(fill_interpolated, series, position=position - start))
-    out[~usual] = direct(energy[~usual])
-    return out
-
-
-# A local law averaged over a law of its inverse temperature beta, whichever that is.
-
-Size = int | Sequence[int] | None
-_MOST_SCORE = 8  # a normal score exceeds this once in 1e15 draws
-_KNOTS = 2049  # for interpolating log beta in the score
-
-
-def _draw(
-    size: int,
-    rng: np.random.Generator,
-    fill: Callable[[FloatArray, slice, NDArray[np.uint64]], None],
-) -> FloatArray:
+def _draw(size: int, rng: np.random.Generator, fill: Fill) -> FloatArray:
     """Call ``fill(chunk of the result, its slice, its own seed)`` on the pool."""
     out = np.empty(size)
     seeds = rng.integers(2**64, size=(size // CHUNK + 1, 4), dtype=np.uint64)
@@ -125,69 +97,183 @@ def _draw(
     return out
 
 
+class Mixture(NamedTuple):
+    """A law of beta in the terms of `kernels`, and the local law that it mixes."""
+
+    law: int
+    s: float
+    mode: float
+    local: LocalLaw
+
+    def moment(self, order: float) -> float:
+        """Return the mean of (beta / mode)^order."""
+        if self.law == LOGNORMAL:
+            with np.errstate(over="ignore"):
+                return float(np.exp(order**2 / (2 * self.s)))
+        order *= self.law
+        if not self.s + order > 0:
+            return math.inf
+        return float(special.poch(self.s, order)) / self.s**order
+
+    def law_of_beta(self) -> rv_frozen:
+        if self.law == LOGNORMAL:
+            return stats.lognorm(self.s**-0.5, scale=self.mode)
+        family = stats.gamma if self.law == GAMMA else stats.invgamma
+        return family(self.s, scale=self.mode / self.s**self.law)
+
+    def log_average(self, kernel: Kernel, energy: FloatArray, **rest: float) -> FloatArray:
+        """Run a quadrature kernel at each energy.
+
+        Its result is analytic in the logarithm of the energy. So where energies are many, it is run
+        at 16 points of each unit of that logarithm, from which interpolation loses no accuracy.
+        """
+
+        def direct(energy: FloatArray) -> FloatArray:
+            found = elementwise(kernel, self.law, self.s, chunk=CHUNK, energy=energy, **rest)
+            return np.asarray(found)
+
+        if energy.size < _FEWEST_INTERPOLATED:
+            return direct(energy)
+        usual = (energy > _LEAST_ENERGY) & (energy < _MOST_ENERGY)
+        position = np.log(np.where(usual, energy, 1.0))
+        start = np.floor(position.min())
+        panels = np.arange(start, position.max() + 1)
+        series = direct(np.exp(panels[:, None] + (_NODES + 1) / 2)) @ _TO_SERIES
+        out = np.asarray(elementwise(kernels.fill_interpolated, series, position=position - start))
+        out[~usual] = direct(energy[~usual])
+        return out
+
+    def draw_beta(self, n: int, rng: np.random.Generator) -> FloatArray:
+        law, s, mode, _ = self
+        return _draw(n, rng, lambda out, _, seed: kernels.fill_beta(out, law, s, mode, seed))
+
+    def draw_drift(self, n: int, timescale: float, rng: np.random.Generator) -> FloatArray:
+        """Draw a beta whose normal score is an AR(1) series."""
+        score = rng.standard_normal(n)
+        kernels.autoregress(score, math.exp(-1 / timescale))
+        knots, law = np.linspace(-_MOST_SCORE, _MOST_SCORE, _KNOTS), self.law_of_beta()
+        tail = special.ndtr(-np.abs(knots))
+        quantiles = np.where(knots < 0, law.ppf(tail), law.isf(tail)).clip(1e-300, 1e300)
+        return np.exp(np.interp(score, knots, np.log(quantiles)))
+
+    def draw_values(self, beta: FloatArray, rng: np.random.Generator) -> FloatArray:
+        p, n = self.local.p, beta.size
+        return _draw(n, rng, lambda out, part, seed: kernels.fill_local(out, beta[part], p, seed))
+
+    def draw(self, shape: tuple[int, ...], seed: Seed) -> Pair:
+        """Return independent values, and the beta of each."""
+        rng = np.random.default_rng(seed)
+        beta = self.draw_beta(math.prod(shape), rng)
+        return self.draw_values(beta, rng).reshape(shape)[()], beta.reshape(shape)[()]
+
+
+class _Marginal(WithModel[Mixture]):
+    """A SciPy distribution on the compiled quadrature, in units where the modal beta is 1."""
+
+    def __init__(self, model: Mixture, **options: object) -> None:
+        self._model, self._p = model, model.local.p
+        super().__init__(**{"a": -math.inf if self._p == 2 else 0.0, "name": "marginal"} | options)
+
+    def _average(self, kernel: Kernel, x: FloatArray, **operands: float) -> FloatArray:
+        # SciPy's integrals pass plain numbers.
+        energy = self._model.local.energy(np.asarray(x, float))
+        return self._model.log_average(kernel, energy, **operands)
+
+    def _logpdf(self, x: FloatArray) -> FloatArray:
+        average = self._average(kernels.fill_log_average, x, power=1 / self._p)
+        return average + self._model.local.log_constant
+
+    def _pdf(self, x: FloatArray) -> FloatArray:
+        return np.exp(self._logpdf(x))
+
+    def _logsf(self, x: FloatArray) -> FloatArray:
+        if self._p == 1:
+            return np.minimum(self._average(kernels.fill_log_average, x, power=0.0), 0.0)
+        tail = self._average(kernels.fill_log_gaussian_tail, x)
+        return np.where(x < 0, np.log1p(-np.exp(tail)), tail)
+
+    def _sf(self, x: FloatArray) -> FloatArray:
+        return np.exp(self._logsf(x))
+
+    def _logcdf(self, x: FloatArray) -> FloatArray:
+        with np.errstate(divide="ignore"):
+            return self._logsf(-x) if self._p == 2 else np.log(self._cdf(x))
+
+    def _cdf(self, x: FloatArray) -> FloatArray:
+        return self._sf(-x) if self._p == 2 else -np.expm1(self._logsf(x))
+
+    def _isf(self, tail: FloatArray) -> FloatArray:
+        mirrored = (tail > 0.5) & (self._p == 2)
+        target = np.log(np.where(mirrored, 1 - tail, tail))
+
+        def excess(log_x: FloatArray, target: FloatArray) -> FloatArray:
+            return np.maximum(self._logsf(np.exp(log_x)), _LEAST_LOG_TAIL) - target
+
+        found = find_root(excess, _LOG_RANGE, args=(target,))
+        x = np.where(found.success, np.exp(found.x), np.where(target < -1, math.inf, 0.0))
+        return np.where(mirrored, -x, x)
+
+    def _ppf(self, probability: FloatArray) -> FloatArray:
+        return -self._isf(probability) if self._p == 2 else self._isf(1 - probability)
+
+    def _munp(self, n: int) -> float:
+        order = n / self._p
+        local = special.factorial(n) if self._p == 1 else stats.norm.moment(n)
+        # An odd moment is 0 even where beta's moment is infinite.
+        return local * self._model.moment(-order) if local else 0.0
+
+    def _rvs(
+        self, size: tuple[int, ...], random_state: np.random.Generator | np.random.RandomState
+    ) -> FloatArray:
+        seed = np.frombuffer(random_state.bytes(16), np.uint32)
+        values, _ = self._model.draw(size, seed)
+        return values * self._model.mode ** (1 / self._p)
+
+
 class Superstatistics:
-    """What the three classes share. `_law` and `_s` are those of the `mixing` kernels."""
+    """What the three models share."""
 
-    _law: ClassVar[int]
-    _parameter: ClassVar[str] = "shape"
-
-    def _set(self, s: float, mode: float, local: str) -> Self:
-        self._s, self._mode, self._local = s, mode, local_law(local)
-        return self
+    parameter_name: ClassVar[str] = "shape"
+    """The name of the attribute that gives the spread of beta."""
+    _mixture: Mixture
 
     @classmethod
-    def _from_mode(cls, s: float, mode: float, local: str) -> Self:
-        return cls.__new__(cls)._set(s, mode, local)
+    def from_mixture(cls, mixture: Mixture) -> Self:
+        """Return a model whose beta need have no mean, which the constructors cannot."""
+        model = cls.__new__(cls)
+        model._mixture = mixture
+        return model
 
     def __repr__(self) -> str:
-        parameter = f"{self._parameter}={getattr(self, self._parameter):.6g}"
+        parameter = f"{self.parameter_name}={getattr(self, self.parameter_name):.6g}"
         others = f"mean_beta={self.mean_beta:.6g}, local={self.local!r}"
         return f"{type(self).__name__}({parameter}, {others})"
 
-    def _moment(self, order: float) -> float:
-        """Return the mean of (beta / mode)^order."""
-
-        with np.errstate(over="ignore"):
-            if self._law == LOGNORMAL:
-                return float(np.exp(order**2 / (2 * self._s)))
-        order *= self._law
-        return (
-            float(special.poch(self._s, order)) / self._s**order
-            if self._s + order > 0
-            else math.inf
-        )
-
     @property
-    def local(self) -> str:
+    def local(self) -> Local:
         """The local law, "gaussian" or "exponential"."""
-        return self._local.name
+        return self._mixture.local.name
 
     @property
     def mean_beta(self) -> float:
         """The mean of beta."""
-        return self._mode * self._moment(1)
+        return self._mixture.mode * self._mixture.moment(1)
 
     @property
     def q_boltzmann(self) -> float:
         """1 + Var(beta) / mean(beta)^2: the q of the averaged Boltzmann factor at low energy."""
-        second = self._moment(2)
-        return second / self._moment(1) ** 2 if second < math.inf else math.inf
+        second = self._mixture.moment(2)
+        return second / self._mixture.moment(1) ** 2 if second < math.inf else math.inf
 
     @property
-    def mixing(self) -> "rv_frozen":
+    def mixing(self) -> rv_frozen:
         """The law of beta, as a frozen SciPy distribution."""
-        from scipy import stats
-
-        if self._law == LOGNORMAL:
-            return stats.lognorm(self._s**-0.5, scale=self._mode)
-        family = stats.gamma if self._law == GAMMA else stats.invgamma
-        return family(self._s, scale=self._mode / self._s**self._law)
+        return self._mixture.law_of_beta()
 
     @cached_property
-    def marginal(self) -> "rv_frozen":
+    def marginal(self) -> rv_frozen:
         """The law of one value, averaged over beta, as a frozen SciPy distribution."""
-
-        return Marginal(self)(scale=self._mode ** (-1 / self._local.p))
+        return _Marginal(self._mixture)(scale=self._mixture.mode ** (-1 / self._mixture.local.p))
 
     def boltzmann_factor(self, energy: ArrayLike) -> Values:
         """Return the mean of exp(-beta energy) over beta.
@@ -203,20 +289,20 @@ class Superstatistics:
         >>> qfit.LognormalSuperstatistics(0.5).boltzmann_factor([0, 1]).round(4)
         array([1.   , 0.411])
         """
-        scaled = as_float(energy, "energy") * self._mode
-        return np.exp(log_average(fill_log_average, self._law, self._s, scaled, power=0.0))
+        scaled = as_float(energy, "energy") * self._mixture.mode
+        return np.exp(self._mixture.log_average(kernels.fill_log_average, scaled, power=0.0))
 
     @overload
-    def rvs(
-        self, size: Size = ..., *, return_beta: Literal[False] = ..., rng: Seed = ...
-    ) -> FloatArray: ...
+    def rvs(self, *, rng: Seed = ...) -> float: ...
     @overload
     def rvs(
-        self, size: Size = ..., *, return_beta: Literal[True], rng: Seed = ...
-    ) -> tuple[FloatArray, FloatArray]: ...
+        self, size: Size, *, return_beta: Literal[False] = ..., rng: Seed = ...
+    ) -> FloatArray: ...
+    @overload
+    def rvs(self, size: Size = ..., *, return_beta: Literal[True], rng: Seed = ...) -> Pair: ...
     def rvs(
         self, size: Size = None, *, return_beta: bool = False, rng: Seed = None
-    ) -> FloatArray | tuple[FloatArray, FloatArray]:
+    ) -> float | FloatArray | Pair:
         """Draw independent values in two stages: a beta for each, then the value given its beta.
 
         Parameters
@@ -235,12 +321,8 @@ class Superstatistics:
         (2, 3)
         """
         lengths = np.asarray(() if size is None else size, object).ravel()
-        values, beta = self._draw_pairs(tuple(whole_number(n, "size", 0) for n in lengths), rng)
+        values, beta = self._mixture.draw(tuple(whole_number(n, "size", 0) for n in lengths), rng)
         return (values, beta) if return_beta else values
-
-    def _draw_pairs(self, shape: tuple[int, ...], rng: Seed) -> tuple[FloatArray, FloatArray]:
-        values, beta = self.simulate(math.prod(shape), 1, return_beta=True, rng=rng)
-        return values.reshape(shape)[()], beta.reshape(shape)[()]
 
     @overload
     def simulate(
@@ -248,7 +330,7 @@ class Superstatistics:
         n: int,
         timescale: float = ...,
         *,
-        holding: str = ...,
+        holding: Holding = ...,
         return_beta: Literal[False] = ...,
         rng: Seed = ...,
     ) -> FloatArray: ...
@@ -258,19 +340,19 @@ class Superstatistics:
         n: int,
         timescale: float = ...,
         *,
-        holding: str = ...,
+        holding: Holding = ...,
         return_beta: Literal[True],
         rng: Seed = ...,
-    ) -> tuple[FloatArray, FloatArray]: ...
+    ) -> Pair: ...
     def simulate(
         self,
         n: int,
         timescale: float = 100,
         *,
-        holding: str = "fixed",
+        holding: Holding = "fixed",
         return_beta: bool = False,
         rng: Seed = None,
-    ) -> FloatArray | tuple[FloatArray, FloatArray]:
+    ) -> FloatArray | Pair:
         """Simulate a series in which beta changes slowly.
 
         Parameters
@@ -299,128 +381,20 @@ class Superstatistics:
         n = whole_number(n, "n", 0)
         if (timescale := positive(timescale, "timescale")) < 1:
             raise ValueError(f"timescale counts values, so it must be at least 1; got {timescale}")
-        one_of(holding, "holding", ("fixed", "random", "smooth"))
+        one_of(holding, "holding", get_args(Holding))
         rng = np.random.default_rng(rng)
         if holding == "smooth":
-            beta = self._drift(n, timescale, rng)
+            beta = self._mixture.draw_drift(n, timescale, rng)
         elif timescale == 1:
-            beta = self._draw_beta(n, rng)
+            beta = self._mixture.draw_beta(n, rng)
         else:
             if holding == "fixed":
                 starts = np.ceil(np.arange(0, n, timescale)).astype(np.intp)
             else:
                 starts = np.append(0, 1 + np.flatnonzero(rng.random(n) < 1 / timescale))
-            beta = np.repeat(self._draw_beta(starts.size, rng), np.diff(starts, append=n))
-        p = self._local.p
-        series = _draw(n, rng, lambda out, part, seed: fill_local(out, beta[part], p, seed))
+            beta = np.repeat(self._mixture.draw_beta(starts.size, rng), np.diff(starts, append=n))
+        series = self._mixture.draw_values(beta, rng)
         return (series, beta) if return_beta else series
-
-    def _draw_beta(self, n: int, rng: np.random.Generator) -> FloatArray:
-        return _draw(
-            n, rng, lambda out, _, seed: fill_beta(out, self._law, self._s, self._mode, seed)
-        )
-
-    def _drift(self, n: int, timescale: float, rng: np.random.Generator) -> FloatArray:
-
-        score = rng.standard_normal(n)
-        autoregress(score, math.exp(-1 / timescale))
-        knots, mixing = np.linspace(-_MOST_SCORE, _MOST_SCORE, _KNOTS), self.mixing
-        tail = special.ndtr(-np.abs(knots))
-        quantiles = np.where(knots < 0, mixing.ppf(tail), mixing.isf(tail)).clip(1e-300, 1e300)
-        return np.exp(np.interp(score, knots, np.log(quantiles)))
-
-
-# The marginal distribution of a superstatistics that has no closed form.
-
-_LOG_RANGE = (-300.0, 300.0)  # of quantiles, whose squares must not overflow
-_LEAST_LOG_TAIL = -1e3  # below the logarithm of any float, and finite for the root finder
-
-
-class Mixture(Protocol):
-    """What the marginal needs of a model."""
-
-    _s: float
-    _mode: float
-    _local: LocalLaw
-
-    @property
-    def _law(self) -> int: ...
-
-    def _moment(self, order: float) -> float: ...
-
-    def _draw_pairs(self, shape: tuple[int, ...], rng: Seed) -> tuple[FloatArray, FloatArray]: ...
-
-
-class Marginal(WithModel):
-    """A SciPy distribution on the compiled quadrature, in units where the modal beta is 1."""
-
-    _model: Mixture
-
-    def __init__(self, model: Mixture, **options: object) -> None:
-        self._model, self._p = model, model._local.p
-        super().__init__(**{"a": -math.inf if self._p == 2 else 0.0, "name": "marginal"} | options)
-
-    def _average(self, kernel: Callable[..., None], x: FloatArray, **operands: float) -> FloatArray:
-        model = self._model
-        energy = model._local.energy(np.asarray(x, float))  # SciPy's integrals pass plain numbers
-        return log_average(kernel, model._law, model._s, energy, **operands)
-
-    def _logpdf(self, x: FloatArray) -> FloatArray:
-        average = self._average(fill_log_average, x, power=1 / self._p)
-        return average + self._model._local.log_constant
-
-    def _pdf(self, x: FloatArray) -> FloatArray:
-        return np.exp(self._logpdf(x))
-
-    def _logsf(self, x: FloatArray) -> FloatArray:
-        if self._p == 1:
-            return np.minimum(self._average(fill_log_average, x, power=0.0), 0.0)
-        tail = self._average(fill_log_gaussian_tail, x)
-        return np.where(x < 0, np.log1p(-np.exp(tail)), tail)
-
-    def _sf(self, x: FloatArray) -> FloatArray:
-        return np.exp(self._logsf(x))
-
-    def _logcdf(self, x: FloatArray) -> FloatArray:
-        with np.errstate(divide="ignore"):
-            return self._logsf(-x) if self._p == 2 else np.log(self._cdf(x))
-
-    def _cdf(self, x: FloatArray) -> FloatArray:
-        return self._sf(-x) if self._p == 2 else -np.expm1(self._logsf(x))
-
-    def _isf(self, tail: FloatArray) -> FloatArray:
-        from scipy.optimize.elementwise import find_root
-
-        mirrored = (tail > 0.5) & (self._p == 2)
-        target = np.log(np.where(mirrored, 1 - tail, tail))
-        found = find_root(
-            lambda log_x, target: np.maximum(self._logsf(np.exp(log_x)), _LEAST_LOG_TAIL) - target,
-            _LOG_RANGE,
-            args=(target,),
-        )
-        x = np.where(found.success, np.exp(found.x), np.where(target < -1, math.inf, 0.0))
-        return np.where(mirrored, -x, x)
-
-    def _ppf(self, probability: FloatArray) -> FloatArray:
-        return -self._isf(probability) if self._p == 2 else self._isf(1 - probability)
-
-    def _munp(self, n: int) -> float:
-        order = n / self._p
-        local = special.factorial(n) if self._p == 1 else stats.norm.moment(n)
-        # An odd moment is 0 even where beta's moment is infinite.
-        return local * self._model._moment(-order) if local else 0.0
-
-    def _rvs(
-        self, size: tuple[int, ...], random_state: np.random.Generator | np.random.RandomState
-    ) -> FloatArray:
-        seed = np.frombuffer(random_state.bytes(16), np.uint32)
-        values, _ = self._model._draw_pairs(size, seed)
-        return values * self._model._mode ** (1 / self._p)
-
-
-# The three classes of superstatistics: gamma, lognormal and inverse-gamma beta.
-
-_LEAST_SIGMA, _MOST_SIGMA = 1e-6, 20  # beyond these the quadrature loses beta, or overflows
 
 
 class GammaSuperstatistics(Superstatistics):
@@ -453,13 +427,12 @@ class GammaSuperstatistics(Superstatistics):
     (1.2222, 1.25)
     """
 
-    _law = GAMMA
-
-    def __init__(self, shape: float, mean_beta: float = 1.0, local: str = "gaussian") -> None:
-        self._set(positive(shape, "shape"), positive(mean_beta, "mean_beta"), local)
+    def __init__(self, shape: float, mean_beta: float = 1.0, local: Local = "gaussian") -> None:
+        shape, mode = positive(shape, "shape"), positive(mean_beta, "mean_beta")
+        self._mixture = Mixture(GAMMA, shape, mode, local_law(local))
 
     @classmethod
-    def from_q(cls, q: float, mean_beta: float = 1.0, local: str = "gaussian") -> Self:
+    def from_q(cls, q: float, mean_beta: float = 1.0, local: Local = "gaussian") -> Self:
         """Return the model whose marginal density has this q.
 
         Parameters
@@ -483,7 +456,7 @@ class GammaSuperstatistics(Superstatistics):
         return cls(1 / (q - 1) - 1 / p, mean_beta, local)
 
     @classmethod
-    def from_fit(cls, result: "FitResult") -> Self:
+    def from_fit(cls, result: FitResult) -> Self:
         """Return the model whose marginal is a fitted distribution, moved to loc = 0.
 
         Parameters
@@ -506,25 +479,23 @@ class GammaSuperstatistics(Superstatistics):
     @property
     def shape(self) -> float:
         """The gamma law's shape."""
-        return self._s
+        return self._mixture.s
 
     @property
     def q(self) -> float:
         """The q of `marginal`, which is what `qfit.fit` finds."""
-        return self._local.q(1 / self._s)
+        return self._mixture.local.q(1 / self._mixture.s)
 
     @property
     def q_boltzmann(self) -> float:
         """1 + Var(beta) / mean(beta)^2: the q of `boltzmann_factor`."""
-        return 1 + 1 / self._s
+        return 1 + 1 / self._mixture.s
 
     @cached_property
-    def marginal(self) -> "rv_frozen":
+    def marginal(self) -> rv_frozen:
         """The law of one value: a frozen `qfit.qgaussian` or `qfit.qexponential`."""
-        from ..distributions import univariate as distributions
-
-        family = getattr(distributions, self._local.family)
-        return family(self.q, scale=self._mode ** (-1 / self._local.p))
+        family = getattr(univariate, self._mixture.local.family)
+        return family(self.q, scale=self._mixture.mode ** (-1 / self._mixture.local.p))
 
     def boltzmann_factor(self, energy: ArrayLike) -> Values:
         """Return the mean of exp(-beta energy), which is exp_q(-mean_beta energy) at `q_boltzmann`.
@@ -535,9 +506,9 @@ class GammaSuperstatistics(Superstatistics):
         >>> qfit.GammaSuperstatistics(1).boltzmann_factor([0, 1, 3])
         array([1.  , 0.5 , 0.25])
         """
-        return qexp(as_float(energy, "energy") * -self._mode, self.q_boltzmann)
+        return qexp(as_float(energy, "energy") * -self._mixture.mode, self.q_boltzmann)
 
-    def posterior(self, x: ArrayLike, axis: int | None = -1) -> "rv_frozen":
+    def posterior(self, x: ArrayLike, axis: int | None = -1) -> rv_frozen:
         """Return the law of beta given values that share it, as a frozen SciPy gamma.
 
         Parameters
@@ -553,13 +524,12 @@ class GammaSuperstatistics(Superstatistics):
         >>> float(qfit.GammaSuperstatistics(4).posterior([2.0, -2.0]).mean())
         0.625
         """
-        from scipy import stats
-
-        energy = self._local.energy(np.atleast_1d(as_float(x, "x")))
+        _, s, mode, local = self._mixture
+        energy = local.energy(np.atleast_1d(as_float(x, "x")))
         if np.any((energy < 0) | np.isinf(energy)):
             raise ValueError("x must be finite, and not negative if the local law is exponential")
-        shape = self._s + np.sum(~np.isnan(energy), axis) / self._local.p
-        return stats.gamma(shape, scale=1 / (self._s / self._mode + np.nansum(energy, axis)))
+        shape = s + np.sum(~np.isnan(energy), axis) / local.p
+        return stats.gamma(shape, scale=1 / (s / mode + np.nansum(energy, axis)))
 
 
 class LognormalSuperstatistics(Superstatistics):
@@ -589,19 +559,19 @@ class LognormalSuperstatistics(Superstatistics):
     (1.284, 0.3867)
     """
 
-    _law, _parameter = LOGNORMAL, "sigma"
+    parameter_name = "sigma"
 
-    def __init__(self, sigma: float, mean_beta: float = 1.0, local: str = "gaussian") -> None:
+    def __init__(self, sigma: float, mean_beta: float = 1.0, local: Local = "gaussian") -> None:
         if not _LEAST_SIGMA <= (sigma := number(sigma, "sigma")) <= _MOST_SIGMA:
-            raise ValueError(
-                f"sigma must lie between {_LEAST_SIGMA:g} and {_MOST_SIGMA}; got {sigma}"
-            )
-        self._set(sigma**-2, positive(mean_beta, "mean_beta") * math.exp(-(sigma**2) / 2), local)
+            limits = f"{_LEAST_SIGMA:g} and {_MOST_SIGMA}"
+            raise ValueError(f"sigma must lie between {limits}; got {sigma}")
+        mode = positive(mean_beta, "mean_beta") * math.exp(-(sigma**2) / 2)
+        self._mixture = Mixture(LOGNORMAL, sigma**-2, mode, local_law(local))
 
     @property
     def sigma(self) -> float:
         """The standard deviation of log(beta)."""
-        return self._s**-0.5
+        return self._mixture.s**-0.5
 
 
 class InverseGammaSuperstatistics(Superstatistics):
@@ -631,15 +601,14 @@ class InverseGammaSuperstatistics(Superstatistics):
     (1.5, 1.3333)
     """
 
-    _law = INVERSE_GAMMA
-
-    def __init__(self, shape: float, mean_beta: float = 1.0, local: str = "gaussian") -> None:
+    def __init__(self, shape: float, mean_beta: float = 1.0, local: Local = "gaussian") -> None:
         if (shape := positive(shape, "shape")) <= 1:
             raise ValueError(f"beta has no mean for shape {shape} <= 1; use from_temperature")
-        self._set(shape, positive(mean_beta, "mean_beta") * (shape - 1) / shape, local)
+        mode = positive(mean_beta, "mean_beta") * (shape - 1) / shape
+        self._mixture = Mixture(INVERSE_GAMMA, shape, mode, local_law(local))
 
     @classmethod
-    def from_temperature(cls, shape: float, mean: float = 1.0, local: str = "gaussian") -> Self:
+    def from_temperature(cls, shape: float, mean: float = 1.0, local: Local = "gaussian") -> Self:
         """Return the model in which 1 / beta has this `mean`, for any positive `shape`.
 
         Examples
@@ -649,12 +618,13 @@ class InverseGammaSuperstatistics(Superstatistics):
         >>> round(float(laplace.pdf(0)), 10)
         0.5
         """
-        return cls._from_mode(positive(shape, "shape"), 1 / positive(mean, "mean"), local)
+        shape, mode = positive(shape, "shape"), 1 / positive(mean, "mean")
+        return cls.from_mixture(Mixture(INVERSE_GAMMA, shape, mode, local_law(local)))
 
     @property
     def shape(self) -> float:
         """The shape of the gamma law of 1 / beta."""
-        return self._s
+        return self._mixture.s
 
 
 MODELS: dict[str, type[Superstatistics]] = {

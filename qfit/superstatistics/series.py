@@ -1,10 +1,19 @@
-"""From a user's series to local energies on an even time grid, with NaN in gaps."""
+"""From a user's series to energies on an even time grid, independent of each other given beta.
+
+Gaps are NaN. They stand for missing values, long skips of the index, halts, spikes and fill values.
+The values are centred and divided by their typical size, and the energy of such a z is |z|^p / p.
+Rounded zeros get their cell's mean energy, and values at a cap get the mean energy beyond it.
+
+Values that are correlated given beta would pass for a slow beta. That correlation is measured from
+ratios of values, which a shared beta leaves alone. It is removed by a linear prediction, or else
+avoided by dealing the values into interleaved strands.
+"""
 
 from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -18,27 +27,58 @@ from .._core.arrays import as_float, as_times, read_only
 from .._core.checks import NAN_POLICIES, FitError, one_of
 from .._runtime import pd
 from ..data.screening import screen_series
-from .kernels import fill_window_sums, mean_kurtosis
+from ..data.settings import NanPolicy, Rounding, Step
+from .kernels import fill_window_sums
 from .models import LocalLaw
 
-_LONGEST_SKIP = 10  # index steps; weekends and holidays are shorter
-_PAIRS = 100_000  # enough to measure a correlation to 0.005
-_CLOCK_JITTER = 0.1  # an index is a clock if most steps are this close to the usual one
-_MOST_PADDING = 3  # gaps add at most this many slots for each row, which bounds memory
-_FALSE_HALT = 0.01  # the share of series in which chance gives a run of half a halt's length
-_MOST_ENERGY = 1e250  # so that sums of energies stay finite
-_TIED = 1e-11  # closer values, in units of the typical size, differ only by the centring's rounding
-_ZERO_ENERGY = 1e-24  # a lone value with less is the centre itself
-_STEP_QUANTILE = 0.01  # of the distances from a tie: the rounding step, safe from a few strays
-_FEWEST_NEIGHBOURS = 8  # independent values, from which beta at a capped one is judged
-_EM_STEPS = 20  # enough unless nearly all of a window is at the cap
+Places = NDArray[np.intp]
+
+_FEWEST_VALUES = 30  # Fewer leave the test against shuffles almost no windows to compare.
+_LONGEST_SKIP = 10  # A skip of more index steps is a gap. Weekends and holidays are shorter.
+_PAIRS = 100_000  # So many pairs measure a correlation to 0.005.
+_CLOCK_JITTER = 0.1  # An index is a clock if most steps are this close to the usual one.
+_MOST_PADDING = 3  # Gaps add at most this many slots for each row, which bounds memory.
+_FALSE_HALT = 0.01  # In this share of series, chance gives a run of half a halt's length.
+_MOST_ENERGY = 1e250  # This keeps sums of energies finite.
+# Closer values, in units of the typical size, differ only by the centring's rounding.
+_TIED = 1e-11
+_ZERO_ENERGY = 1e-24  # A lone value with less is the centre itself.
+# This quantile of the distances from a tie is the rounding step, safe from a few strays.
+_STEP_QUANTILE = 0.01
+_FEWEST_NEIGHBOURS = 8  # At least this many independent values show beta at a capped one.
+_EM_STEPS = 20  # These suffice unless nearly all of a window is at the cap.
+
+_SIGNIFICANT = 3.5  # A correlation needs this many standard errors, as dozens of lags are tested.
+_LAG_GROWTH = 1.25  # Lags grow geometrically, so that a long memory costs few of them.
+# So small a correlation of the energies is ignored, however long the series.
+_NEGLIGIBLE_CORRELATION = 0.01
+_MOST_SPACING = 4  # After this many correlation times, an exponential decay has left 2%.
+# A wider spacing loses no value, and any correlation left would pass for beta's.
+_SPACING_MARGIN = 1.5
+_SHORTEST_STRAND = 30
+# The values' own correlation can mimic a time scale of up to this many correlation times.
+_SEPARATION = 3
+_SHORTEST_TIME = 1.5  # A correlation too weak to be seen can mimic a time scale of fewer steps.
+# A persistent correlation mimics time scales down to this part of its length.
+_PERSISTENT_RANGE = 8
+_MOST_ORDER = 24
+_VALUES_A_COEFFICIENT = 30
+_MOST_CASES = 8000  # Each coefficient fitted to these adds about 0.01% to the errors' variance.
+_MOST_TESTED = 1 << 16
+_HARMLESS = 0.4  # The shuffle test cannot see a sum of squared correlations below this over root n.
+_FEWEST_LAGS = 50
+_WHITE_LEVEL = 1e-3  # A good prediction is given up this often.
+_REWEIGHTINGS = 2
+_RIDGE = 1e-12  # This keeps the equations of an exactly predictable series solvable.
+# Errors of prediction below this share of the values' size are only arithmetic's.
+_LEAST_ERROR = 1e-5
 
 
 class RowIndex(NamedTuple):
     """The rows of the user's series."""
 
     missing: NDArray[np.bool_]
-    positions: NDArray[np.intp] | None  # on the time grid, where that has more slots
+    positions: Places | None  # on the time grid, where that has more slots
     labels: pd.Index | None
     name: Hashable
 
@@ -48,12 +88,12 @@ class PreparedSeries(NamedTuple):
 
     z: FloatArray  # (x - loc) / unit, on the time grid
     energy: FloatArray  # of z, or of the errors of its prediction
-    spacing: int  # values this far apart are independent, given beta
+    spacing: int  # of values that are independent, given beta
     loc: float
     unit: float
     law: LocalLaw
     rows: RowIndex
-    capped: NDArray[np.intp]  # the places whose energy is only a lower limit
+    capped: Places = np.empty(0, np.intp)  # where the energy is only a lower limit
 
 
 def window_totals(values: FloatArray, width: int) -> tuple[FloatArray, FloatArray]:
@@ -82,7 +122,7 @@ def typical_size(values: FloatArray) -> float:
     return float(np.median(sizes[sizes > 0]) if sizes.any() else np.abs(values).max())
 
 
-def grid_positions(index: pd.Index | None) -> NDArray[np.intp] | None:
+def grid_positions(index: pd.Index | None) -> Places | None:
     """Return each row's place in time if a regular index skips long stretches, or else None."""
     if index is None:
         return None
@@ -98,18 +138,17 @@ def grid_positions(index: pd.Index | None) -> NDArray[np.intp] | None:
     steps = np.abs(np.diff(stamps)).astype(float)
     usual = np.median(subsample(steps))
     if not usual > 0 or np.mean(np.abs(subsample(steps) / usual - 1) < _CLOCK_JITTER) < 0.5:
-        return None  # times of events, not a clock
+        return None  # These are the times of events, not of a clock.
     gaps = np.flatnonzero(steps > _LONGEST_SKIP * usual)
     if not gaps.size:
         return None
     slots = np.ones(len(index), np.intp)
-    slots[gaps + 1] = np.minimum(
-        np.rint(steps[gaps] / usual), 1 + _MOST_PADDING * len(index) // gaps.size
-    )
+    longest = 1 + _MOST_PADDING * len(index) // gaps.size
+    slots[gaps + 1] = np.minimum(np.rint(steps[gaps] / usual), longest)
     return np.cumsum(slots) - 1
 
 
-def halts(x: FloatArray) -> NDArray[np.bool_]:
+def _halts(x: FloatArray) -> NDArray[np.bool_]:
     """Mark runs of one value that are too long for rounding to explain: a halt, a stuck sensor."""
     marked = np.zeros(x.size, bool)
     repeats = x[1:] == x[:-1]
@@ -162,10 +201,7 @@ def uncensored(series: PreparedSeries, time: float) -> FloatArray:
     return energy
 
 
-# Reading a series, and setting aside the values that are not measurements.
-
-
-def read_series(series: ArrayLike, nan_policy: str) -> tuple[FloatArray, pd.Index | None]:
+def read_series(series: ArrayLike, nan_policy: NanPolicy) -> tuple[FloatArray, pd.Index | None]:
     """Return the values and their pandas index, if any."""
     one_of(nan_policy, "nan_policy", NAN_POLICIES)
     x = as_float(series, "series")
@@ -184,19 +220,24 @@ def read_series(series: ArrayLike, nan_policy: str) -> tuple[FloatArray, pd.Inde
     return x, None
 
 
-def check_lower_end(values: FloatArray, loc: float) -> None:
-    if values.min() < loc:
+def check_values(values: FloatArray, lowest: float) -> None:
+    if values.size < _FEWEST_VALUES or values.min() == values.max():
         raise FitError(
-            f"exponential values cannot lie below loc = {loc:g}, but the series has "
+            f"the series is constant or too short: it needs {_FEWEST_VALUES} values that vary, and "
+            f"has {values.size} outside gaps and runs of one value"
+        )
+    if values.min() < lowest:
+        raise FitError(
+            f"exponential values cannot lie below loc = {lowest:g}, but the series has "
             f"{values.min():g}; pass a lower loc, or local='gaussian'"
         )
 
 
-def set_aside(
-    x: FloatArray, law: LocalLaw, resolution: float | str | None, rounding: str, notes: list[str]
-) -> tuple[FloatArray, list[float]]:
-    """Return the series with NaN for its halts, spikes and fill values, and its caps."""
-    halted = halts(x)
+def open_gaps(
+    x: FloatArray, law: LocalLaw, positions: Places | None, resolution: Step, rounding: Rounding
+) -> tuple[FloatArray, list[float], list[str]]:
+    """Put NaN for halts, spikes, fill values and the index's skips. Also return caps and notes."""
+    halted, notes = _halts(x), []
     running = np.where(halted, np.nan, x) if halted.any() else x
     try:
         screening = screen_series(running, resolution, rounding, law.family)
@@ -210,7 +251,7 @@ def set_aside(
     # An exponential value at a lower cap has little energy, whatever it really was.
     caps = [cap for cap in (low if law.p == 2 else None, high) if cap is not None]
     if caps:
-        halted &= ~np.isin(x, caps)  # correlated values stay at a cap for long runs
+        halted &= ~np.isin(x, caps)  # Correlated values stay at a cap for long runs.
     if halted.any():
         notes.append(f"{halted.sum():,} values in long runs of one value were treated as gaps.")
     left_out = halted
@@ -218,39 +259,12 @@ def set_aside(
         seen = ~np.isnan(running)
         left_out[seen] = ~screening.keep(running[seen])
     notes.extend(screening.notes)
-    return np.where(left_out, np.nan, x) if left_out.any() else x, caps
-
-
-def open_gaps(x: FloatArray, rows: RowIndex, notes: list[str]) -> FloatArray:
-    """Return the series with NaN in the skips of its index."""
-    if rows.positions is not None:
-        x, packed = np.full(rows.positions[-1] + 1, np.nan), x
-        x[rows.positions] = packed
+    x = np.where(left_out, np.nan, x) if left_out.any() else x
+    if positions is not None:
+        x, packed = np.full(positions[-1] + 1, np.nan), x
+        x[positions] = packed
         notes.append("Long skips of the index were treated as gaps.")
-    return x
-
-
-# The values' own correlation, given beta: how long it lasts, and how to remove it.
-
-_SIGNIFICANT = 3.5  # standard errors, as dozens of lags are tested
-_LAG_GROWTH = 1.25  # lags grow geometrically, so that a long memory costs few of them
-_NEGLIGIBLE_CORRELATION = 0.01  # of the energies, however long the series
-_MOST_SPACING = 4  # correlation times, after which an exponential decay has left 2%
-_SPACING_MARGIN = 1.5  # no value is lost by it, and any correlation left would pass for beta's
-_SHORTEST_STRAND = 30
-_SEPARATION = 3  # correlation times; the values' own correlation can mimic a shorter time scale
-_SHORTEST_TIME = 1.5  # steps; a correlation too weak to be seen can mimic a shorter one
-_PERSISTENT_RANGE = 8  # a persistent correlation mimics time scales down to this part of its length
-_MOST_ORDER = 24
-_VALUES_A_COEFFICIENT = 30
-_MOST_CASES = 8000  # each coefficient fitted to these adds about 0.01% to the errors' variance
-_MOST_TESTED = 1 << 16
-_HARMLESS = 0.4  # summed squared correlations, times root n, that the shuffle test cannot see
-_FEWEST_LAGS = 50
-_WHITE_LEVEL = 1e-3  # how often a good prediction is given up
-_REWEIGHTINGS = 2
-_RIDGE = 1e-12  # keeps the equations of an exactly predictable series solvable
-_LEAST_ERROR = 1e-5  # of the values' size; smaller errors of prediction are arithmetic's
+    return x, caps, notes
 
 
 def _lagged_correlation(z: FloatArray, law: LocalLaw) -> Callable[[int], tuple[float, float]]:
@@ -304,6 +318,18 @@ class Memory(NamedTuple):
         if self.persistence / _PERSISTENT_RANGE < timescale < _SEPARATION * self.persistence:
             return True
         return timescale < _SEPARATION * max(self.time, self.spacing / _SPACING_MARGIN)
+
+    def notes(self) -> Iterator[str]:
+        """Yield what to tell the user if the values are judged in strands."""
+        if self.wanders:
+            yield "The series wanders. Analyse its increments, or remove its trend."
+        if self.spacing > 1:
+            yield (
+                f"Neighbours are correlated, so the values are dealt into {self.spacing} "
+                "interleaved series, whose evidence is pooled."
+            )
+        if self.persistence:
+            yield "Some correlation persists, as from a cycle or a trend, and counts as beta's."
 
 
 def own_memory(z: FloatArray, law: LocalLaw) -> Memory:
@@ -389,18 +415,20 @@ def _autoregression(z: FloatArray) -> FloatArray | None:
     for lag in range(most):
         complete[lag + 1] &= complete[lag]
     counts = np.count_nonzero(complete, axis=1)
-    most = int(np.count_nonzero(counts[1:] >= counts[1] / 2))  # more would meet too many gaps
+    most = int(np.count_nonzero(counts[1:] >= counts[1] / 2))  # More would meet too many gaps.
     if (cases := counts[most]) < _VALUES_A_COEFFICIENT:
         return None
-    lagged = np.roll(lagged[: most + 1].compress(complete[most], axis=1), -1, axis=0)  # value last
-    lagged /= np.hypot(1, np.abs(lagged).max(axis=0) / 4)  # bounds each case's leverage
+    # The value itself goes last, after its lags.
+    lagged = np.roll(lagged[: most + 1].compress(complete[most], axis=1), -1, axis=0)
+    lagged /= np.hypot(1, np.abs(lagged).max(axis=0) / 4)  # This bounds each case's leverage.
     weighted = lagged
     for _ in range(1 + _REWEIGHTINGS):
         gram = weighted @ weighted.T
         if not gram[-1, -1] > 0:
             return None
         factor = np.linalg.cholesky(gram + _RIDGE * gram.trace() * np.eye(most + 1))
-        unexplained = np.cumsum(factor[-1, ::-1] ** 2)[::-1][1:]  # by 1, 2, ... lags
+        # This is what 1, 2, ... lags leave unexplained.
+        unexplained = np.cumsum(factor[-1, ::-1] ** 2)[::-1][1:]
         # Twice Schwarz's penalty, since a changing beta makes chance gains larger.
         penalty = 2 * math.log(cases) * np.arange(most)
         order = 1 + int(np.argmin(cases * np.log(unexplained) + penalty))
@@ -410,47 +438,20 @@ def _autoregression(z: FloatArray) -> FloatArray | None:
     return coefficients
 
 
-# The kurtosis within sliding windows, and the time scale that the literature reads from it.
-
-CENTRES = ("window", "series")
-_ENOUGH_WINDOWS = 512  # with so many side by side, overlapping ones add nothing
-_MOST_OVERLAP = 10  # windows that hold each value
-_PRECISION = 1.02  # the crossing is bracketed within this factor, then interpolated
-
-
-def default_widths(size: int) -> list[int]:
-    return np.unique(np.geomspace(4, size // 4, 30).round()).astype(int).tolist()
-
-
-class KurtosisCurve:
-    """The mean kurtosis of windows, about their own means or the series', by their width."""
-
-    def __init__(self, z: FloatArray, about: str) -> None:
-        seen = ~np.isnan(z)
-        self._z, self._share_seen = read_only(z), np.count_nonzero(seen) / z.size
-        self._centre = math.nan
-        if about == "series" and self._share_seen:
-            self._centre = float(z.mean(where=seen))
-
-    def __call__(self, width: int) -> float:
-        size = self._z.size
-        windows = min(max(size // width, _ENOUGH_WINDOWS), _MOST_OVERLAP * size // width)
-        fewest = max(width * self._share_seen / 2, 2.0)
-        return mean_kurtosis(self._z, width, min(windows, size - width + 1), self._centre, fewest)
-
-    def crossing(self, level: float) -> float | None:
-        """Return the width at which the curve first rises to `level`, up to half the series."""
-        low, below, high = 1, 1.0, 2
-        while not (above := self(high)) >= level:
-            if high >= self._z.size // 2:
-                return None
-            low, below, high = high, above, min(2 * high, self._z.size // 2)
-        while high > max(low + 1, _PRECISION * low):
-            middle = (low + high) // 2
-            if (value := self(middle)) >= level:
-                high, above = middle, value
-            else:
-                low, below = middle, value
-        if math.isnan(below):
-            return float(high)
-        return low + (high - low) * (level - below) / (above - below)
+def whiten(series: PreparedSeries, spacing: int, step: float) -> tuple[PreparedSeries, int] | None:
+    """Return the series with the energies of its prediction errors, and the prediction's order."""
+    if spacing == 1 or series.law.p != 2:
+        return None
+    z = series.z
+    if series.capped.size:  # A value at a cap neither predicts nor can be predicted.
+        z = z.copy()
+        z[series.capped] = np.nan
+    if not (predicted := prediction_errors(z, spacing)):
+        return None
+    errors, order = predicted
+    size = typical_size(errors[~np.isnan(errors)])
+    if step > size:  # The errors would be mostly rounding.
+        return None
+    # They are scaled as the values were, so that beta is still the inverse of their variance.
+    errors /= size
+    return series._replace(energy=energies(errors, series.law), capped=series.capped[:0]), order

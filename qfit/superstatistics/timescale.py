@@ -1,8 +1,24 @@
-"""Sampling error of a sum whose terms are correlated in time."""
+"""Whether beta fluctuates slowly, and on what time scale.
+
+At short lags beta's autocorrelation falls as 1 - (lag / T)^a, and T is the lag at which that fall
+would reach 0. If beta is redrawn after holding times of any law, a = 1 and T is their mean. If it
+drifts with the correlation exp(-(lag / T)^a), T is the 1/e time. With u = lag / T the shapes are
+
+    jumps    exp_(1 + bend)(-u)   a triangle for fixed holding times (bend = -1), an exponential
+                                  for memoryless ones (0), a power law above
+    drift    exp(-u^a)            rough for a = 1, differentiable for a = 2; or the power laws
+
+They are fitted to the mean squared differences between adjacent windows of every width, which
+unlike autocorrelations have nearly independent errors. Nearly regular jumps give much the same
+differences as a smooth drift with half their T, so other evidence chooses between the two: the
+kurtosis of the steps between windows, and a line in their spectrum.
+
+The literature reads another time scale from the kurtosis within windows; see `KurtosisCurve`.
+"""
 
 import math
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +27,63 @@ from scipy.optimize import minimize_scalar
 from scipy.special import betaincc, expit, gamma, gammainc, ndtri
 
 from .._core import FloatArray
+from .._core.arrays import read_only
 from .._core.threads import map_tasks
-from .kernels import add_contrasts
+from ..results.report import Estimate, critical_value
+from .kernels import add_contrasts, mean_kurtosis
 from .series import subsample
+
+Centre = Literal["window", "series"]
 
 STRETCHES = 256
 """Terms are first added within this many stretches of time."""
-_HOLDS_A_COSINE = 6  # over fewer, a cosine misses some of the correlation between neighbours
-_FEWEST_COSINES, _MOST_COSINES = 3, 100  # the fastest must still span a few stretches
+_HOLDS_A_COSINE = 6  # Over fewer holds, a cosine misses some of the correlation between neighbours.
+_FEWEST_COSINES, _MOST_COSINES = 3, 100  # The fastest must still span a few stretches.
+_MOST_LOG_MARGIN = 100  # It keeps a useless interval finite.
+
+_PER_OCTAVE = 8
+"""The grid has this many times in an octave, and a parabola interpolates between them."""
+_BENDS = -1 + 0.07 * np.arange(26)  # The grid steps over the removable singularities at 0 and 1/2.
+_POWERS = np.linspace(1, 2, 9)
+_JUMPS = slice(0, _BENDS.size)
+_DRIFT = slice(np.count_nonzero(_BENDS < 0), None)
+
+_SATURATION = 0.95  # The bounded function reaches a half at this quantile of the energy.
+_FEWEST_WITHIN_DF = 8  # With fewer, the beta law no longer describes the shuffles.
+_MOST_WINDOWS = 20_000  # So many windows measure a kurtosis to 0.04.
+# This is divided by the number of steps. It would be 24 if they did not overlap.
+_KURTOSIS_VARIANCE = 36
+_FULL_WINDOW = 0.7  # Windows with less of the usual count are noisier, which would look like jumps.
+
+_FEWEST_HOLDS = 20  # Fewer show no spectral line.
+_FALSE_ALARM = 1e-3  # Noise passes for a schedule with this chance.
+_BAND = (0.6, 1.5)  # These frequencies, in units of 1 / time, leave out the second harmonic.
+_WHOLE_PERIOD_SLACK = 5  # Noise may add this many backgrounds to the power of a fractional period.
+_LONGEST = 1 << 17  # One Fourier transform takes at most this many contrasts.
+
+_REWEIGHTINGS = 3  # The weights depend on the fit, and settle in this many rounds.
+_GRID_ERROR = 0.02  # One step of the shape moves log T this far.
+# This error in log T arises as beta, its logarithm and the energy lose a drift at different rates.
+_DRIFT_ERROR = 0.05
+# Neighbouring widths repeat evidence, so the weighted squares are this many log-likelihoods.
+_OVERLAP = 4
+# For the kurtosis of steps, shorter windows are noisier, and longer ones hide jumps.
+_WINDOWS_A_HOLD = 5
+# A drift shows this kurtosis, give or take as much, since its noise varies with beta.
+_DRIFT_KURTOSIS = 0.08
+_JUMP_KURTOSIS_ERROR = 0.4  # The prediction takes jumps for normal, and so has this relative error.
+_JUMP_LOG_ODDS = 1.0  # These are the prior odds, since superstatistics speaks of a beta that holds.
+_SCHEDULE_LOG_ODDS = 7.0  # Noise passes for a schedule once in a thousand.
+
+_ENOUGH_WINDOWS = 512  # With so many side by side, overlapping ones add nothing.
+_MOST_OVERLAP = 10  # At most this many windows hold each value.
+_PRECISION = 1.02  # The crossing is bracketed within this factor, then interpolated.
+
+
+def log_t_interval(value: float, log_error: float, dof: int, alpha: float) -> FloatArray:
+    """Return the limits of a t interval for the logarithm of `value`."""
+    margin = np.minimum(critical_value(alpha, dof) * log_error, _MOST_LOG_MARGIN)
+    return value * np.exp([-margin, margin])
 
 
 def replicate_errors(terms: FloatArray, holds: float) -> FloatArray:
@@ -32,36 +97,15 @@ def replicate_errors(terms: FloatArray, holds: float) -> FloatArray:
     return dct(terms, axis=0)[1 : count + 1] / np.sqrt(2)
 
 
-# Shapes of beta's autocorrelation, as windows see them. With u = lag / T they are
-#
-#     jumps    exp_(1 + bend)(-u)   a triangle for fixed holding times (bend = -1), an exponential
-#                                   for memoryless ones (0), a power law above
-#     drift    exp(-u^a)            rough for a = 1, differentiable for a = 2; or the power laws
-#
-# Every one starts to fall as 1 - u^a, which defines T.
-
-PER_OCTAVE = 8
-"""Times on the grid; a parabola interpolates between them."""
-_BENDS = -1 + 0.07 * np.arange(26)  # steps over the removable singularities at 0 and 1/2
-_POWERS = np.linspace(1, 2, 9)
-JUMPS = slice(0, _BENDS.size)
-DRIFT = slice(np.count_nonzero(_BENDS < 0), None)
-
-
-class Shapes(NamedTuple):
-    """Mean correlations, with the axes (time, shape, width)."""
-
-    widths: NDArray[np.int64]
-    times: FloatArray
-    within: FloatArray  # of the values of a window
-    between: FloatArray  # of those of adjacent windows
-
-
 @cache
-def shapes(octaves: int) -> Shapes:
-    """Return the table for a series of about 2^octaves values."""
+def shapes(octaves: int) -> tuple[NDArray[np.int64], FloatArray, FloatArray, FloatArray]:
+    """Tabulate the shapes as windows see them, for a series of about 2^octaves values.
+
+    Returns the widths, the times, and the mean correlations of the values within a window and
+    between adjacent windows. Those two have the axes (time, shape, width).
+    """
     widths = np.unique(np.rint(2 ** np.arange(0, octaves - 0.9, 0.5)).astype(np.int64))
-    times = 2 ** (np.arange((octaves + 1) * PER_OCTAVE) / PER_OCTAVE)
+    times = 2 ** (np.arange((octaves + 1) * _PER_OCTAVE) / _PER_OCTAVE)
     time = times[:, None, None]
 
     def variance_of_sum(width: NDArray[np.int64]) -> FloatArray:
@@ -70,7 +114,7 @@ def shapes(octaves: int) -> Shapes:
 
     one, two = variance_of_sum(widths), variance_of_sum(2 * widths)
     within = (one - widths) / np.maximum(widths * (widths - 1), 1)
-    return Shapes(widths, times, within, (two - 2 * one) / (2 * widths**2))
+    return widths, times, within, (two - 2 * one) / (2 * widths**2)
 
 
 def _bent(u: FloatArray, time: FloatArray) -> FloatArray:
@@ -90,15 +134,6 @@ def _stretched(u: FloatArray, time: FloatArray) -> FloatArray:
     # The sum exceeds the integral by the cusp at lag 0, which is -2 zeta(-a) u time^(1 - a).
     cusp = (2 - a) * u * time ** (1 - a)
     return 2 * time**2 * (u * zeroth - first) + (cusp - np.expm1(-(u**a))) / 6
-
-
-# Whether the size of the values fluctuates slowly, and whether it does so in jumps.
-
-_SATURATION = 0.95  # the quantile of the energy at which the bounded function reaches a half
-_FEWEST_WITHIN_DF = 8  # with fewer, the beta law no longer describes the shuffles
-_MOST_WINDOWS = 20_000  # enough to measure a kurtosis to 0.04
-_KURTOSIS_VARIANCE = 36  # over the number of steps: 24 if independent, but these overlap
-_FULL_WINDOW = 0.7  # of the usual count; emptier windows are noisier, which would look like jumps
 
 
 class Fluctuation:
@@ -136,10 +171,8 @@ class Fluctuation:
         """
         nobs, pvalues = self.nobs, []
         for level in range(1, int(math.log2(self.size / 2)) + 1):
-            count, total = (
-                np.diff(running[:, :: 1 << level], append=running[:, -1:])
-                for running in (self.count, self.total)
-            )
+            count = np.diff(self.count[:, :: 1 << level], append=self.count[:, -1:])
+            total = np.diff(self.total[:, :: 1 << level], append=self.total[:, -1:])
             windows = np.count_nonzero(count) / self.strands
             if 1 < windows < nobs - _FEWEST_WITHIN_DF and self.squares > 1e-20 * nobs:
                 share = np.sum(total * total / np.maximum(count, 1)) / self.squares
@@ -161,17 +194,14 @@ class Fluctuation:
         """
         stride = max(width // 2, 1)
         lag = width // stride
-        count, total = (
-            running[:, ::stride][:, : _MOST_WINDOWS // self.strands + 2 * lag + 1]
-            for running in (self.count, self.total)
-        )
+        stop = (_MOST_WINDOWS // self.strands + 2 * lag + 1) * stride
+        count, total = self.count[:, :stop:stride], self.total[:, :stop:stride]
         count, total = count[:, lag:] - count[:, :-lag], total[:, lag:] - total[:, :-lag]
         if not count.any():
             return 0.0, math.inf
         full = count >= _FULL_WINDOW * np.median(count[count > 0])
-        _, place, ties = np.unique(
-            total[full] / count[full], return_inverse=True, return_counts=True
-        )
+        means = total[full] / count[full]
+        _, place, ties = np.unique(means, return_inverse=True, return_counts=True)
         scores = np.full(count.shape, np.nan)
         scores[full] = ndtri((np.cumsum(ties) - ties / 2) / place.size)[place]
         squares = (scores[:, lag:] - scores[:, :-lag]) ** 2
@@ -182,19 +212,11 @@ class Fluctuation:
         return float(kurtosis), math.sqrt(_KURTOSIS_VARIANCE * self.strands / squares.size)
 
 
-# Changes of beta that come at regular intervals, as in data recorded in batches.
-#
-# Windows cut at those changes straddle none and share no beta, so they say the most about its law.
-
-_FEWEST_HOLDS = 20  # fewer show no spectral line
-_FALSE_ALARM = 1e-3  # the chance that noise passes for a schedule
-_BAND = (0.6, 1.5)  # the frequencies searched, over 1 / time; it leaves out the second harmonic
-_WHOLE_PERIOD_SLACK = 5  # the power, in backgrounds, that noise may add to a fractional period
-_LONGEST = 1 << 17  # contrasts in one Fourier transform
-
-
 def regular_edges(fluctuation: Fluctuation, time: float) -> NDArray[np.intp] | None:
     """Return the edges of the holds if they are evenly spaced, about `time` apart; else None.
+
+    Data recorded in batches has such changes. Windows cut at them straddle none and share no beta,
+    so they say the most about its law.
 
     The contrast between adjacent windows peaks at each change, so a schedule is a line in its
     spectrum, whose phase places the changes.
@@ -220,17 +242,15 @@ def regular_edges(fluctuation: Fluctuation, time: float) -> NDArray[np.intp] | N
         return np.sum(contrast * np.exp(-2j * np.pi * frequency * middle))
 
     step = 1 / (length * stride)
-    bins = minimize_scalar(
-        lambda bins: -abs(line((first + peak + bins) * step)),
-        bounds=(-1, 1),
-        options={"xatol": 1e-3},
-    ).x
+
+    def weakness(bins: float) -> float:
+        return -abs(line((first + peak + bins) * step))
+
+    bins = minimize_scalar(weakness, bounds=(-1, 1), options={"xatol": 1e-3}).x
     period = 1 / ((first + peak + bins) * step)
-    if (
-        abs(line(1 / round(period))) ** 2
-        > abs(line(1 / period)) ** 2 - _WHOLE_PERIOD_SLACK * background
-    ):
-        period = round(period)  # a whole number explains the line as well
+    whole, best = (abs(line(1 / each)) ** 2 for each in (round(period), period))
+    if whole > best - _WHOLE_PERIOD_SLACK * background:
+        period = round(period)  # A whole number explains the line as well.
     phase = -np.angle(line(1 / period)) / (2 * np.pi) * period
     # Beyond the stretch that was searched, only a whole period is exact enough.
     stop = size if period == round(period) else middle[-1]
@@ -247,41 +267,27 @@ def regular_edges(fluctuation: Fluctuation, time: float) -> NDArray[np.intp] | N
     return max(map(edges, shifts), key=between_squares)
 
 
-# The time scale of beta.
-#
-# At short lags beta's autocorrelation falls as 1 - (lag / T)^a, and T is the lag at which that fall
-# would reach 0. If beta is redrawn after holding times of any law, a = 1 and T is their mean. If it
-# drifts with the correlation exp(-(lag / T)^a), T is the 1/e time.
-#
-# The `shapes` are fitted to the mean squared differences between adjacent windows of every width,
-# which unlike autocorrelations have nearly independent errors. Nearly regular jumps give much the
-# same differences as a smooth drift with half their T, so other evidence chooses between the two.
-
-_REWEIGHTINGS = 3  # the weights depend on the fit, and settle in this many rounds
-_GRID_ERROR = 0.02  # in log T, from one step of the shape
-_DRIFT_ERROR = 0.05  # in log T: beta, its logarithm and the energy lose a drift at different rates
-_OVERLAP = 4  # the weighted squares over a log-likelihood, as neighbouring widths repeat evidence
-_WINDOWS_A_HOLD = 5  # for the kurtosis of steps; shorter windows are noisier, longer hide jumps
-_DRIFT_KURTOSIS = 0.08  # what a drift shows, give or take as much, as its noise varies with beta
-_JUMP_KURTOSIS_ERROR = 0.4  # relative: the prediction takes jumps for normal
-_JUMP_LOG_ODDS = 1.0  # before the evidence, since superstatistics speaks of a beta that holds
-_SCHEDULE_LOG_ODDS = 7.0  # noise passes for a schedule once in a thousand
-
-
 class Timescale(NamedTuple):
+    """A time scale in values of a strand, with the standard error of its logarithm."""
+
     value: float
     log_error: float
     dof: int
     edges: NDArray[np.intp] | None = None  # of the holds, if they are evenly spaced
-    rival: "Timescale | None" = None  # the less likely reading, of jumps and drift
+    rival: "Timescale | None" = None  # the less likely interpretation, of jumps and drift
     doubt: float = 0.0  # its probability
 
-
-class _Reading(NamedTuple):
-    """The fit of one family of shapes."""
-
-    time: Timescale
-    expected: FloatArray  # mean squared difference at each width
+    def estimate(self, spacing: int, alpha: float) -> Estimate[float]:
+        """Return the time scale in steps of the series, whose strands take every `spacing`-th."""
+        limits = log_t_interval(self.value, self.log_error, self.dof, alpha)
+        log_error, doubt = self.log_error, self.doubt
+        if rival := self.rival:
+            log_error = math.sqrt(log_error**2 + doubt * math.log(rival.value / self.value) ** 2)
+            if doubt > alpha:  # The rival then holds more than the share that is left outside.
+                other = log_t_interval(rival.value, rival.log_error, rival.dof, alpha / doubt)
+                limits = np.append(limits, other)
+        value, limits = spacing * self.value, np.maximum(spacing * limits, 1)
+        return Estimate(value, value * log_error, float(limits.min()), float(limits.max()))
 
 
 class _Contrasts:
@@ -291,10 +297,8 @@ class _Contrasts:
         self._fluctuation, size = fluctuation, fluctuation.size
         widths, times, within, between = shapes(int(math.log2(size)))
         sums = np.zeros((widths.size, STRETCHES, 3))
-        map_tasks(
-            lambda j: add_contrasts(sums[j], fluctuation.count, fluctuation.total, widths[j]),
-            range(widths.size),
-        )
+        running = fluctuation.count, fluctuation.total
+        map_tasks(lambda j: add_contrasts(sums[j], *running, widths[j]), range(widths.size))
         weight, _, _ = sums.T
         used = (weight.sum(axis=0) > 0) & (widths <= size / 4)
         weight, squares, noise = sums[used].transpose(2, 1, 0)
@@ -306,7 +310,8 @@ class _Contrasts:
         self.pairs = total / self.widths**2 * ((self.widths // 3) | 1) / self.widths
         self.pairs /= fluctuation.strands
 
-    def read(self, family: slice, least_error: float) -> _Reading:
+    def fit(self, family: slice, least_error: float) -> tuple[Timescale, FloatArray]:
+        """Return a family's time scale, and its mean squared difference at each width."""
         observed, white = self.observed, self.white
         slow = np.ascontiguousarray(self._slow[:, family])
         expected = np.maximum(observed, white * observed[0] / white[0])
@@ -320,45 +325,43 @@ class _Contrasts:
         variance = np.mean((moved - log_time) ** 2) + least_error**2
         # Few changes cannot reveal how much their own sizes vary, so their number sets a floor.
         variance = max(variance, time / self._fluctuation.span(time))
-        return _Reading(Timescale(time, math.sqrt(variance), len(errors)), expected)
+        return Timescale(time, math.sqrt(variance), len(errors)), expected
+
+    def kurtosis_log_odds(self, time: float, expected: FloatArray) -> float:
+        """Return the evidence for the fitted jumps in the kurtosis of the steps between windows."""
+        width = 2 * max(round(time / _WINDOWS_A_HOLD / 2), 1)
+        kurtosis, error = self._fluctuation.step_kurtosis(width)
+        if error == math.inf:
+            return 0.0
+        # Two windows hold a jump with the chance 2 width / time, and see a uniform part of it.
+        noise = self.white * expected[0] / self.white[0]
+        share = max(1 - np.interp(width, self.widths, noise / expected), 0)
+        predicted = 3 * share**2 * max(0.9 * time / width - 1, 0)
+        kurtosis -= _DRIFT_KURTOSIS
+        drift_error = math.hypot(error, _DRIFT_KURTOSIS)
+        jump_error = math.hypot(drift_error, _JUMP_KURTOSIS_ERROR * predicted)
+        squares = (kurtosis / drift_error) ** 2 - ((kurtosis - predicted) / jump_error) ** 2
+        return squares / 2 - math.log(jump_error / drift_error)
 
 
 def estimate_timescale(fluctuation: Fluctuation) -> Timescale:
     """Return the likelier time scale, of that for jumps and that for drift."""
     contrasts = _Contrasts(fluctuation)
-    jumps, drift = contrasts.read(JUMPS, _GRID_ERROR), contrasts.read(DRIFT, _DRIFT_ERROR)
-    edges = regular_edges(fluctuation, jumps.time.value)
+    jumps, under_jumps = contrasts.fit(_JUMPS, _GRID_ERROR)
+    drift, under_drift = contrasts.fit(_DRIFT, _DRIFT_ERROR)
+    edges = regular_edges(fluctuation, jumps.value)
 
-    precision = contrasts.pairs / (jumps.expected * drift.expected)
-    jumps_misfit, drift_misfit = (
-        precision @ (contrasts.observed - each.expected) ** 2 for each in (jumps, drift)
-    )
+    precision = contrasts.pairs / (under_jumps * under_drift)
+    jumps_misfit = precision @ (contrasts.observed - under_jumps) ** 2
+    drift_misfit = precision @ (contrasts.observed - under_drift) ** 2
     log_odds = _JUMP_LOG_ODDS + (drift_misfit - jumps_misfit) / _OVERLAP
-    log_odds += _kurtosis_log_odds(fluctuation, contrasts, jumps)
+    log_odds += contrasts.kurtosis_log_odds(jumps.value, under_jumps)
     if edges is not None:
         log_odds += _SCHEDULE_LOG_ODDS
     doubt = float(expit(-abs(log_odds)))
     if log_odds > 0:
-        return jumps.time._replace(edges=edges, rival=drift.time, doubt=doubt)
-    return drift.time._replace(rival=jumps.time, doubt=doubt)
-
-
-def _kurtosis_log_odds(fluctuation: Fluctuation, contrasts: _Contrasts, jumps: _Reading) -> float:
-    """Return the evidence for jumps in the kurtosis of the steps between windows."""
-    time = jumps.time.value
-    width = 2 * max(round(time / _WINDOWS_A_HOLD / 2), 1)
-    kurtosis, error = fluctuation.step_kurtosis(width)
-    if error == math.inf:
-        return 0.0
-    # A pair of windows holds a jump with the chance 2 width / time, and sees a uniform part of it.
-    noise = contrasts.white * jumps.expected[0] / contrasts.white[0]
-    share = max(1 - np.interp(width, contrasts.widths, noise / jumps.expected), 0)
-    predicted = 3 * share**2 * max(0.9 * time / width - 1, 0)
-    kurtosis -= _DRIFT_KURTOSIS
-    drift_error = math.hypot(error, _DRIFT_KURTOSIS)
-    jump_error = math.hypot(drift_error, _JUMP_KURTOSIS_ERROR * predicted)
-    squares = (kurtosis / drift_error) ** 2 - ((kurtosis - predicted) / jump_error) ** 2
-    return squares / 2 - math.log(jump_error / drift_error)
+        return jumps._replace(edges=edges, rival=drift, doubt=doubt)
+    return drift._replace(rival=jumps, doubt=doubt)
 
 
 def _best_fit(
@@ -370,7 +373,7 @@ def _best_fit(
     shapes, targets = slow.reshape(-1, white.size) * root, observed * root
     shapes -= np.outer(shapes @ unit, unit)
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True) + 1e-300
-    gain = targets @ shapes.T  # the fit is best where this is largest
+    gain = targets @ shapes.T  # The fit is best where this is largest.
     best = gain[0].argmax()
     fitted = ((targets[0] @ unit) * unit + gain[0, best] * shapes[best]) / root
 
@@ -382,4 +385,42 @@ def _best_fit(
     shift = slope.clip(-curvature, curvature) / curvature
     shape = (middle + shift * (slope - shift * curvature / 2)).argmax(axis=1)
     steps = (step[:, 0] + shift)[np.arange(len(observed)), shape]
-    return steps * math.log(2) / PER_OCTAVE, np.maximum(fitted, 0.1 * observed[0] + 1e-150)
+    return steps * math.log(2) / _PER_OCTAVE, np.maximum(fitted, 0.1 * observed[0] + 1e-150)
+
+
+def default_widths(size: int) -> list[int]:
+    return np.unique(np.geomspace(4, size // 4, 30).round()).astype(int).tolist()
+
+
+class KurtosisCurve:
+    """The mean kurtosis of windows, about their own means or the series', by their width."""
+
+    def __init__(self, z: FloatArray, about: Centre) -> None:
+        seen = ~np.isnan(z)
+        self._z, self._share_seen = read_only(z), np.count_nonzero(seen) / z.size
+        self._centre = math.nan
+        if about == "series" and self._share_seen:
+            self._centre = float(z.mean(where=seen))
+
+    def __call__(self, width: int) -> float:
+        size = self._z.size
+        windows = min(max(size // width, _ENOUGH_WINDOWS), _MOST_OVERLAP * size // width)
+        fewest = max(width * self._share_seen / 2, 2.0)
+        return mean_kurtosis(self._z, width, min(windows, size - width + 1), self._centre, fewest)
+
+    def crossing(self, level: float) -> float | None:
+        """Return the width at which the curve first rises to `level`, up to half the series."""
+        low, below, high = 1, 1.0, 2
+        while not (above := self(high)) >= level:
+            if high >= self._z.size // 2:
+                return None
+            low, below, high = high, above, min(2 * high, self._z.size // 2)
+        while high > max(low + 1, _PRECISION * low):
+            middle = (low + high) // 2
+            if (value := self(middle)) >= level:
+                high, above = middle, value
+            else:
+                low, below = middle, value
+        if math.isnan(below):
+            return float(high)
+        return low + (high - low) * (level - below) / (above - below)

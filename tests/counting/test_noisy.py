@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import qfit
-from qfit.counting.curve import make_curve, read
-from qfit.counting.noisy import Contest
+from qfit.counting.curve import make_curve, read_table
+from qfit.counting.noisy import CandidateFits
 from validation.studies.counting import judge
 from validation.studies.growth_laws import DEVELOPMENT, PLAIN
 
@@ -52,11 +52,13 @@ def test_intervals_are_nested_and_hold_the_estimate():
 def test_interpolated_fits_match_plain_least_squares(size, variance):
     n = np.arange(1.0, size + 1)
     counts = (n**2 + 3 * n) * np.random.default_rng(3).lognormal(0, 0.02, size)
-    contest = Contest(make_curve(read(n, counts, None, None), False), size, variance)
-    fits = contest.fit(1, 0.01)
+    candidates = CandidateFits(make_curve(read_table(n, counts, None, None), False), size, variance)
+    fits = candidates.fit(1, 0.01)
     for row in np.argsort(fits.rss.min(1))[:15]:
         step = fits.rss[row].argmin()
-        coefficients, rss, *_ = np.linalg.lstsq(*contest.problem(row, fits.positions[row, step], 1))
+        coefficients, rss, *_ = np.linalg.lstsq(
+            *candidates.problem(row, fits.positions[row, step], 1)
+        )
         assert_allclose([fits.theta[row, step], fits.rss[row, step]], [coefficients[1], *rss], 0.03)
 
 

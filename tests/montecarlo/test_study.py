@@ -226,3 +226,12 @@ def test_bad_arguments(options, message):
 def test_true_is_no_number(options):
     with pytest.raises(ValueError, match="number"):
         study(**options)
+
+
+def test_the_options_in_the_dictionary_repeat_the_study():
+    result = study(q=[1, 1.5], nobs=50, replicates=20, alpha=0.1, estimators=["ml"], rng=3)
+    record = result.to_dict()
+    assert record["alpha"] == 0.1 and record["coverage"] == result.table["coverage"].tolist()
+    assert study(**record["options"]).to_dict() == record
+    with pytest.raises(ValueError, match="this study has alpha = 0.1"):
+        result.to_dict(0.05)

@@ -31,3 +31,16 @@ def test_without_a_time_scale_q_is_the_marginal_fits():
 def test_true_is_no_number(call):
     with pytest.raises(ValueError, match="number"):
         call(True)
+
+
+def test_the_dictionary_has_none_for_what_was_not_found():
+    x = MODEL.rvs(2000, rng=0)
+    record = qfit.fit_superstatistics(x, resolution=None).to_dict(0.1)
+    assert_allclose([record["q_low"], record["q_high"]], qfit.fit(x).conf_int(0.1)[0])
+    assert record["timescale"] is record["timescale_low"] is record["mixing"] is None
+    assert [law["mixing"] for law in record["comparison"]] == [
+        "gamma",
+        "lognormal",
+        "inverse_gamma",
+    ]
+    assert record["options"]["resolution"] is None and record["message"] == record["reason"]

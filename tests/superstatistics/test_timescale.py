@@ -78,12 +78,12 @@ def test_differentiable_drift_has_its_one_over_e_time():
 
 @pytest.mark.parametrize(("shape", "power"), [(-1, 2), (-5, 1.5), (-9, 1)])
 def test_shapes_of_drift_equal_sums_over_lags(shape, power):
-    table = shapes(10)
-    time, width = table.times[30], table.widths[7]
+    widths, times, inside, between = shapes(10)
+    time, width = times[30], widths[7]
     places = np.arange(2 * width)
     correlation = np.exp(-((np.abs(places[:, None] - places) / time) ** power))
     within = (correlation[:width, :width].sum() - width) / (width * (width - 1))
-    found = table.within[30, shape, 7], table.between[30, shape, 7]
+    found = inside[30, shape, 7], between[30, shape, 7]
     assert_allclose(found, [within, correlation[:width, width:].mean()], rtol=1e-3)
 
 

@@ -1,4 +1,9 @@
-"""A study's progress, and the file that keeps it. docs/file-formats.md describes the format."""
+"""Running a study to its end, with its progress kept in a checkpoint.
+
+A `Ledger` holds the fits so far, and saves them in the file that docs/file-formats.md describes.
+`complete` hands the remaining replicates to an executor, in tasks that are short enough to
+interrupt. Their length follows from the pace of the work, and never changes a result.
+"""
 
 import glob
 import json
@@ -7,44 +12,50 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._core import BoolArray, FloatArray
 from .._core.threads import get_workers
 from .._runtime import allow_interrupt, holding_interrupts
 from ..engine.maximum import STATUS
-from .design import FIELDS, RAISED, Design, Fits, Task, run_task, warm_up
+from .design import FIELDS, RAISED, StudyDesign, Task, TaskFits, function_name, run_task, warm_up
 
 if TYPE_CHECKING:
     from tqdm import tqdm
+
+FilePath = str | os.PathLike[str]
 
 FORMAT, VERSION = "qfit-study", 2
 METHODS = ("profile", "integrated")
 """Where a fit's intervals come from. Files store the position; a changed method takes the next."""
 METHOD = len(METHODS) - 1
-_REPEATED = 3  # replicates of each cell that are run again, to recognise the user's functions
-_SAME_RTOL, _SAME_ATOL = 1e-6, 1e-9  # a repeated fit may differ this much on another machine
-_LEAST_PAUSE, _PAUSE_FACTOR = 0.25, 20  # between saves: seconds, and multiples of the last save
-_RENAME_PAUSES = (0.01, 0.05, 0.25, 1.0)  # seconds; a scanner or a backup may hold the file briefly
+_REPEATED = 3  # So many replicates of each cell are run again, to recognise the user's functions.
+_SAME_RTOL, _SAME_ATOL = 1e-6, 1e-9  # A repeated fit may differ this much on another machine.
+# Saves are at least this many seconds apart, and this many times as long as the last one took.
+_LEAST_PAUSE, _PAUSE_FACTOR = 0.25, 20
+# A scanner or a backup may hold the file for these few seconds.
+_RENAME_PAUSES = (0.01, 0.05, 0.25, 1.0)
 
 
-def function_name(function: Callable[..., object] | str) -> str:
-    if isinstance(function, str):
-        return f"qfit:{function}"
-    function = getattr(function, "func", function)
-    return getattr(function, "__name__", type(function).__name__)
+_DAMAGED = "is not the checkpoint of a study, or is damaged"
+
+_OVERHEAD = 200  # A replicate's fixed cost is that of this many values.
+# A value takes roughly this many seconds. Only the length of tasks depends on it.
+_COMPILED_PACE = 4e-8
+_SHORTEST_LOCAL, _SHORTEST_REMOTE, _LONGEST_TASK = 0.004, 0.05, 0.2  # seconds
+_MOST_PENDING = 4096  # So many tasks fill any cluster, and can still be cancelled at once.
+# A cluster's threads come and go, so they are counted again after this many seconds.
+_RECOUNT = 2.0
+_BAR_DELAY = 0.5  # A study that ends in fewer seconds shows no bar unless asked.
 
 
-def _settings(design: Design) -> dict[str, object]:
+def _settings(design: StudyDesign) -> dict[str, object]:
     """Return the settings as JSON values. Floats are text, which can hold -inf."""
     return {
         "dist": design.settings.family,
@@ -56,48 +67,8 @@ def _settings(design: Design) -> dict[str, object]:
         "rng": f"{design.seed:032x}",
         "sampler": None if design.sampler is None else function_name(design.sampler),
         "estimator": design.settings.estimator,
-        "estimators": [
-            [name, function_name(function)] for name, function in design.estimators.items()
-        ],
+        "estimators": [[name, function_name(each)] for name, each in design.estimators.items()],
     }
-
-
-class _Saved(NamedTuple):
-    """What a file holds, in the present version's terms."""
-
-    settings: dict[str, Any]
-    errors: dict[str, str]
-    done: BoolArray
-    fits: FloatArray
-    methods: NDArray[np.uint8]
-
-
-def _from_version_1(saved: _Saved) -> _Saved:
-    """Version 1 had one estimator and one method, and no coverage of loc and scale."""
-    unknown = np.full((*saved.fits.shape[:2], 2), np.nan)
-    return saved._replace(
-        settings=saved.settings | {"estimator": "auto"},
-        fits=np.concatenate([saved.fits, unknown], axis=2),
-    )
-
-
-def _read(file: BinaryIO) -> _Saved | int:
-    """Return the content, or the version if it is a later one. Damage may raise any error."""
-    with np.lib.npyio.NpzFile(file) as arrays:
-        header = json.loads(arrays["header"].item())
-        version = header["version"]
-        if header["format"] != FORMAT or not version >= 1:
-            raise KeyError("format")
-        if version > VERSION:
-            return int(version)
-        done, fits = arrays["done"], arrays["fits"]
-        methods = np.zeros(len(fits), np.uint8) if version == 1 else arrays["methods"]
-    saved = _Saved(header["settings"], dict(header["errors"]), done, fits, methods)
-    saved = _from_version_1(saved) if version == 1 else saved
-    known = np.isin(fits[:, :, FIELDS.index("outcome")], [RAISED, *STATUS]).all()
-    if not (known and done.dtype == bool and np.isin(methods, range(len(METHODS))).all()):
-        raise ValueError("codes")
-    return saved
 
 
 def _rename(draft: Path, path: Path) -> None:
@@ -112,24 +83,21 @@ def _rename(draft: Path, path: Path) -> None:
 class Ledger:
     """The fits so far. With a `path`, they are also kept on disk."""
 
-    def __init__(
-        self, design: Design, path: str | os.PathLike[str] | None = None, *, any_seed: bool = False
-    ) -> None:
-        self.design = design
-        self.fits = np.zeros(design.shape)
-        self.done = np.zeros(design.shape[:2], bool)
-        self.methods = np.full(design.shape[:2], METHOD, np.uint8)
+    def __init__(self, design: StudyDesign, path: FilePath | None, *, any_seed: bool) -> None:
+        self.design, shape = design, (len(design.cells), design.replicates)
+        self.fits = np.zeros((*shape, len(design.names), len(FIELDS)))
+        self.done, self.methods = np.zeros(shape, bool), np.full(shape, METHOD, np.uint8)
         self.errors: dict[str, str] = {}
         self._path = None if path is None else Path(path).expanduser().resolve()
         self._due, self._unsaved = 0.0, True
         if self._path and self._path.exists() and self._path.stat().st_size:
             self._load(self._path, any_seed)
-        if self._path:  # a process that is killed while it saves leaves its draft
+        if self._path:  # A process that is killed while it saves leaves its draft.
             for draft in self._path.parent.glob(f".{glob.escape(self._path.name)}.[0-9]*.tmp"):
                 draft.unlink(missing_ok=True)
-        self.save()  # a path that cannot be written fails now, not after the work
+        self.save()  # A path that cannot be written fails now, not after the work.
 
-    def add(self, task: Task, fits: Fits) -> None:
+    def add(self, task: Task, fits: TaskFits) -> None:
         """Enter a finished task. Saving takes at most a twentieth of the time."""
         part = task.cell, slice(task.start, task.start + len(fits.values))
         self.fits[part], self.done[part] = fits.values, True
@@ -159,9 +127,8 @@ class Ledger:
                 os.fsync(file.fileno())
             _rename(draft, self._path)
         except OSError as error:
-            raise OSError(
-                error.errno, f"cannot write the checkpoint: {error.strerror}", str(self._path)
-            ) from None
+            message = f"cannot write the checkpoint: {error.strerror}"
+            raise OSError(error.errno, message, str(self._path)) from None
         finally:
             draft.unlink(missing_ok=True)
         now = time.monotonic()
@@ -169,40 +136,53 @@ class Ledger:
 
     def _load(self, path: Path, any_seed: bool) -> None:
         try:
-            with path.open("rb") as file:
-                problem = self._take(_read(file), any_seed)
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+                problem = self._restore(arrays, any_seed)
         except PermissionError:
             raise
-        except Exception:  # zipfile, zlib, NumPy and json each have their own ways to fail
-            problem = "is not the checkpoint of a study, or is damaged"
+        except Exception:  # Each of zipfile, zlib, NumPy and json has its own ways to fail.
+            problem = _DAMAGED
         if problem := problem or self._changed_function():
             raise ValueError(f"{path} {problem}. To start afresh, choose another checkpoint path")
         self._unsaved = False
 
-    def _take(self, saved: _Saved | int, any_seed: bool) -> str:
-        """Enter the saved fits, or say why not."""
-        if isinstance(saved, int):
-            return f"has format version {saved}, which needs a newer qfit"
-        if problem := self._adopt(saved.settings, any_seed):
-            return problem
-        finished = int(saved.done.sum())
-        shapes = self.done.shape, (finished, *self.fits.shape[2:]), (finished,)
-        if (saved.done.shape, saved.fits.shape, saved.methods.shape) != shapes:
-            raise ValueError("shapes")
-        self.done, self.errors = saved.done, saved.errors
-        self.fits[self.done], self.methods[self.done] = saved.fits, saved.methods
-        return ""
+    def _restore(self, arrays: Mapping[str, np.ndarray], any_seed: bool) -> str:
+        """Enter the saved fits, and the seed if none was given; or else say why not.
 
-    def _adopt(self, saved: dict[str, Any], any_seed: bool) -> str:
-        """Take over the saved seed if none was given; say how the settings differ, if they do."""
+        A damaged file may raise any error.
+        """
+        header = json.loads(arrays["header"].item())
+        version = header["version"]
+        if header["format"] != FORMAT or not version >= 1:
+            return _DAMAGED
+        if version > VERSION:
+            return f"has format version {int(version)}, which needs a newer qfit"
+        saved, errors = header["settings"], dict(header["errors"])
+        done, fits = arrays["done"], arrays["fits"]
+        methods = np.zeros(len(fits), np.uint8) if version == 1 else arrays["methods"]
+        if version == 1:  # It had one estimator and one method, and no coverage of loc and scale.
+            saved |= {"estimator": "auto"}
+            fits = np.concatenate([fits, np.full((*fits.shape[:2], 2), np.nan)], axis=2)
+        known = np.isin(fits[:, :, FIELDS.index("outcome")], [RAISED, *STATUS]).all()
+        if not (known and done.dtype == bool and np.isin(methods, range(len(METHODS))).all()):
+            return _DAMAGED
+
         if any_seed:
-            self.design = replace(self.design, seed=int(saved["rng"], 16))
+            self.design.seed = int(saved["rng"], 16)
         changes = [
             f"{key} was {saved[key]} and is now {value}" if key != "rng" else "rng differs"
             for key, value in _settings(self.design).items()
             if saved[key] != value
         ]
-        return "is the checkpoint of different settings: " + "; ".join(changes) if changes else ""
+        if changes:
+            return "is the checkpoint of different settings: " + "; ".join(changes)
+        finished = int(done.sum())
+        shapes = self.done.shape, (finished, *self.fits.shape[2:]), (finished,)
+        if (done.shape, fits.shape, methods.shape) != shapes:
+            return _DAMAGED
+        self.done, self.errors = done, errors
+        self.fits[done], self.methods[done] = fits, methods
+        return ""
 
     def _changed_function(self) -> str:
         """A name does not identify a function, so see whether it still gives the saved fits."""
@@ -210,7 +190,7 @@ class Ledger:
             for start in np.flatnonzero(self.done[cell])[:_REPEATED].tolist():
                 again = run_task(self.design, Task(cell, start, start + 1)).values[0]
                 saved = self.fits[cell, start]
-                if self.methods[cell, start] != METHOD:  # only its finite estimates are the same
+                if self.methods[cell, start] != METHOD:  # Only its finite estimates are the same.
                     finite = np.isfinite(saved[:, 0])
                     again, saved = again[finite, 0], saved[finite, 0]
                 if not np.allclose(again, saved, _SAME_RTOL, _SAME_ATOL, equal_nan=True):
@@ -221,16 +201,6 @@ class Ledger:
         return ""
 
 
-# Handing a study's replicates to an executor, in tasks that are short enough to interrupt.
-
-_OVERHEAD = 200  # the fixed cost of a replicate, in values
-_COMPILED_PACE = 4e-8  # rough seconds a value; only the length of tasks depends on it
-_SHORTEST_LOCAL, _SHORTEST_REMOTE, _LONGEST_TASK = 0.004, 0.05, 0.2  # seconds
-_MOST_PENDING = 4096  # tasks; enough for any cluster, and few enough to cancel at once
-_RECOUNT = 2.0  # seconds between counts of a cluster's threads, which may come and go
-_BAR_DELAY = 0.5  # seconds; a study that ends sooner shows no bar unless asked
-
-
 def _progress_bar(wanted: bool | None, total: int, done: int) -> "tqdm | None":
     """Return a bar where one is wanted, by default on a terminal or in a notebook; or None."""
     delay = _BAR_DELAY if wanted is None else 0.0
@@ -239,7 +209,8 @@ def _progress_bar(wanted: bool | None, total: int, done: int) -> "tqdm | None":
         wanted = hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
     if not wanted:
         return None
-    from tqdm import tqdm
+    with holding_interrupts():
+        from tqdm import tqdm
 
     return tqdm(total=total, initial=done, unit=" replicates", delay=delay, smoothing=0.1)
 
@@ -247,7 +218,7 @@ def _progress_bar(wanted: bool | None, total: int, done: int) -> "tqdm | None":
 class _Channel:
     """An executor with the design that its tasks need, and a bound on how many may wait."""
 
-    def __init__(self, executor: Executor, design: Design) -> None:
+    def __init__(self, executor: Executor, design: StudyDesign) -> None:
         self._executor, self.window = executor, 2 * get_workers()
         # Dask's executor has no public way to its client, which can keep the design on the workers.
         self._client = getattr(executor, "_client", None)
@@ -255,12 +226,12 @@ class _Channel:
         if self._client is not None:
             self._design = self._client.submit(_unchanged, design, pure=False)
 
-    def submit(self, task: Task) -> Future[Fits]:
+    def submit(self, task: Task) -> Future[TaskFits]:
         return self._executor.submit(run_task, self._design, task)
 
-    def resize(self, pending: Collection[Future[Fits]]) -> None:
+    def resize(self, pending: Collection[Future[TaskFits]]) -> None:
         """Keep every worker busy, with a task or so to spare."""
-        if self._client is None:  # an executor does not tell its size, so grow until tasks wait
+        if self._client is None:  # An executor does not tell its size, so grow until tasks wait.
             if all(future.running() or future.done() for future in pending):
                 self.window = min(self.window + 1, _MOST_PENDING)
         elif time.monotonic() > self._counted + _RECOUNT:
@@ -268,22 +239,23 @@ class _Channel:
             self.window = min(2 * threads + 2, _MOST_PENDING)
 
 
-def _unchanged(design: Design) -> Design:
+def _unchanged(design: StudyDesign) -> StudyDesign:
+    """Return the design as the result of a task, which Dask then keeps on its workers."""
     return design
 
 
 def _feed(ledger: Ledger, executor: Executor, bar: "tqdm | None", *, local: bool) -> None:
     channel = _Channel(executor, ledger.design)
     shortest = _SHORTEST_LOCAL if local else _SHORTEST_REMOTE
-    if local and get_workers() == 1:  # there is no load to balance
+    if local and get_workers() == 1:  # There is no load to balance.
         shortest = _LONGEST_TASK
     design, gaps = ledger.design, deque(ledger.gaps())
     cost = [nobs + _OVERHEAD for _, nobs in design.cells]
     remaining = sum(cost[gap.cell] * (gap.stop - gap.start) for gap in gaps)
     # The user's code may take any time, so it starts with single replicates, which are timed.
     pace = _COMPILED_PACE if design.compiled else _LONGEST_TASK
-    pending: dict[Future[Fits], Task] = {}
-    finished: SimpleQueue[Future[Fits]] = SimpleQueue()
+    pending: dict[Future[TaskFits], Task] = {}
+    finished: SimpleQueue[Future[TaskFits]] = SimpleQueue()
     try:
         while gaps or pending:
             allow_interrupt()
@@ -299,7 +271,7 @@ def _feed(ledger: Ledger, executor: Executor, bar: "tqdm | None", *, local: bool
                 future = channel.submit(task)
                 pending[future] = task
                 future.add_done_callback(finished.put)
-            with suppress(Empty):  # only a wait that ends lets Ctrl-C in
+            with suppress(Empty):  # Only a wait that ends lets Ctrl-C in.
                 future = finished.get(timeout=0.2)
                 task = pending.pop(future)
                 ledger.add(task, fits := future.result())
