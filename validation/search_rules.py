@@ -13,8 +13,7 @@ import numpy as np
 from qfit._core.arrays import read_only
 from qfit.data.observations import observe
 from qfit.data.settings import make_settings
-from qfit.sample.maxima import run
-from qfit.sample.search_kernels import Rule, estimate_all
+from qfit.sample.search_kernels import RestartRule, estimate_all
 
 GAIN = 1e-3
 COPIES, NOISE = 200, 1e-13
@@ -76,7 +75,7 @@ def llf(options, samples, without=None):
     records["skipped_rules"] = 0 if without is None else 1 << without
     if settings.truncation:
         for row, x in enumerate(samples):
-            run(estimate_all, observe(x, settings), records[row : row + 1])
+            observe(x, settings).run(estimate_all, records[row : row + 1])
     else:
         records["stop"] = np.cumsum([x.size for x in samples])
         records["start"][1:] = records["stop"][:-1]
@@ -93,14 +92,14 @@ def sure_gain(options, x, rule):
 
 
 def main():
-    rescued, total = {rule: [] for rule in Rule}, 0
+    rescued, total = {rule: [] for rule in RestartRule}, 0
     for options, law, nobs in itertools.product(OPTIONS, LAWS, SAMPLES):
         if (options == "window") != (law == "truncated"):
             continue
-        count = SAMPLES[nobs] // (2 if options == "window" else 1)  # its likelihood runs in Python
+        count = SAMPLES[nobs] // (2 if options == "window" else 1)  # These fits are slower.
         samples = [sample(options, law, nobs, seed) for seed in range(count)]
         best, total = llf(options, samples), total + count
-        for rule in Rule:
+        for rule in RestartRule:
             lower = llf(options, samples, rule)
             for seed in np.flatnonzero(best > lower + GAIN).tolist():
                 gain = sure_gain(options, samples[seed], rule)

@@ -1,22 +1,30 @@
-"""The distribution of the observations themselves, estimated with no family in mind."""
+"""The distribution of the observations themselves, and new data that is observed as they were.
+
+`empirical` is the nonparametric maximum-likelihood estimate, and `Law` is a fitted law as it is
+seen through the truncation.
+
+A `Source` of replicates takes a generator and a count. It returns a matrix with a row for each
+replicate if they are plain values, and otherwise a list of `Observations`. `simulated` draws from a
+law, and then bins, rounds or censors as in the original. The other sources resample.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from .._core import FloatArray
+from .._core import BoolArray, FloatArray, IntArray
 from .._core.arrays import read_only
 from .observations import Observations
-from .screening import MOST_GATHERED, tally
+from .screening import MOST_GATHERED
 
 if TYPE_CHECKING:
     from scipy.stats import rv_continuous
 
-_SWEEPS = 200  # by then the shares move far less than they vary by chance
+_SWEEPS = 200  # By then the shares move far less than they vary by chance.
 
 
 class Empirical(NamedTuple):
@@ -42,14 +50,8 @@ def limits(observations: Observations) -> tuple[float, float]:
 
 def rows(observations: Observations) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return the ends and weight of each distinct observation. An exact value's ends are equal."""
-    ends, weights = (
-        part[: -1 if observations.truncation else None] for part in observations.intervals
-    )
-    if observations.step:
-        return ends[:, 0], ends[:, 1], weights
-    values, counts = tally(observations.gather(), observations.weights)
-    lower, upper = (np.concatenate([values, side]) for side in ends.T)
-    return lower, upper, np.concatenate([counts, weights])
+    values, ends, weights, _ = observations.as_sample(distinct=True)
+    return np.concatenate([values, ends[:, 0]]), np.concatenate([values, ends[:, 1]]), weights
 
 
 def empirical(observations: Observations) -> Empirical:
@@ -74,13 +76,13 @@ def empirical(observations: Observations) -> Empirical:
     return Empirical(lower[order[at]], upper[order[at + 1] - lower.size], mass)
 
 
-def _masses(first: np.ndarray, last: np.ndarray, weights: FloatArray, size: int) -> FloatArray:
+def _masses(first: IntArray, last: IntArray, weights: FloatArray, size: int) -> FloatArray:
     """Share out the weight of observations that each cover the atoms ``first:last``."""
     single = last - first == 1
     if (single | (last == size)).all():
-        return product_limit(first, single, weights, size)
+        return _product_limit(first, single, weights, size)
     if (single | (first == 0)).all():
-        return product_limit(size - last, single, weights, size)[::-1]
+        return _product_limit(size - last, single, weights, size)[::-1]
     mass, total = np.full(size, 1 / size), weights.sum()
     for _ in range(_SWEEPS):
         below = np.concatenate([[0.0], mass.cumsum()])
@@ -92,8 +94,8 @@ def _masses(first: np.ndarray, last: np.ndarray, weights: FloatArray, size: int)
     return mass
 
 
-def product_limit(
-    first: np.ndarray, single: np.ndarray, weights: FloatArray, size: int
+def _product_limit(
+    first: IntArray, single: BoolArray, weights: FloatArray, size: int
 ) -> FloatArray:
     """Return Kaplan and Meier's masses. An observation is on atom `first`, or else from it on."""
     events = np.bincount(first, weights * single, size)
@@ -101,9 +103,6 @@ def product_limit(
     at_risk = leaving[::-1].cumsum()[::-1]
     hazard = np.append(events[:-1] / np.maximum(at_risk[:-1], 1e-300), 1.0)
     return hazard * np.concatenate([[1.0], (1 - hazard[:-1]).cumprod()])
-
-
-# A fitted law as it is seen through the truncation.
 
 
 class Law:
@@ -151,32 +150,25 @@ class Law:
             x = self.family.ppf(self._ends[0] + share * self.mass, *self.parameters)
         return x.clip(self.low, self.high)
 
-    def rvs(self, generator: np.random.Generator, size: int | tuple[int, ...]) -> FloatArray:
+    def rvs(self, generator: Generator, size: int | tuple[int, ...]) -> FloatArray:
         if self.mass == 1:
             return self.family.rvs(*self.parameters, size=size, rng=generator)
         return self.ppf(generator.random(size))
 
 
-# Censoring new values as the observed ones were.
-#
-# Each observation stands for a subject with a left limit, a right limit, and between them either
-# exact measurement or regular inspections. What the data does not show of these is drawn from what
-# it shows of the other subjects.
-
-
-class _Limits:
+class _CensoringLimits:
     """Draws each subject's right limit, given that it is not below the subject's `time`."""
 
-    def __init__(self, time: FloatArray, censored: np.ndarray, at_risk: np.ndarray) -> None:
+    def __init__(self, time: FloatArray, censored: BoolArray, at_risk: BoolArray) -> None:
         self.known = np.where(censored, time, math.nan)
         self.limits = np.append(np.unique(time[censored]), math.inf)
         # A value on a limit was measured, so it says nothing of whether the limit applied.
         first = self.limits.searchsorted(time)
-        mass = product_limit(first, censored, at_risk * 1.0, self.limits.size)
+        mass = _product_limit(first, censored, at_risk.astype(float), self.limits.size)
         beyond = mass[::-1].cumsum()[::-1]
         self.minus_beyond, self.room = -beyond, beyond[first]
 
-    def draw(self, generator: np.random.Generator) -> FloatArray:
+    def draw(self, generator: Generator) -> FloatArray:
         if self.limits.size == 1:
             return self.limits
         depth = self.room * generator.random(self.room.size)
@@ -184,8 +176,13 @@ class _Limits:
         return np.where(np.isnan(self.known), drawn, self.known)
 
 
-class Censoring:
-    """The scheme behind censored observations; calling it applies the scheme to new values."""
+class _CensoringScheme:
+    """The scheme behind censored observations; calling it applies the scheme to new values.
+
+    Each observation stands for a subject with a left limit, a right limit, and between them either
+    exact measurement or regular inspections. What the data does not show of these is drawn from
+    what it shows of the other subjects.
+    """
 
     def __init__(self, observations: Observations) -> None:
         counts = observations.counts.astype(np.int64)
@@ -194,15 +191,13 @@ class Censoring:
         left, right = lower == -math.inf, upper == math.inf
         self.vacuous = left & right
         self.cells = _fixed_cells(observations)
-        self.right = _Limits(np.where(right, lower, upper), right & ~left, ~left)
-        self.left = _Limits(-np.where(left, upper, lower), left & ~right, ~right)
+        self.right = _CensoringLimits(np.where(right, lower, upper), right & ~left, ~left)
+        self.left = _CensoringLimits(-np.where(left, upper, lower), left & ~right, ~right)
         self.open = np.flatnonzero(left | right)
         self.closed = np.flatnonzero(~(left | right))
         self.origin, self.width = np.where(right, lower, upper), upper - lower
 
-    def __call__(
-        self, x: FloatArray, generator: np.random.Generator
-    ) -> tuple[FloatArray, FloatArray]:
+    def __call__(self, x: FloatArray, generator: Generator) -> tuple[FloatArray, FloatArray]:
         """Return the ends of the interval in which each value is seen; equal ends if exactly."""
         if self.cells is not None:
             edges, exact = self.cells
@@ -212,15 +207,13 @@ class Censoring:
             low, high = -self.left.draw(generator), self.right.draw(generator)
             lower, upper = self._inspect(x, generator)
             lower, upper = np.maximum(lower, low), np.minimum(upper, high)
-        else:  # each subject was inspected once
+        else:  # Each subject was inspected once.
             low = high = lower = upper = self.origin
         before, after = x <= low, x > high
         lower = np.where(before | self.vacuous, -math.inf, np.where(after, high, lower))
         return lower, np.where(after | self.vacuous, math.inf, np.where(before, low, upper))
 
-    def _inspect(
-        self, x: FloatArray, generator: np.random.Generator
-    ) -> tuple[FloatArray, FloatArray]:
+    def _inspect(self, x: FloatArray, generator: Generator) -> tuple[FloatArray, FloatArray]:
         if not self.width[self.closed].any():
             return x, x
         width, lower, upper = self.width.copy(), x.copy(), x.copy()
@@ -231,7 +224,7 @@ class Censoring:
         return lower, upper
 
 
-def _fixed_cells(observations: Observations) -> tuple[FloatArray, np.ndarray] | None:
+def _fixed_cells(observations: Observations) -> tuple[FloatArray, BoolArray] | None:
     """If all subjects share uneven cells, return the edges and which cells are measured exactly."""
     widths = np.diff(observations.ends[np.isfinite(observations.ends).all(axis=1)])
     if observations.step or not widths.size:
@@ -246,17 +239,12 @@ def _fixed_cells(observations: Observations) -> tuple[FloatArray, np.ndarray] | 
     return edges, ~np.isin(edges[:-1], ends[:, 0]) & (values.size > 0)
 
 
-# Sources of replicates: data simulated from a law as the original was observed, or resampled.
-#
-# A source takes a generator and a count. It returns a matrix with a row for each replicate if they
-# are plain values, and otherwise a list of `Observations`.
-
 Batch = FloatArray | list[Observations]
-Source = Callable[[np.random.Generator, int], Batch]
+Source = Callable[[Generator, int], Batch]
 _Draw = Callable[[Generator, tuple[int, int]], FloatArray]
 
 
-def sample_size(observations: Observations) -> int:
+def _sample_size(observations: Observations) -> int:
     """Return the number of values in a replicate: weights count observations."""
     if not 1.5 <= observations.count < 2.0**62:
         raise ValueError(
@@ -292,15 +280,15 @@ def _of_values(observed: Observations, draw: _Draw, n: int) -> Source:
 
 def simulated(observed: Observations, law: Law) -> Source:
     """Return the source that draws from `law`, then bins, rounds or censors as in `observed`."""
-    n = sample_size(observed)
+    n = _sample_size(observed)
     if observed.edges is not None:
-        return _binned(observed, law, n)
+        return _binned(observed, observed.edges, law, n)
     if observed.step and not observed.counts.size:
-        return _rounded(observed, law, n)
+        return _rounded(observed, observed.step, law, n)
     _check_memory(n)
     if not observed.counts.size:
         return _of_values(observed, law.rvs, n)
-    censor = Censoring(observed)
+    censor = _CensoringScheme(observed)
 
     def draw(generator: Generator) -> Observations:
         lower, upper = censor(law.rvs(generator, n), generator)
@@ -319,15 +307,9 @@ def _shares(law: Law, edges: FloatArray) -> FloatArray:
     return shares / shares.sum()
 
 
-def _binned(observed: Observations, law: Law, n: int) -> Source:
-    edges: Any = observed.edges
+def _binned(observed: Observations, edges: FloatArray, law: Law, n: int) -> Source:
     shares, ends = _shares(law, edges), np.column_stack([edges[:-1], edges[1:]])
-
-    def draw(generator: Generator) -> Observations:
-        counts = generator.multinomial(n, shares)
-        return replace(observed, ends=ends[counts > 0], counts=counts[counts > 0].astype(float))
-
-    return _each(draw)
+    return _each(lambda generator: observed.with_intervals(ends, generator.multinomial(n, shares)))
 
 
 def _to_grid(observed: Observations, x: FloatArray) -> FloatArray:
@@ -335,9 +317,8 @@ def _to_grid(observed: Observations, x: FloatArray) -> FloatArray:
     return origin + np.rint((x - origin) / observed.step) * observed.step
 
 
-def _rounded(observed: Observations, law: Law, n: int) -> Source:
+def _rounded(observed: Observations, step: float, law: Law, n: int) -> Source:
     """Draw the counts of the central cells at once, and only the tails value by value."""
-    step: Any = observed.step
     tails = np.geomspace(0.5, 0.5**49, 49)
     low, high = _to_grid(observed, law.ppf(tails)), _to_grid(observed, law.ppf(1 - tails))
     with np.errstate(invalid="ignore", over="ignore"):
@@ -345,43 +326,31 @@ def _rounded(observed: Observations, law: Law, n: int) -> Source:
     best = np.nanargmin(cost := cells + 2 * n * tails)
     _check_memory(cost[best])
     centres = low[best] + step * np.arange(cells[best])
-    shares = _shares(
-        law, np.r_[-math.inf, centres - 0.5 * step, centres[-1] + 0.5 * step, math.inf]
-    )
+    edges = np.r_[-math.inf, centres - 0.5 * step, centres[-1] + 0.5 * step, math.inf]
+    shares = _shares(law, edges)
 
     def draw(generator: Generator) -> Observations:
         counts = generator.multinomial(n, shares)
         below, above = generator.random(counts[0]), generator.random(counts[-1])
         outer = law.ppf(np.concatenate([below * shares[0], 1 - above * shares[-1]]))
         values = np.concatenate([centres, _to_grid(observed, outer)])
-        return _weighted(observed, values, np.concatenate([counts[1:-1], np.ones(outer.size)]))
+        return observed.with_values(values, np.concatenate([counts[1:-1], np.ones(outer.size)]))
 
     return _each(draw)
 
 
-def _weighted(observed: Observations, values: FloatArray, times: np.ndarray) -> Observations:
-    seen = times > 0
-    return replace(observed, values=read_only(values[seen]), weights=times[seen] * 1.0)
-
-
 def resampled(observed: Observations) -> Source:
     """Return the source that draws observations with replacement."""
-    n = sample_size(observed)
+    n = _sample_size(observed)
     if observed.weights is None and not observed.counts.size and not observed.step:
         values = observed.gather()
-        return _of_values(
-            observed, lambda generator, size: values[generator.integers(n, size=size)], n
-        )
+        return _of_values(observed, lambda rng, size: values[rng.integers(n, size=size)], n)
     values, weights = observed.cells
     shares = np.concatenate([weights, observed.counts]) / observed.count
 
     def draw(generator: Generator) -> Observations:
         own, counts = np.split(generator.multinomial(n, shares), [values.size])
-        return replace(
-            _weighted(observed, values, own),
-            ends=observed.ends[counts > 0],
-            counts=counts[counts > 0].astype(float),
-        )
+        return observed.with_values(values, own).with_intervals(observed.ends, counts)
 
     return _each(draw)
 

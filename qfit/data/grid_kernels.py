@@ -1,4 +1,12 @@
-"""The record of what screening is told about one series, and of what it finds."""
+"""The record of one screening, the quick test for whether it is needed, and the search for a grid.
+
+`shows_signs` looks for ties, fill values and a gap above the start. On continuous values it costs a
+tenth of the fit, and nothing more is done.
+
+`find_grid` takes a gap between neighbouring values as a guess at the step, refines it by least
+squares, and accepts it if nearly all values lie on the grid. `matters` tells whether that step is
+coarse enough to move q.
+"""
 
 import math
 from typing import NamedTuple, Protocol
@@ -9,28 +17,20 @@ from numpy.typing import NDArray
 from .._core import FloatArray, IntArray
 from .._core.jit import kernel, routine
 from .._core.math_kernels import to_bits
-from .block_kernels import position
+from .block_kernels import position, total_of
 
 MOST_SPIKES = 6
-"""More repeated values than this are a habit of the recording, such as heaping, and stay in."""
+"""More repeated values than this are heaping, and stay in."""
 
 INSIDE_CELL = 0.49
 """A law may start this many steps above a rounded value, and still reach into its cell."""
 
 
-class Tally(NamedTuple):
+class Tallies(NamedTuple):
     """Distinct values in order, and how often each occurs."""
 
     values: FloatArray
     counts: FloatArray
-
-
-@routine
-def total_of(counts: FloatArray) -> float:
-    total = 0.0
-    for count in counts:
-        total += count
-    return total
 
 
 @routine
@@ -45,10 +45,8 @@ def running_totals(counts: FloatArray) -> FloatArray:
 @routine
 def within(values: FloatArray, totals: FloatArray, at: int, radius: float) -> float:
     """Return the count within a radius of one value, from the `running_totals`."""
-    return (
-        totals[place_of(values, values[at] + radius)]
-        - totals[place_of(values, values[at] - radius)]
-    )
+    first, last = place_of(values, values[at] - radius), place_of(values, values[at] + radius)
+    return totals[last] - totals[first]
 
 
 @routine
@@ -66,7 +64,7 @@ def place_of(values: FloatArray, value: float) -> int:
 class Finding(Protocol):
     """One element of an array of dtype `FINDING`. What is absent is NaN."""
 
-    # What is known beforehand.
+    # These are known beforehand.
     one_sided: bool  # the law starts at `floor`
     automatic: bool  # look for spikes and caps
     open_start: bool  # the user named no start
@@ -76,12 +74,12 @@ class Finding(Protocol):
     given_shift: float  # in steps: 0.5 if the values were rounded down, -0.5 if up
     size: float  # of the whole series, if the tally is of a sample
 
-    # Known beforehand, and perhaps changed.
+    # These are known beforehand, and may be changed.
     floor: float
     limit_low: float  # of the truncation
     limit_high: float
 
-    # What was found.
+    # These are found.
     grid: float  # the step of the values, even if it is too fine to matter
     step: float  # 0 if the values can be taken as exact
     shift: float  # from a value to the centre of its cell
@@ -135,8 +133,6 @@ def fill_roles(
         shares[i], sides[i] = share_kept(findings[0], values[i]), cap_side(findings[0], values[i])
 
 
-# Whether a series is worth screening. On continuous values this costs a tenth of the fit.
-
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _WHOLE_UP_TO = 1024
 # A spike moves q by a third of its error once it has about 0.3 sqrt(n) values. A subsample of this
@@ -147,7 +143,7 @@ _TIES = 0.005  # over sqrt(n), the share of pairs that are tied on a grid too fi
 _START_CHANCE = 2e-3  # of finding a start above 0 in a sample that has none
 _MOST_SPACINGS = 20
 _FILL_FROM = 9.9
-_HUGE_FILLS = (1e19, 1e39)  # netCDF and many models fill with a power of ten in this range
+_HUGE_FILLS = (1e19, 1e39)  # Many models, and netCDF, fill with a power of ten in this range.
 _INTEGER_FILLS = (32767.0, 32768.0, 65535.0, 2147483647.0, 2147483648.0)
 
 
@@ -169,7 +165,7 @@ def is_fill_pattern(value: float) -> bool:
 @routine
 def _is_round(size: float) -> bool:
     exponent = math.log10(size)
-    return abs(exponent - round(exponent)) < 2e-3  # float32 and netCDF's 9.97e36 are this near
+    return abs(exponent - round(exponent)) < 2e-3  # This allows for float32 and netCDF's 9.97e36.
 
 
 @routine
@@ -232,31 +228,29 @@ def shows_signs(values: FloatArray, low: float, high: float, floor: float) -> bo
     return is_fill_pattern(low) or is_fill_pattern(high) or _has_ties(values)
 
 
-# The grid on which values were recorded, and whether it is coarse enough to matter.
-
 # Gaps below these shares of the data's width may be the noise of floating point, of differences or
 # of printing. The finer levels are for heavy tails, whose width is vast beside their step.
 _NOISE = (1e-4, 1e-7, 1e-10)
-_CANDIDATES = (0.5, 0.15, 0.85, 0.0)  # quantiles of the gaps: a spike can split the commonest ones
+_CANDIDATES = (0.5, 0.15, 0.85, 0.0)  # Several quantiles are tried, as a spike can split a gap.
 _OFF_GRID = 0.03  # in steps
 _STRAYS = 0.05  # the share of values that may lie off the grid
-_REFINING_CELLS = (3.5, 40.0, 1e3, 1e5)  # each estimate of the step can count this many cells
+_REFINING_CELLS = (3.5, 40.0, 1e3, 1e5)  # Each estimate of the step can count this many cells.
 # Of continuous values' gaps, 3% equal the next to within `_OFF_GRID`. On a grid that matters most
 # do, so that among many distinct values one pass spares the search.
 _MANY_DISTINCT, _EQUAL_GAPS = 100, 0.07
-_LEAST_RUN = 3  # of neighbouring cells that are occupied
-_LEAST_CELLS = 8  # or of cells anywhere: so many do not fall on one grid by chance
-_WELL_FILLED = 8.0  # a cell with this many values has occupied neighbours, if the grid is real
+_LEAST_RUN = 3  # So many occupied cells side by side show a grid.
+_LEAST_CELLS = 8  # So do so many anywhere, which do not fall on one grid by chance.
+_WELL_FILLED = 8.0  # On a real grid, a cell with this many values has occupied neighbours.
 
 # With c the chance that two values are tied, which is about step / (3 scale), rounding moves q by
 # about c sqrt(n) errors where the law has a start, and by c² sqrt(n) elsewhere.
 _NOTICEABLE_AT_START, _NOTICEABLE = 0.1, 0.02
-_NEIGHBOURS = 2  # c is averaged over so many cells on each side, or heaping would inflate it
-_EDGE_CELLS, _EDGE_VALUES = 3, 6.0  # so many values in the outermost cells make an edge sharp
+_NEIGHBOURS = 2  # Heaping would inflate c, so it is averaged over so many cells on each side.
+_EDGE_CELLS, _EDGE_VALUES = 3, 6.0  # So many values in the outermost cells make an edge sharp.
 
 
 @routine
-def _gap_at(tally: Tally, noise: float, share: float) -> int:
+def _gap_at(tally: Tallies, noise: float, share: float) -> int:
     """Return the left end of a gap near one quantile of the gaps, weighed by their ends' counts."""
     values, counts = tally
     below, above, found = noise, math.inf, -1
@@ -289,7 +283,7 @@ def _gap_at(tally: Tally, noise: float, share: float) -> int:
 
 
 @routine
-def _refine(tally: Tally, origin: float, step: float) -> tuple[float, float]:
+def _refine(tally: Tallies, origin: float, step: float) -> tuple[float, float]:
     """Fit the origin and the step by least squares, over ever more cells."""
     for reach in _REFINING_CELLS:
         total = cells = misses = squares = products = 0.0
@@ -308,7 +302,7 @@ def _refine(tally: Tally, origin: float, step: float) -> tuple[float, float]:
 
 
 @routine
-def _shortest(tally: Tally, origin: float, step: float) -> float:
+def _shortest(tally: Tallies, origin: float, step: float) -> float:
     """Return the step with the fewest digits that fits as well, so that 0.1 is reported as 0.1."""
     allowed = 1.05 * _misfit(tally, origin, step) + 1e-6
     for digits in range(12):
@@ -320,7 +314,7 @@ def _shortest(tally: Tally, origin: float, step: float) -> float:
 
 
 @routine
-def _misfit(tally: Tally, origin: float, step: float) -> float:
+def _misfit(tally: Tallies, origin: float, step: float) -> float:
     """Return the mean distance from the grid, in steps; a stray counts as `_OFF_GRID`."""
     total = 0.0
     for i in range(tally.values.size):
@@ -331,7 +325,7 @@ def _misfit(tally: Tally, origin: float, step: float) -> float:
 
 
 @routine
-def in_cells(tally: Tally, step: float) -> Tally:
+def in_cells(tally: Tallies, step: float) -> Tallies:
     """Return the tally of the cells: a value near the grid joins its cell, and a stray stays."""
     values, counts = np.empty(tally.values.size), np.empty(tally.values.size)
     size, most = 0, 0.0
@@ -344,11 +338,11 @@ def in_cells(tally: Tally, step: float) -> Tally:
         else:
             values[size], counts[size], most = value, count, count
             size += 1
-    return Tally(values[:size], counts[:size])
+    return Tallies(values[:size], counts[:size])
 
 
 @routine
-def _holds(tally: Tally, origin: float, step: float) -> bool:
+def _holds(tally: Tallies, origin: float, step: float) -> bool:
     """Tell whether nearly all values lie on the grid, and fill it as a smooth law would."""
     values, counts = in_cells(tally, step)
     total = strays = most = 0.0
@@ -380,7 +374,7 @@ def _holds(tally: Tally, origin: float, step: float) -> bool:
 
 
 @routine
-def _share_of_equal_gaps(tally: Tally, noise: float) -> float:
+def _share_of_equal_gaps(tally: Tallies, noise: float) -> float:
     values, counts = tally
     last, equal, total = math.nan, 0.0, 0.0
     for i in range(values.size - 1):
@@ -394,16 +388,14 @@ def _share_of_equal_gaps(tally: Tally, noise: float) -> float:
 
 
 @routine
-def find_grid(tally: Tally) -> float:
+def find_grid(tally: Tallies) -> float:
     """Return the step of the values' grid, or NaN."""
     values = tally.values
     if values.size < _LEAST_RUN or total_of(tally.counts) == values.size:
-        return math.nan  # without a tie there is no sign of rounding
+        return math.nan  # Without a tie there is no sign of rounding.
     width = values[values.size * 3 // 4] - values[values.size // 4]
-    if (
-        values.size > _MANY_DISTINCT
-        and _share_of_equal_gaps(tally, _NOISE[1] * width) < _EQUAL_GAPS
-    ):
+    many = values.size > _MANY_DISTINCT
+    if many and _share_of_equal_gaps(tally, _NOISE[1] * width) < _EQUAL_GAPS:
         return math.nan
     tried = math.nan
     for noise in _NOISE:
@@ -419,7 +411,7 @@ def find_grid(tally: Tally) -> float:
 
 
 @routine
-def matters(cells: Tally, step: float, size: float, one_sided: bool) -> bool:
+def matters(cells: Tallies, step: float, size: float, one_sided: bool) -> bool:
     """Tell whether taking the cells' values as exact could move q by a tenth of its error."""
     counts, total = cells.counts, total_of(cells.counts)
     pairs = 0.0
@@ -436,9 +428,6 @@ def matters(cells: Tally, step: float, size: float, one_sided: bool) -> bool:
     if not one_sided:
         sharpest = max(sharpest, total_of(counts[:_EDGE_CELLS]))
     return sharpest >= _EDGE_VALUES or tied * tied * math.sqrt(size) > _NOTICEABLE
-
-
-# The screen's rule for markers of missing data, for use from Python.
 
 
 @kernel

@@ -5,51 +5,46 @@ weight is minus that of everything else. With the density f and the distribution
 
     llf = sum of weight * log f(x) + sum of weight * log(F(upper) - F(lower)).
 
+`Observations` is the one description of a data set. `Observations.run` hands it to the compiled
+kernels, and `Observations.as_sample` to the general engine. `observe_readings` makes it from what
+users pass: it checks the values, screens them, and applies what was found with `read_as`.
+
 References
 ----------
 SciPy's reference guide, `scipy.stats.CensoredData`, for the kinds of censoring.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .._core import BoolArray, FloatArray, IntArray
-from .._core.arrays import as_float, as_real, censored_parts, is_censored, read_only
+from .._core.arrays import RealArray, as_float, as_real, censored_parts, is_censored, read_only
 from .._core.threads import map_chunks
 from ..distributions import likelihood_kernels
 from ..distributions.likelihood_kernels import interval_likelihood
 from ..distributions.standard_kernels import State
+from ..engine.likelihood import Sample
 from ..engine.maximum import failure
 from ..engine.newton_kernels import Outcome
-from .block_kernels import RECORD, best_uniform, describe_block
+from . import block_kernels
+from . import screening as screen
+from .block_kernels import DESCRIPTION, MOST_DRAWS, RECORD
 from .grid_kernels import INSIDE_CELL
-from .screening import (
-    IN_MEMORY,
-    Chunks,
-    Outline,
-    Screening,
-    ambiguity,
-    counted,
-    handicap,
-    is_dask,
-    kept,
-    kept_values,
-    other_readings,
-    outline,
-    screen_values,
-    tally,
-)
+from .screening import IN_MEMORY, Chunks, Outline, Screening, is_dask, outline, tally
 from .settings import Records, Settings
 
 _NO_SCORES = np.empty((4, 0))
 _INTERVAL_CHUNK = 1 << 12
-_MOST_IN_BLOCK = 1 << 17  # in exact values; longer data is worth threads
+_MOST_IN_BLOCK = 1 << 17  # Data that costs more than so many exact values is worth threads.
 _VALUES_PER_INTERVAL = 30
+
+_Survivors = tuple[FloatArray, FloatArray]  # right-censored values, and their weights
 
 
 class CentredPoint(NamedTuple):
@@ -80,7 +75,7 @@ class Observations:
     floor: float = -math.inf  # where the support starts whatever the fit: a q-exponential's loc
     edges: FloatArray | None = None  # of all the bins, if the data is a histogram
     sampling: bool = False  # whether `weights` are sampling weights, of mean 1
-    on_extremes: bool = False  # its outer bins end on the least and the greatest value
+    on_extremes: bool = False  # whether its outer bins end on the least and the greatest value
     screening: Screening | None = None
     remarks: tuple[str, ...] = ()  # what was done to the data before it became these observations
     kept: BoolArray | None = None  # which of the values that were screened are no spike
@@ -88,14 +83,10 @@ class Observations:
     # and its own weight, in the order of time.
     order: IntArray | None = None
     order_weights: FloatArray | None = None
-    # Holds `cells` once they are counted. A copy made by `replace` starts without them.
-    _tallied: list[tuple[FloatArray, FloatArray]] = field(
-        default_factory=list, init=False, repr=False
-    )
 
     @property
     def plain(self) -> bool:
-        """Whether the compiled optimiser can take the values with no call back to Python."""
+        """Whether the compiled optimiser can take the values as they are."""
         simple = self.weights is None and not self.has_intervals
         return simple and not isinstance(self.values, Chunks)
 
@@ -114,11 +105,14 @@ class Observations:
         return self.values.gather(most) if isinstance(self.values, Chunks) else self.values[:most]
 
     @property
+    def outline(self) -> Outline:
+        """The range of `values`, and a sample of them."""
+        return self.values.outline if isinstance(self.values, Chunks) else outline(self.values)
+
+    @cached_property
     def cells(self) -> tuple[FloatArray, FloatArray]:
         """The distinct `values` and their weights."""
-        if not self._tallied:
-            self._tallied.append(tally(self.values, self.weights))
-        return self._tallied[0]
+        return tally(self.values, self.weights)
 
     @property
     def spikes(self) -> dict[float, int]:
@@ -126,7 +120,7 @@ class Observations:
 
     def merit(self, llf: float) -> float:
         """Return the figure by which ways of reading the same data are compared."""
-        cost = 0.0 if self.screening is None else handicap(self.screening.record)[0]
+        cost = 0.0 if self.screening is None else screen.handicap(self.screening.record)[0]
         return float(llf + self._log_steps - cost)
 
     @property
@@ -158,14 +152,17 @@ class Observations:
         if self.order is not None:
             frequencies = np.bincount(self.order, frequencies).astype(float)
         own, counts = np.split(frequencies, [self.values.size])
-        return replace(
-            self,
-            values=read_only(self.gather()[own > 0]),
-            weights=own[own > 0],
-            ends=self.ends[counts > 0],
-            counts=counts[counts > 0],
-            order=None,
-        )
+        return self.with_values(self.gather(), own).with_intervals(self.ends, counts)
+
+    def with_values(self, values: FloatArray, weights: NDArray[np.number]) -> "Observations":
+        """Return data that was observed in the same way, with those `values` that have weight."""
+        seen = weights > 0
+        return replace(self, values=read_only(values[seen]), weights=weights[seen].astype(float))
+
+    def with_intervals(self, ends: FloatArray, counts: NDArray[np.number]) -> "Observations":
+        """Return the same values beside those of some other intervals that have weight."""
+        seen = counts > 0
+        return replace(self, ends=ends[seen], counts=counts[seen].astype(float), order=None)
 
     @cached_property
     def intervals(self) -> tuple[FloatArray, FloatArray]:
@@ -180,6 +177,20 @@ class Observations:
             weights.append(np.array([-self.count]))
         return np.concatenate(ends).clip(*limits), np.concatenate(weights)
 
+    def as_sample(self, *, distinct: bool = False) -> Sample:
+        """Return the data as the general engine takes it, with rounded values as their cells.
+
+        With `distinct`, exact values are sorted, and equal ones share a term.
+        """
+        ends, counts = (part[: -1 if self.truncation else None] for part in self.intervals)
+        if self.step:
+            return Sample(np.empty(0), ends, counts, self.truncation)
+        values, weights = self.gather(), self.weights
+        if distinct:
+            values, weights = tally(values, weights)
+        weights = np.concatenate([np.ones(values.size) if weights is None else weights, counts])
+        return Sample(values, ends, weights, self.truncation)
+
     @property
     def fits_in_block(self) -> bool:
         """Whether the compiled optimiser can take all the data at once, on one thread."""
@@ -189,8 +200,8 @@ class Observations:
         return exact + _VALUES_PER_INTERVAL * self.intervals[1].size <= _MOST_IN_BLOCK
 
     @cached_property
-    def block(self) -> FloatArray:
-        """The data as `_kernels.mle.grouped` reads it; of chunks, a sample stands for them."""
+    def _packed(self) -> tuple[FloatArray, Records]:
+        """The data as a block, in which a sample stands for chunks, and its `DESCRIPTION`."""
         values, weights = self.values, np.empty(0) if self.weights is None else self.weights
         if self.step:
             values = weights = np.empty(0)
@@ -198,23 +209,35 @@ class Observations:
             seen = values.outline
             values = np.r_[seen.sample, seen.low, seen.high, *seen.distinct]
             weights = np.full(values.size, seen.size / values.size)
-        ends, counts = self.intervals
+        (ends, counts), record = self.intervals, np.zeros(1, RECORD)
         header = values.size, weights.size, counts.size, -self._log_steps
-        return np.concatenate([header, values, weights, ends.ravel(), counts])
-
-    def describe(self, record: Records) -> FloatArray:
-        """Fill in the record's description of the data; return a sample to take starts from."""
-        address = self.block.__array_interface__["data"][0]
-        sample = describe_block(address, bool(self.step) or self.edges is not None, record)
+        room = np.empty(max(values.size - weights.size, MOST_DRAWS))
+        block = np.concatenate([header, values, weights, ends.ravel(), counts, room])
+        in_cells = bool(self.step) or self.edges is not None
+        block = block[: block_kernels.describe_block(block, in_cells, record)]
         if isinstance(self.values, Chunks) and not self.step:
             record["count"] = record["effective_size"] = self.count
             if not self.counts.size:
-                sample = self.values.outline.sample
-        return read_only(sample)
+                block = np.concatenate([block[: record["sample_at"][0]], self.outline.sample])
+        return block, record[DESCRIPTION]
 
     def typical_values(self) -> FloatArray:
         """Return a sample that is spread as the data is."""
-        return self.describe(np.zeros(1, RECORD))
+        block, description = self._packed
+        return read_only(block[description["sample_at"][0] :])
+
+    def run(self, kernel: Callable[[FloatArray, Records], object], record: Records) -> object:
+        """Call ``kernel(values, record)`` on this data, by one of the routes in `block_kernels`."""
+        if self.plain:
+            return kernel(self.gather(), record)
+        block, record[DESCRIPTION] = self._packed
+        if self.has_intervals:
+            block_kernels.bind_uniform()
+        if self.fits_in_block:
+            block_kernels.bind_likelihood()
+            return kernel(read_only(block), record)
+        with block_kernels.lending(self.likelihood, record):
+            return kernel(read_only(block), record)
 
     def likelihood(self, k: float, centre: float, offset: float, scale: float) -> State:
         """Return the log-likelihood and its derivatives, for k > -1. The optimiser calls this."""
@@ -233,9 +256,7 @@ class Observations:
         return State(llf - self._log_steps if abs(llf) < math.inf else -math.inf, *slopes)
 
     @cached_property
-    def _split_intervals(
-        self,
-    ) -> tuple[FloatArray, FloatArray, tuple[FloatArray, FloatArray] | None]:
+    def _split_intervals(self) -> tuple[FloatArray, FloatArray, _Survivors | None]:
         """Set the q-exponential's right-censored values apart: they have a closed form."""
         ends, weights = self.intervals
         rest = (ends[:, 1] < math.inf) | (weights < 0)
@@ -258,20 +279,6 @@ class Observations:
             lambda i: likelihood_kernels.weighted_likelihood(values[i], weights[i], p, *point),
             values.size,
         )
-
-    def best_uniform(
-        self, low: float, high: float, centre: float, offset: float, scale: float
-    ) -> tuple[float, float, float]:
-        """Return the llf, offset and scale of the best law at k = -1. The optimiser calls this.
-
-        The support must cover [low, high]. An offset or scale that is NaN is free.
-        """
-        ends, weights = self.intervals
-        exact = 0.0 if self.step else self.count - self.counts.sum().item()
-        llf, offset, scale = best_uniform(
-            ends, weights, exact, self.p, centre, low, high, offset, scale
-        )
-        return llf - self._log_steps, offset, scale
 
     def scores(
         self, point: CentredPoint, most: int | None = None
@@ -306,26 +313,8 @@ class Observations:
         return out, weights
 
 
-# From raw observations and what screening found in them to the data that is fitted.
-
-
-def readings(raw: Observations, screening: Screening | None) -> list[Observations]:
-    """Return the ways to read the data: several if only the likelihood can tell which is right."""
-    if screening is None:
-        return [read_as(raw, None)]
-    if not math.isnan(pile := screening.record["ambiguous"][0]):
-        raise ambiguity(pile)
-    if raw.counts.size:  # exact values break off where the user's censored ones begin
-        for name in ("cap_low", "cap_high", "limit_low", "limit_high"):
-            screening.record[f"other_{name}"] = math.nan
-    ways = [screening, *(Screening(other) for _, other in other_readings(screening.record))]
-    return [read_as(raw, way) for way in ways]
-
-
-def read_as(raw: Observations, screening: Screening | None) -> Observations:
+def read_as(raw: Observations, screening: Screening) -> Observations:
     """Leave out the spikes, censor at the caps, and put rounded values in their cells."""
-    if screening is None:
-        return _with_mean_weight_one(raw)
     found, data = screening.record[0], raw
     if found["spikes"] or screening.caps != (None, None):
         data, screening = _without_piles(raw, screening)
@@ -336,13 +325,9 @@ def read_as(raw: Observations, screening: Screening | None) -> Observations:
     floor = float(found["floor"])
     low, high = float(found["limit_low"]), float(found["limit_high"])
     limits = low if low > -math.inf else floor, high
+    truncation, step = None if limits == (floor, math.inf) else limits, screening.step
     data = replace(
-        data,
-        values=values,
-        step=screening.step,
-        floor=floor,
-        truncation=None if limits == (floor, math.inf) else limits,
-        screening=screening,
+        data, values=values, step=step, floor=floor, truncation=truncation, screening=screening
     )
     return _with_mean_weight_one(data)
 
@@ -356,9 +341,8 @@ def _with_mean_weight_one(data: Observations) -> Observations:
         return data
     factor = data.listed / data.count
     own = None if data.order_weights is None else data.order_weights * factor
-    return replace(
-        data, weights=data.weights * factor, counts=data.counts * factor, order_weights=own
-    )
+    weights, counts = data.weights * factor, data.counts * factor
+    return replace(data, weights=weights, counts=counts, order_weights=own)
 
 
 def _uncapped(screening: Screening, values: FloatArray) -> FloatArray:
@@ -375,9 +359,8 @@ def _without_piles(raw: Observations, screening: Screening) -> tuple[Observation
     if isinstance(values, Chunks):
         *spikes, low, high = sum(values.map(partial(_count_piles, screening)), np.zeros(1))
         data = replace(raw, values=values.transformed(partial(_uncapped, screening)))
-        return _with_caps(data, screening, np.array([low, high])), counted(
-            screening, np.array(spikes)
-        )
+        data = _with_caps(data, screening, np.array([low, high]))
+        return data, screening.counted(np.array(spikes))
     shares, sides = screening.roles(values)
     counts = screening.count_spikes(values, None if raw.sampling else weights)
     keep = screening.keep(values) if weights is None else shares > 0
@@ -389,11 +372,11 @@ def _without_piles(raw: Observations, screening: Screening) -> tuple[Observation
     if not free.all():
         capped = np.bincount(sides + 1, weights, 3)[::2].astype(float)
         data = _with_caps(data, screening, capped)
-        if not raw.counts.size:  # the capped values keep their places in time
+        if not raw.counts.size:  # The capped values keep their places in time.
             beyond = data.values.size + np.where(sides > 0, data.counts.size - 1, 0)
             order = np.where(free, free.cumsum() - 1, beyond)
             data = replace(data, order=order, order_weights=weights)
-    return data, counted(screening, counts)
+    return data, screening.counted(counts)
 
 
 def _with_caps(data: Observations, screening: Screening, capped: FloatArray) -> Observations:
@@ -404,9 +387,6 @@ def _with_caps(data: Observations, screening: Screening, capped: FloatArray) -> 
     ends = np.array([[-math.inf, low], [high, math.inf]])[capped > 0]
     counts = np.concatenate([data.counts, capped[capped > 0]])
     return replace(data, ends=np.vstack([data.ends, ends]), counts=counts)
-
-
-# From what users pass to checked `Observations`.
 
 
 def as_weights(weights: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
@@ -426,43 +406,40 @@ def observe(x: ArrayLike, settings: Settings, weights: ArrayLike | None = None) 
 def observe_readings(
     x: ArrayLike, settings: Settings, weights: ArrayLike | None = None
 ) -> list[Observations]:
-    """Return one series as observations: screened, and in each way that it may have been rounded.
+    """Return one series as observations: screened, and in each way that it may be read.
 
+    There are several such readings if only the likelihood can tell which is right.
     `x` may also be a Dask array, or SciPy's `CensoredData`. A small series is copied; a large one
     is not.
     """
+    blank = partial(Observations, settings.p, truncation=settings.truncation, floor=settings.floor)
     if is_censored(x):
-        raw = _censored(x, settings, weights)
+        values, ends, counts = _censored(x, settings, weights)
+        raw = blank(values, ends=ends, counts=counts)
     else:
-        values, own = _values(x if is_dask(x) else as_real(x, "x"), settings, weights)
+        values, own = _values(x, settings, weights)
         sampling = own is not None and settings.for_weights(own).weight_type == "sampling"
         if sampling and settings.weight_type == "auto":
             _refuse_heights(values)
-        raw = Observations(
-            settings.p,
-            values,
-            own,
-            truncation=settings.truncation,
-            floor=settings.floor,
-            sampling=sampling,
-        )
+        raw = blank(values, own, sampling=sampling)
     seen = _check_finite(raw, settings)
     if raw.counts.size and raw.ends[np.isfinite(raw.ends)].min(initial=math.inf) < seen.low:
         settings = replace(settings, open_start=False)
-    screening = screen_values(raw.values, None if raw.sampling else raw.weights, settings)
-    ways = readings(raw, screening)
-    if screening is not None:
-        first = ways[0]
-        check_support(
-            first,
-            _outline(first) if screening.record["spikes"][0] else seen,
-            screening.record["radius"][0],
-        )
-        if screening.step and not first.counts.size:
-            check_span(screening.record["cells"][0], settings, f"steps of {screening.step:g}")
-    else:
+    screening = screen.screen_values(raw.values, None if raw.sampling else raw.weights, settings)
+    if screening is None:
         check_support(raw, seen)
-    return ways
+        return [_with_mean_weight_one(raw)]
+    screening.refuse_if_ambiguous()
+    found = screening.record
+    if raw.counts.size:  # Exact values break off where the user's censored ones begin.
+        for name in ("cap_low", "cap_high", "limit_low", "limit_high"):
+            found[f"other_{name}"] = math.nan
+    first = read_as(raw, screening)
+    others = [read_as(raw, Screening(other)) for _, other in screen.other_readings(found)]
+    check_support(first, first.outline if found["spikes"][0] else seen, found["radius"][0])
+    if screening.step and not first.counts.size:
+        check_span(found["cells"][0], settings, f"steps of {screening.step:g}")
+    return [first, *others]
 
 
 def _refuse_heights(values: FloatArray | Chunks) -> None:
@@ -478,26 +455,29 @@ def _refuse_heights(values: FloatArray | Chunks) -> None:
 
 
 def _values(
-    raw: Any, settings: Settings, weights: ArrayLike | None
+    x: ArrayLike, settings: Settings, weights: ArrayLike | None
 ) -> tuple[FloatArray | Chunks, FloatArray | None]:
     """Return the values that take part, from a NumPy or Dask array, and their weights."""
-    if raw.ndim != 1 or (is_dask(raw) and weights is not None):
-        what = (
-            "a Dask array must be one series without weights" if is_dask(raw) else "x must be 1-D"
-        )
+    lazy = is_dask(x)
+    raw = cast(RealArray, x) if lazy else as_real(x, "x")
+    if raw.ndim != 1 or (lazy and weights is not None):
+        what = "a Dask array must be one series without weights" if lazy else "x must be 1-D"
         raise ValueError(f"{what}; got shape {raw.shape}")
     if weights is not None:
         values, weights = as_float(raw, "x"), as_weights(weights, raw.shape)
-        keep, positive = kept(raw, values, settings), weights > 0
+        keep, positive = settings.kept(raw, values), weights > 0
         keep = positive if keep is None else keep & positive
         return read_only(values[keep]), weights[keep]
-    if is_dask(raw) or raw.size > IN_MEMORY:
+    if lazy or raw.size > IN_MEMORY:
         chunks = Chunks(raw, settings)
         return chunks if chunks.size > IN_MEMORY else chunks.gather(), None
-    return kept_values(raw, settings, copy=True), None
+    return settings.kept_values(raw, copy=True), None
 
 
-def _censored(data: object, settings: Settings, weights: ArrayLike | None) -> Observations:
+def _censored(
+    data: object, settings: Settings, weights: ArrayLike | None
+) -> tuple[FloatArray | Chunks, FloatArray, FloatArray]:
+    """Return the exact values of SciPy's `CensoredData`, its intervals and their counts."""
     if weights is not None:
         raise ValueError(
             "CensoredData does not keep its values' order, so weights cannot be matched to them:"
@@ -509,45 +489,31 @@ def _censored(data: object, settings: Settings, weights: ArrayLike | None) -> Ob
     ends[:, 1] = np.concatenate([left, np.full(right.size, math.inf), between[:, 1]])
     if settings.threshold is not None:
         below = ends[:, 0] < settings.threshold
-        open_above = ends[:, 1] == math.inf  # lost to view before it reached the threshold
+        open_above = ends[:, 1] == math.inf  # These were lost to view before the threshold.
         straddles = below & ~open_above & (ends[:, 1] > settings.threshold)
-        if settings.threshold != 0 and straddles.any():  # "at most c" has no part below 0
+        if settings.threshold != 0 and straddles.any():  # "At most c" has no part below 0.
             raise failure(
                 Outcome.OUTSIDE,
                 "some censoring intervals straddle the threshold: move it to their ends",
             )
         ends = ends[(ends[:, 1] > settings.threshold) & ~(below & open_above)]
     counts = np.ones(len(ends))
-    if len(ends) > 1:  # a study that ends on one day censors many values alike
+    if len(ends) > 1:  # A study that ends on one day censors many values alike.
         first = np.flatnonzero(np.r_[True, (ends[1:] != ends[:-1]).any(axis=1)])
         ends, counts = ends[first], np.diff(first, append=len(ends)).astype(np.float64)
     if not exact.size and np.isinf(ends).all(axis=0).any() and len(ends):
         raise failure(
             Outcome.FLAT, "every value is censored on the same side, so there is no estimate"
         )
-    values, _ = _values(as_real(exact, "x"), settings, None)
-    return Observations(
-        settings.p,
-        values,
-        ends=ends,
-        counts=counts,
-        truncation=settings.truncation,
-        floor=settings.floor,
-    )
-
-
-def _outline(observations: Observations) -> Outline:
-    values = observations.values
-    return values.outline if isinstance(values, Chunks) else outline(values)
+    return _values(exact, settings, None)[0], ends, counts
 
 
 def _check_finite(observations: Observations, settings: Settings) -> Outline:
     if not observations.count:
-        above = (
-            f" above the threshold {settings.threshold:g}; lower it" if settings.threshold else ""
-        )
-        raise failure(Outcome.EMPTY, f"the data is empty: there are no values{above or ' to fit'}")
-    seen = _outline(observations)
+        threshold = settings.threshold
+        which = f"above the threshold {threshold:g}; lower it" if threshold else "to fit"
+        raise failure(Outcome.EMPTY, f"the data is empty: there are no values {which}")
+    seen = observations.outline
     if math.isnan(seen.low) or math.isnan(seen.high):
         raise failure(Outcome.MISSING)
     if seen.low == -math.inf or seen.high == math.inf:
@@ -557,8 +523,7 @@ def _check_finite(observations: Observations, settings: Settings) -> Outline:
 
 def check_support(observations: Observations, seen: Outline, noise: float = 0.0) -> None:
     """Refuse values that the law cannot have. Rounded ones may miss their cell by `noise`."""
-    low, high, ends = seen.low, seen.high, observations.ends
-    floor = observations.floor
+    low, high, ends, floor = seen.low, seen.high, observations.ends, observations.floor
     reach = max(noise, INSIDE_CELL * (observations.step or 0))
     if low + reach < floor or (ends.size and ends[:, 1].min() <= floor):
         raise failure(
@@ -569,11 +534,8 @@ def check_support(observations: Observations, seen: Outline, noise: float = 0.0)
         )
     if observations.truncation:
         start, stop = observations.truncation
-        if (
-            low + noise + 0.5 * (observations.step or 0) < start
-            or high > stop
-            or ((ends[:, 1] <= start) | (ends[:, 0] >= stop)).any()
-        ):
+        beyond = low + noise + 0.5 * (observations.step or 0) < start or high > stop
+        if beyond or ((ends[:, 1] <= start) | (ends[:, 0] >= stop)).any():
             raise failure(
                 Outcome.OUTSIDE,
                 f"some values are outside the truncation range [{start:g}, {stop:g}]."

@@ -1,8 +1,11 @@
-"""What the law itself can put in its central cell, or in its first.
+"""Piles: values that are repeated far more often than their neighbours allow.
+
+Off a grid, a pile is judged against the counts of the other values. On a grid, it is judged against
+windows of cells on both sides. Where many values stand out alike, they are heaping, and stay in.
 
 Neighbouring counts cannot tell a spike from a core that is narrower than a step. The law can: the
-counts at growing distances from the cell are fitted with it and without it, and the likelihood
-ratio says whether any shape and scale suit both.
+counts in rings at growing distances from the cell are fitted with it and without it, and the
+likelihood ratio says whether any shape and scale suit both.
 """
 
 import math
@@ -13,16 +16,9 @@ import numpy as np
 from .._core import FloatArray
 from .._core.jit import routine
 from ..distributions.standard_kernels import fill_log_tail
-from .grid_kernels import (
-    MOST_SPIKES,
-    Finding,
-    Tally,
-    is_fill_pattern,
-    is_truncated,
-    place_of,
-    running_totals,
-    within,
-)
+from . import grid_kernels as grid
+from .block_kernels import total_of
+from .grid_kernels import MOST_SPIKES, Finding, Tallies, is_fill_pattern, place_of, within
 
 FULL_FIRST_CELL = 100.0
 """From this count, a first cell says enough to be judged by the law."""
@@ -54,8 +50,8 @@ class RingFit(NamedTuple):
 
 
 @routine
-def rings_about(
-    cells: Tally, totals: FloatArray, at: int, found: Finding, width: float, first_edge: float
+def _rings_about(
+    cells: Tallies, totals: FloatArray, at: int, found: Finding, width: float, first_edge: float
 ) -> Rings:
     """Count by distance from a cell, in rings of `width` steps or more.
 
@@ -76,7 +72,7 @@ def rings_about(
         edges[size], counts[size] = reach - 0.5 + first_edge, held - inside
         size, inside = size + 1, held
         reach += max(width, np.rint(_RING_GROWTH * reach))
-    closed = is_truncated(found)
+    closed = grid.is_truncated(found)
     counts[size] = totals[-1] - inside
     return Rings(p, edges[:size], counts[: size if closed else size + 1], closed)
 
@@ -104,10 +100,8 @@ def _fill_logs(
 @routine
 def _fit_rings(rings: Rings, first: int) -> RingFit:
     """Fit the counts from `first` on (0 or 1), by Fisher's scoring in k and log scale."""
-    size, total = rings.edges.size, 0.0
+    size, total = rings.edges.size, total_of(rings.counts[first:])
     work, logs = np.empty((2, size)), np.empty((3, size + 1))
-    for i in range(first, rings.counts.size):
-        total += rings.counts[i]
     k, log_scale = 0.2, math.log(rings.edges[size // 2]) - 0.5
     llf = _fill_logs(logs[0], rings, first, k, log_scale, work)
     for _ in range(_MOST_MOVES):
@@ -139,13 +133,11 @@ def _fit_rings(rings: Rings, first: int) -> RingFit:
 
 
 @routine
-def judge_cell(rings: Rings) -> tuple[float, float]:
+def _judge_cell(rings: Rings) -> tuple[float, float]:
     """Return the count that the other rings predict for the cell, and the misfit in errors."""
     if rings.counts.size <= _LEAST_RINGS:
         return math.nan, math.nan
-    count, others = rings.counts[0], 0.0
-    for i in range(1, rings.counts.size):
-        others += rings.counts[i]
+    count, others = rings.counts[0], total_of(rings.counts[1:])
     without, together = _fit_rings(rings, 1), _fit_rings(rings, 0)
     total = count + others
     free = count * math.log(count / total) + others * math.log(others / total)
@@ -154,49 +146,47 @@ def judge_cell(rings: Rings) -> tuple[float, float]:
 
 
 @routine
-def first_cell_width(cells: Tally, found: Finding) -> float:
+def first_cell_width(cells: Tallies, found: Finding) -> float:
     """Return how much of its first cell a one-sided law fills; NaN if all of it or half will do."""
     if cells.counts[0] < FULL_FIRST_CELL:
         return math.nan
-    totals = running_totals(cells.counts)
+    totals = grid.running_totals(cells.counts)
     for width in (1.0, 0.5):
-        if not judge_cell(rings_about(cells, totals, 0, found, 1.0, width))[1] > _MISFIT_ERRORS:
+        if not _judge_cell(_rings_about(cells, totals, 0, found, 1.0, width))[1] > _MISFIT_ERRORS:
             return math.nan
     low, high = _LEAST_FIRST_CELL, 1.0
     for _ in range(_HALVINGS):
         width = 0.5 * (low + high)
-        if judge_cell(rings_about(cells, totals, 0, found, 1.0, width))[0] < cells.counts[0]:
+        if _judge_cell(_rings_about(cells, totals, 0, found, 1.0, width))[0] < cells.counts[0]:
             low = width
         else:
             high = width
     return high if high < 1.0 else math.nan
 
 
-# Piles: values that are repeated far more often than their neighbours allow.
-
 _LEAST_PILE = 4.0
 
 # Off a grid, a pile is judged against the commonest value that is too common to be one itself.
 _TIMES_BACKGROUND = 4.0
-_LEAST_DISTINCT = 12  # fewer distinct values are categories, among which none stands out
-_LONE_PILE, _LEAST_SINGLES = 3.0, 6  # where nothing else is tied, so few make a pile
-_WEIGHTED_BACKGROUND = 2.0  # above this, a user's frequencies are weights, and may be of any size
+_LEAST_DISTINCT = 12  # Fewer distinct values are categories, among which none stands out.
+_LONE_PILE, _LEAST_SINGLES = 3.0, 6  # Where nothing else is tied, so few make a pile.
+_WEIGHTED_BACKGROUND = 2.0  # Above this, a user's frequencies are weights, of any size.
 
 # On a grid it is judged against windows of cells at growing distances, on both sides.
-_WINDOW_VALUES = 25.0  # the nearest window is widened until it holds this many values
-_MARGIN = 1.25  # real peaks may be this much sharper than a q-Gaussian's
+_WINDOW_VALUES = 25.0  # The nearest window is widened until it holds this many values.
+_MARGIN = 1.25  # Real peaks may be this much sharper than a q-Gaussian's.
 # There are many cells to test, but only two ends and one zero, where most piles are.
 _ERRORS, _ERRORS_AT_END, _ERRORS_AT_ZERO = 5.0, 3.3, 3.0
 _MARGIN_AT_ZERO = 1.1
-_MARGIN_AFTER_START = 4.0  # the second cell is the fullest, if the law starts late in the first
+_MARGIN_AFTER_START = 4.0  # The second cell is the fullest if the law starts late in the first.
 _RESOLVED_ERRORS = 2.5
-_LEAST_SPAN = 4.5  # in steps: among five cells, caps at the ends make the middle one look piled
-_CORE_SHARE = 0.1  # a core that is narrower than a step holds at least this share of the values
+_LEAST_SPAN = 4.5  # Among five cells, caps at the ends make the middle one look piled.
+_CORE_SHARE = 0.1  # A core that is narrower than a step holds at least this share of the values.
 
 # A cell that may hold the law's core is judged by the law, on rings of cells about it.
-_SUSPECT_ERRORS = 1.0  # an excess over the neighbours that is worth a fit
-_STEEP_FALL = 1.3  # counts that fall faster cannot be extrapolated to the cell without the law
-_MOST_SHARE_BY_LAW = 0.85  # the rest is then a far tail, which says too little of the core
+_SUSPECT_ERRORS = 1.0  # An excess of so many errors over the neighbours is worth a fit.
+_STEEP_FALL = 1.3  # Counts that fall faster cannot be extrapolated to the cell without the law.
+_MOST_SHARE_BY_LAW = 0.85  # The rest is then a far tail, which says too little of the core.
 
 # Heaping, and a grid that is uneven, make many cells stand above both their neighbours.
 _RIVAL_SHARE, _RIVAL_ERRORS = 0.3, 2.0  # of a pile's height, and of the rival's own
@@ -204,7 +194,7 @@ _RIVAL_REACH = 60.0  # in steps
 _RIVALS, _RIVALS_AT_END = 2, 3
 
 
-class _Windows(NamedTuple):
+class _WindowCounts(NamedTuple):
     """The counts within one, two and three widths of a cell, each without the one before."""
 
     near: float
@@ -213,15 +203,17 @@ class _Windows(NamedTuple):
 
 
 @routine
-def _windows(cells: Tally, totals: FloatArray, at: int, width: float, step: float) -> _Windows:
+def _windows(
+    cells: Tallies, totals: FloatArray, at: int, width: float, step: float
+) -> _WindowCounts:
     near = within(cells.values, totals, at, (width + 0.5) * step)
     middle = within(cells.values, totals, at, (2.0 * width + 0.5) * step)
     far = within(cells.values, totals, at, (3.0 * width + 0.5) * step)
-    return _Windows(near - cells.counts[at], middle - near, far - middle)
+    return _WindowCounts(near - cells.counts[at], middle - near, far - middle)
 
 
 @routine
-def _heaped_level(cells: Tally, at: int, radius: float) -> float:
+def _heaped_level(cells: Tallies, at: int, radius: float) -> float:
     """Return how many others share a cell with a value near this one.
 
     Under a smooth law that is the mean count of a cell. It is more if observers favour some cells,
@@ -231,15 +223,13 @@ def _heaped_level(cells: Tally, at: int, radius: float) -> float:
     first = place_of(cells.values, cells.values[at] - radius)
     for i in range(first, place_of(cells.values, cells.values[at] + radius)):
         if i != at:
-            total, pairs = (
-                total + cells.counts[i],
-                pairs + cells.counts[i] * (cells.counts[i] - 1.0),
-            )
+            total += cells.counts[i]
+            pairs += cells.counts[i] * (cells.counts[i] - 1.0)
     return pairs / total if total else 0.0
 
 
 @routine
-def _is_resolved(windows: _Windows, width: float, at_end: bool) -> bool:
+def _is_resolved(windows: _WindowCounts, width: float, at_end: bool) -> bool:
     """Tell whether the law's core is wider than a step, so that it cannot hide in one cell.
 
     Around a narrower core the counts fall as a power, at least as steeply as 1 / distance, and
@@ -259,7 +249,7 @@ def _is_resolved(windows: _Windows, width: float, at_end: bool) -> bool:
 
 @routine
 def _expected_by_law(
-    cells: Tally, totals: FloatArray, at: int, found: Finding, width: float
+    cells: Tallies, totals: FloatArray, at: int, found: Finding, width: float
 ) -> float:
     """Return the count that the law predicts for its central or first cell; NaN unless a pile."""
     margin, least = _MARGIN, _ERRORS
@@ -269,7 +259,7 @@ def _expected_by_law(
     for reach in (1.0, 0.5):
         if reach == 1.0 and at > 0:
             continue
-        expected, errors = judge_cell(rings_about(cells, totals, at, found, width, reach))
+        expected, errors = _judge_cell(_rings_about(cells, totals, at, found, width, reach))
         if not errors > least:
             return math.nan
     return expected if cells.counts[at] > margin * expected else math.nan
@@ -284,15 +274,14 @@ def is_fullest(counts: FloatArray, at: int) -> bool:
 
 
 @routine
-def _expected_on_grid(cells: Tally, totals: FloatArray, at: int, found: Finding) -> float:
+def _expected_on_grid(cells: Tallies, totals: FloatArray, at: int, found: Finding) -> float:
     """Return the count that the neighbours of a cell predict for it; NaN unless it is a pile."""
     step = found.grid
     count, at_end = cells.counts[at], at == 0 or at == cells.counts.size - 1
-    sides = 1.0 if at_end else 2.0
+    sides, at_zero = 1.0 if at_end else 2.0, abs(cells.values[at]) < 0.5 * step
     wanted = min(_WINDOW_VALUES, 0.25 * (totals[-1] - count))
-    if not at_end and cells.values[-1] - cells.values[0] < _LEAST_SPAN * step:
-        return math.nan
-    if not at_end and not _stands_out(cells, at, found):
+    narrow = cells.values[-1] - cells.values[0] < _LEAST_SPAN * step
+    if not at_end and (narrow or not _stands_out(cells, at, found)):
         return math.nan
     width = 1.0
     windows = _windows(cells, totals, at, width, step)
@@ -304,29 +293,28 @@ def _expected_on_grid(cells: Tally, totals: FloatArray, at: int, found: Finding)
     most, margin, errors = level * math.sqrt(max(fall, 1.0)), _MARGIN, _ERRORS
     if at_end and fall > 1.0:
         most, errors = level * fall**1.5, _ERRORS_AT_END
-    elif at_end:  # the values thin out towards this end, which no peak does
+    elif at_end:  # The values thin out towards this end, which no peak does.
         most, margin, errors = level * math.sqrt(fall), 1.0, _ERRORS_AT_END
-    elif abs(cells.values[at]) < 0.5 * step:
+    elif at_zero:
         margin, errors = _MARGIN_AT_ZERO, _ERRORS_AT_ZERO
     if width > 1.0:
         most *= max(_heaped_level(cells, at, (width + 0.5) * step) / level, 1.0) if level else 1.0
     error = math.sqrt(most + 2.0 * most * most / (windows.near + 1.0))
     plain = count >= margin * most + errors * error + _LEAST_PILE - 1.0
-    for widening in (1.0, 2.0, 4.0):
+    for factor in (1.0, 2.0, 4.0):
         if not plain:
             break
-        wider = _windows(cells, totals, at, widening * width, step)
+        wider = _windows(cells, totals, at, factor * width, step)
         # A law has one core, and the values thicken towards it.
         off_centre = wider.near < wider.middle and count < _CORE_SHARE * totals[-1]
-        if off_centre or _is_resolved(wider, widening * width, at_end):
+        if off_centre or _is_resolved(wider, factor * width, at_end):
             local = level * fall ** (1.0 / 3.0 if width == 1.0 else 1.0 / 6.0)
             if at_end or found.one_sided or width > 1.0 or fall < _STEEP_FALL:
                 return local
-            by_law = judge_cell(rings_about(cells, totals, at, found, width, 0.5))[0]
+            by_law = _judge_cell(_rings_about(cells, totals, at, found, width, 0.5))[0]
             return by_law if local / _MARGIN < by_law < min(count, _MARGIN**2 * local) else local
     usual = level * max(fall, 1.0) ** (1.0 if at_end else 0.5)
     excess = count > usual + _SUSPECT_ERRORS * error + _LEAST_PILE
-    at_zero = abs(cells.values[at]) < 0.5 * step
     if found.one_sided:
         suspect = at == 0 and (plain or (at_zero and (excess or count >= FULL_FIRST_CELL)))
     else:
@@ -337,7 +325,7 @@ def _expected_on_grid(cells: Tally, totals: FloatArray, at: int, found: Finding)
 
 
 @routine
-def _higher_neighbour(cells: Tally, at: int, step: float) -> float:
+def _higher_neighbour(cells: Tallies, at: int, step: float) -> float:
     """Return the count of the fuller of the cells beside one, which may both be empty."""
     highest = 0.0
     for i in (at - 1, at + 1):
@@ -347,7 +335,7 @@ def _higher_neighbour(cells: Tally, at: int, step: float) -> float:
 
 
 @routine
-def _stands_out(cells: Tally, at: int, found: Finding) -> bool:
+def _stands_out(cells: Tallies, at: int, found: Finding) -> bool:
     """Tell a pile from the shoulder of a sharp edge, which tops only the mean of its neighbours."""
     margin = 1.0 if abs(cells.values[at]) < 0.5 * found.grid else _MARGIN
     if found.one_sided and at == 1:
@@ -356,7 +344,7 @@ def _stands_out(cells: Tally, at: int, found: Finding) -> bool:
 
 
 @routine
-def _is_habit(cells: Tally, at: int, step: float) -> bool:
+def _is_heaping(cells: Tallies, at: int, step: float) -> bool:
     """Tell whether other values near a pile stand out about as far as it does."""
     values, counts = cells
     at_end = at == 0 or at == values.size - 1
@@ -382,7 +370,7 @@ def _background(counts: FloatArray) -> float:
 
 
 @routine
-def _add_lone_piles(expected: FloatArray, cells: Tally, found: Finding) -> None:
+def _add_lone_piles(expected: FloatArray, cells: Tallies, found: Finding) -> None:
     """A small sample has small piles. They show at zero or an end, if no other value is tied."""
     values, counts = cells
     last, singles = counts.size - 1, 0
@@ -408,12 +396,10 @@ def _runs_up_to(values: FloatArray, end: int) -> bool:
 
 
 @routine
-def find_piles(cells: Tally, found: Finding) -> FloatArray:
+def find_piles(cells: Tallies, found: Finding) -> FloatArray:
     """Return for each pile the count that belongs there by chance, and NaN for other values."""
     counts, step = cells.counts, found.grid
-    expected, totals = np.empty(counts.size), running_totals(counts)
-    for i in range(counts.size):
-        expected[i] = math.nan
+    expected, totals = np.empty(counts.size), grid.running_totals(counts)
     least = math.inf
     if math.isnan(step) and counts.size >= _LEAST_DISTINCT:
         background = _background(counts)
@@ -421,18 +407,17 @@ def find_piles(cells: Tally, found: Finding) -> FloatArray:
             least = _TIMES_BACKGROUND * background + 1.0
     piles = 0
     for i in range(counts.size):
-        if counts[i] >= least:
-            expected[i] = 0.0
-        elif step > 0.0 and counts[i] >= _LEAST_PILE:
+        expected[i] = 0.0 if counts[i] >= least else math.nan
+        if step > 0.0 and _LEAST_PILE <= counts[i] < least:
             expected[i] = _expected_on_grid(cells, totals, i, found)
         piles += expected[i] >= 0.0
-    if piles > MOST_SPIKES:  # heaping: keep only the piles that stand out from the other piles
+    if piles > MOST_SPIKES:  # This is heaping, so keep only the piles that top the other piles.
         least = _TIMES_BACKGROUND * _background(counts)
         for i in range(counts.size):
             if counts[i] < least and 0 < i < counts.size - 1:
                 expected[i] = math.nan
     for i in range(counts.size):
-        if expected[i] >= 0.0 and _is_habit(cells, i, step):
+        if expected[i] >= 0.0 and _is_heaping(cells, i, step):
             expected[i] = math.nan
     if math.isnan(step) and not found.weighted:
         _add_lone_piles(expected, cells, found)

@@ -1,4 +1,12 @@
-"""From the tally of one series to its `Finding`."""
+"""Screening in compiled loops: from the tally of a series to its `Finding`, and on to its block.
+
+`_screen` takes out the fill values, finds the grid, judges each pile as a spike or a cap, and
+settles where a one-sided law starts. What only the likelihood can decide is left in the fields
+named ``other_...``.
+
+For a batch, `screen_rows` does that for each row, and `pack_rows` lays each out as it was found.
+`observations.read_as` is the same step for a single series.
+"""
 
 import math
 
@@ -9,22 +17,9 @@ from .._core import FloatArray, IntArray
 from .._core.jit import frozen, kernel, routine
 from ..distributions.likelihood_kernels import extent
 from ..engine.newton_kernels import Outcome
-from .block_kernels import HEADER, Record, describe, draw_typical, free_parameters, read_block
-from .grid_kernels import (
-    INSIDE_CELL,
-    MOST_SPIKES,
-    Finding,
-    Tally,
-    cap_side,
-    find_grid,
-    in_cells,
-    is_fill_pattern,
-    is_truncated,
-    matters,
-    share_kept,
-    start_test,
-    total_of,
-)
+from . import grid_kernels as grid
+from .block_kernels import HEADER, MOST_DRAWS, Record, describe, free_parameters, total_of
+from .grid_kernels import MOST_SPIKES, Finding, Tallies, is_fill_pattern, share_kept
 from .pile_kernels import FULL_FIRST_CELL, find_piles, first_cell_width, is_fullest
 
 _RADIUS = 0.06  # in steps
@@ -33,18 +28,16 @@ _RADIUS = 0.06  # in steps
 _APART_PATTERN, _APART_ONCE, _APART = 1.0, 5.0, 2.0
 _LEAST_FILL = 4.0  # times as many as of any of the next values, for one with no such pattern
 _LEAST_OTHERS = 8  # distinct values, beside which a far one can be called apart
-_NEXT_VALUES = 10.0  # clipping leaves a gap below the cap no longer than
-_CAP_GAP = 1.5  # this many times the span of that many values
+# Clipping leaves a gap below the cap of at most `_CAP_GAP` times the span of so many values.
+_NEXT_VALUES, _CAP_GAP = 10.0, 1.5
 _LEAST_POWER = 0.05
-_LEAST_AT_CLIFF, _LEAST_BEYOND = (
-    4.0,
-    2.0,
-)  # values in a last cell, and those that seem to be missing
-_BELOW_LIMIT = (0.4, 5.0)  # a pile at a detection limit holds about what lies below it
-_MOST_THINNING = 2.5  # of the density at the start; a lognormal law thins out more, and has none
+_LEAST_CENSORED = 4.0  # A last cell needs so many values to be a censoring point.
+_LEAST_BEYOND = 2.0  # So many values must also seem to be missing beyond it.
+_BELOW_LIMIT = (0.4, 5.0)  # A pile at a detection limit holds about what lies below it.
+_MOST_THINNING = 2.5  # A law that thins out more towards its start, as a lognormal does, has none.
 _MOST_AT_START = 0.05
 _LEAST_FOR_THINNING = 100.0
-_NOTICEABLE_GAP = 0.2  # in spacings, times sqrt(n): a shorter gap moves q by under 0.2 errors
+_NOTICEABLE_GAP = 0.2  # A gap of fewer than this times sqrt(n) spacings moves q under 0.2 errors.
 
 
 @routine
@@ -56,7 +49,7 @@ def _add_spike(found: Finding, value: float, kept: float, fill: bool) -> None:
 
 
 @routine
-def _is_fill(tally: Tally, end: int, found: Finding) -> bool:
+def _is_fill(tally: Tallies, end: int, found: Finding) -> bool:
     """Tell whether the lowest value (`end` is 0) or the highest (-1) is a marker for a gap."""
     values, size = tally.values, tally.values.size
     value, count, inner = values[end], tally.counts[end], values[1 if end == 0 else -2]
@@ -77,22 +70,22 @@ def _is_fill(tally: Tally, end: int, found: Finding) -> bool:
 
 
 @routine
-def _without_fills(tally: Tally, found: Finding) -> Tally:
+def _without_fills(tally: Tallies, found: Finding) -> Tallies:
     while tally.values.size > 2 and found.spikes < MOST_SPIKES:
         values, counts = tally
         if _is_fill(tally, 0, found):
             _add_spike(found, values[0], 0.0, True)
-            tally = Tally(values[1:], counts[1:])
+            tally = Tallies(values[1:], counts[1:])
         elif _is_fill(tally, -1, found):
             _add_spike(found, values[-1], 0.0, True)
-            tally = Tally(values[:-1], counts[:-1])
+            tally = Tallies(values[:-1], counts[:-1])
         else:
             break
     return tally
 
 
 @routine
-def _span(tally: Tally, first: int, direction: int, wanted: float) -> tuple[float, float]:
+def _span(tally: Tallies, first: int, direction: int, wanted: float) -> tuple[float, float]:
     """Return the distance from value `first` that holds `wanted` more values, and their number."""
     at, held = first, 0.0
     while held < wanted and 0 <= at + direction < tally.values.size:
@@ -102,7 +95,7 @@ def _span(tally: Tally, first: int, direction: int, wanted: float) -> tuple[floa
 
 
 @routine
-def _judge_end(cells: Tally, at: int, found: Finding) -> None:
+def _judge_end(cells: Tallies, at: int, found: Finding) -> None:
     """Decide whether a pile on the lowest or the highest value is a cap, a spike or either."""
     value, inward = cells.values[at], 1 if at == 0 else -1
     gap = abs(cells.values[at + inward] - value)
@@ -120,7 +113,7 @@ def _judge_end(cells: Tally, at: int, found: Finding) -> None:
             _add_spike(found, value, 0.0, value < found.floor)
     elif (marker and value < 0.0) or (not may_be_cap and marker) or (not adjoins and value == 0.0):
         _add_spike(found, value, 0.0, True)
-    elif marker or value == 0.0 or not may_be_cap:  # zeros may as well mean that nothing happened
+    elif marker or value == 0.0 or not may_be_cap:  # Zeros may mean that nothing happened.
         found.ambiguous = value
     elif at == 0:
         found.cap_low = value
@@ -129,7 +122,7 @@ def _judge_end(cells: Tally, at: int, found: Finding) -> None:
 
 
 @routine
-def _take_out_piles(cells: Tally, found: Finding) -> Tally:
+def _take_out_piles(cells: Tallies, found: Finding) -> Tallies:
     """Record the spikes and caps, and return the tally without them."""
     expected = find_piles(cells, found)
     values, counts, size = np.empty(expected.size), np.empty(expected.size), 0
@@ -145,11 +138,11 @@ def _take_out_piles(cells: Tally, found: Finding) -> Tally:
         if count > 0.0:
             values[size], counts[size] = cells.values[i], count
             size += 1
-    return Tally(values[:size], counts[:size])
+    return Tallies(values[:size], counts[:size])
 
 
 @routine
-def _cliff(cells: Tally, end: int, step: float) -> float:
+def _censoring_point(cells: Tallies, end: int, step: float) -> float:
     """Return the lowest value (`end` is 0) or the highest (-1), if the counts break off there.
 
     A coarse cell at a cap need hold no more than its neighbour, so it is no pile.
@@ -157,13 +150,13 @@ def _cliff(cells: Tally, end: int, step: float) -> float:
     values, counts = cells
     inner = 1 if end == 0 else -2
     count, beside = counts[end], counts[inner]
-    if count < _LEAST_AT_CLIFF or abs(values[end]) < 0.5 * step or is_fullest(counts, end):
+    if count < _LEAST_CENSORED or abs(values[end]) < 0.5 * step or is_fullest(counts, end):
         return math.nan
     return values[end] if count * count >= _LEAST_BEYOND * beside else math.nan
 
 
 @routine
-def _doubt_limits(cells: Tally, found: Finding) -> None:
+def _doubt_limits(cells: Tallies, found: Finding) -> None:
     """Values may have been cut after they were rounded, so at the edges of the outermost cells."""
     step, near = found.step, (1.0 + _RADIUS) * found.step
     low, high = cells.values[0] + found.shift, cells.values[-1] + found.shift
@@ -177,16 +170,16 @@ def _doubt_limits(cells: Tally, found: Finding) -> None:
 
 
 @routine
-def _starts_above(cells: Tally, found: Finding, size: float) -> bool:
+def _starts_above(cells: Tallies, found: Finding, size: float) -> bool:
     """Tell whether the values plainly begin above the floor, and begin at their full density."""
     total, half = total_of(cells.counts), 0.5 * found.step
     if not found.step and cells.counts[0] > max(_MOST_AT_START * total, 2.0):
-        return False  # a law that began on so many ties would collapse onto them
+        return False  # A law that began on so many ties would collapse onto them.
     values, counts = cells
     partly_filled = counts.size > 2 and FULL_FIRST_CELL <= counts[0] < counts[1]
     if found.step and partly_filled and values[0] > found.floor + 1.5 * found.step:
-        cells = Tally(values[1:], counts[1:])
-    spacings, factor = start_test(total)
+        cells = Tallies(values[1:], counts[1:])
+    spacings, factor = grid.start_test(total)
     span, held = _span(cells, 0, 1, spacings - (cells.counts[0] - 1.0))
     spacing = (span + 2.0 * half) / (held + cells.counts[0] - 1.0)
     gap = cells.values[0] - half - found.floor
@@ -205,7 +198,7 @@ def _first_cell_above(lowest: float, bound: float, step: float) -> float:
 
 
 @routine
-def _place_start(cells: Tally, found: Finding, size: float) -> None:
+def _place_start(cells: Tallies, found: Finding, size: float) -> None:
     """Settle where a one-sided law starts, and how its first cell was rounded."""
     lowest, step, bound = cells.values[0], found.step, found.threshold
     for i in range(found.spikes):
@@ -219,7 +212,7 @@ def _place_start(cells: Tally, found: Finding, size: float) -> None:
         found.limit_low = -math.inf
         if step and math.isnan(found.given_shift):
             width = first_cell_width(cells, found)
-            if width > 0.0:  # the start is not on the grid
+            if width > 0.0:  # The start is not on the grid.
                 found.floor = lowest + (0.5 - width) * step
                 return
     if not step:
@@ -238,7 +231,7 @@ def _place_start(cells: Tally, found: Finding, size: float) -> None:
 
 
 @routine
-def screen(tally: Tally, found: Finding) -> None:
+def _screen(tally: Tallies, found: Finding) -> None:
     """Fill in what was found. The tally's values are finite."""
     found.step = found.shift = found.radius = 0.0
     found.other_shift = found.cap_low = found.cap_high = found.ambiguous = math.nan
@@ -249,28 +242,28 @@ def screen(tally: Tally, found: Finding) -> None:
     if found.automatic:
         tally = _without_fills(tally, found)
         if math.isnan(found.grid):
-            found.grid = find_grid(tally)
+            found.grid = grid.find_grid(tally)
     if found.grid > 0.0:
-        tally, found.radius = in_cells(tally, found.grid), _RADIUS * found.grid
+        tally, found.radius = grid.in_cells(tally, found.grid), _RADIUS * found.grid
     if found.automatic and tally.values.size > 2:
         tally = _take_out_piles(tally, found)
     if not tally.values.size:
         return
     size = sampled * total_of(tally.counts)
     asked = found.given_step > 0.0 or abs(found.given_shift) > 0.0
-    if found.grid > 0.0 and (asked or matters(tally, found.grid, size, found.one_sided != 0)):
+    if found.grid > 0.0 and (asked or grid.matters(tally, found.grid, size, found.one_sided != 0)):
         found.step = found.grid
         if not math.isnan(found.given_shift):
             found.shift = found.given_shift * found.step
         if math.isnan(found.cap_low) and math.isnan(found.cap_high):
             found.cells = np.rint((tally.values[-1] - tally.values[0]) / found.step) + 1.0
-        tabulated = found.weighted and found.given_step > 0.0  # a table states its own ends
+        tabulated = found.weighted and found.given_step > 0.0  # A table states its own ends.
         if found.automatic and tally.values.size > 2 and not tabulated:
             if math.isnan(found.cap_low) and not found.one_sided:
-                found.other_cap_low = _cliff(tally, 0, found.step)
+                found.other_cap_low = _censoring_point(tally, 0, found.step)
             if math.isnan(found.cap_high):
-                found.other_cap_high = _cliff(tally, -1, found.step)
-    truncated = is_truncated(found)  # by the user: a threshold has yet to set its limit
+                found.other_cap_high = _censoring_point(tally, -1, found.step)
+    truncated = grid.is_truncated(found)  # A threshold has yet to set its limit.
     if found.one_sided:
         _place_start(tally, found, size)
     if found.step and truncated:
@@ -279,31 +272,22 @@ def screen(tally: Tally, found: Finding) -> None:
 
 @kernel
 def screen_tally(values: FloatArray, counts: FloatArray, findings: NDArray[np.void]) -> None:
-    screen(Tally(values, counts), findings[0])
-
-
-# Screening many series in one loop, and laying each out for the optimiser as it was found.
-
-ROOM = HEADER + 9
-"""A block takes this many floats, for its caps and its truncation, and three for each value."""
+    _screen(Tallies(values, counts), findings[0])
 
 
 @kernel
-def gather_rows(
-    out: FloatArray, values: FloatArray, starts: IntArray, stops: IntArray, padding: float
-) -> None:
-    for row in range(starts.size):
-        size = stops[row] - starts[row]
-        for i in range(size):
-            out[row, i] = values[starts[row] + i]
-        for i in range(size, out.shape[1]):
-            out[row, i] = padding
+def gather_rows(out: FloatArray, values: FloatArray, fits: NDArray[np.void], pad: float) -> None:
+    """Copy each record's slice of `values` to a row of `out`, and fill the rest with `pad`."""
+    for row in range(fits.size):
+        own = values[fits[row].start : fits[row].stop]
+        for i in range(out.shape[1]):
+            out[row, i] = own[i] if i < own.size else pad
 
 
 @routine
 def _tally(
     ordered: FloatArray, weights: FloatArray, values: FloatArray, counts: FloatArray
-) -> Tally:
+) -> Tallies:
     """Count the sorted values up to their padding, into the last two arrays."""
     size = 0
     for i in range(ordered.size):
@@ -313,7 +297,7 @@ def _tally(
             values[size], counts[size] = ordered[i], 0.0
             size += 1
         counts[size - 1] += weights[i] if weights.size else 1.0
-    return Tally(values[:size], counts[:size])
+    return Tallies(values[:size], counts[:size])
 
 
 @kernel
@@ -321,7 +305,7 @@ def screen_rows(rows: FloatArray, frequencies: FloatArray, findings: NDArray[np.
     """Screen each sorted row. `frequencies` has no columns unless there are any."""
     values, counts = np.empty(rows.shape[1]), np.empty(rows.shape[1])
     for row in range(findings.size):
-        screen(_tally(rows[row], frequencies[row], values, counts), findings[row])
+        _screen(_tally(rows[row], frequencies[row], values, counts), findings[row])
 
 
 @routine
@@ -331,11 +315,11 @@ def _lowest(found: Finding) -> float:
 
 
 @routine
-def _refusal(tally: Tally, found: Finding, fit: Record) -> Outcome:
+def _refusal(tally: Tallies, found: Finding, fit: Record) -> Outcome:
     if not math.isnan(found.ambiguous):
         return Outcome.AMBIGUOUS
     low, high, _, _, _ = extent(frozen(tally.values))
-    reach = max(found.radius + max(found.shift, 0.0), INSIDE_CELL * found.step + found.shift)
+    reach = max(found.radius + max(found.shift, 0.0), grid.INSIDE_CELL * found.step + found.shift)
     if tally.values.size and not (_lowest(found) <= low + reach and high <= found.limit_high):
         return Outcome.OUTSIDE
     free = free_parameters(fit)
@@ -345,7 +329,7 @@ def _refusal(tally: Tally, found: Finding, fit: Record) -> Outcome:
 
 @routine
 def _write_block(
-    block: FloatArray, tally: Tally, weighted: bool, capped: FloatArray, found: Finding
+    block: FloatArray, tally: Tallies, weighted: bool, capped: FloatArray, found: Finding
 ) -> None:
     """Write values or cells, then the intervals beyond the caps, then the truncation."""
     values, counts = tally
@@ -353,11 +337,9 @@ def _write_block(
     truncated = low != found.floor or high < math.inf
     cells, exact = (values.size, 0) if found.step else (0, values.size)
     size = cells + int(capped[0] > 0.0) + int(capped[1] > 0.0) + int(truncated)
-    body, total = block[HEADER:], 0.0
-    beside = exact if weighted else 0
+    body, total, beside = block[HEADER:], total_of(counts), exact if weighted else 0
     ends, weights = body[exact + beside :], body[exact + beside + 2 * size :]
     for i in range(values.size):
-        total += counts[i]
         if found.step:
             ends[2 * i] = max(values[i] + found.shift - 0.5 * found.step, low)
             ends[2 * i + 1] = min(values[i] + found.shift + 0.5 * found.step, high)
@@ -381,30 +363,32 @@ def _write_block(
 
 
 @routine
-def _listed(own: FloatArray, weights: FloatArray, values: FloatArray, counts: FloatArray) -> Tally:
+def _listed(
+    own: FloatArray, weights: FloatArray, values: FloatArray, counts: FloatArray
+) -> Tallies:
     """Copy exact values in their own order, in which a single fit would add them up."""
     for i in range(own.size):
         values[i], counts[i] = own[i], weights[i] if weights.size else 1.0
-    return Tally(values[: own.size], counts[: own.size])
+    return Tallies(values[: own.size], counts[: own.size])
 
 
 @routine
-def _without_piles(tally: Tally, found: Finding, capped: FloatArray) -> Tally:
+def _without_piles(tally: Tallies, found: Finding, capped: FloatArray) -> Tallies:
     """Take out the spikes, and move the counts at the two caps to `capped`."""
     values, counts = tally
     size, capped[0], capped[1] = 0, 0.0, 0.0
     for i in range(values.size):
-        count, side = counts[i] * share_kept(found, values[i]), cap_side(found, values[i])
+        count, side = counts[i] * share_kept(found, values[i]), grid.cap_side(found, values[i])
         if side:
             capped[(side + 1) // 2] += count
         elif count > 0.0:
             values[size], counts[size] = values[i], count
             size += 1
-    return Tally(values[:size], counts[:size])
+    return Tallies(values[:size], counts[:size])
 
 
 @routine
-def _scale_to_mean_one(row: FloatArray, tally: Tally, capped: FloatArray, found: Finding) -> None:
+def _scale_to_mean_one(row: FloatArray, tally: Tallies, capped: FloatArray, found: Finding) -> None:
     entries, total = 0, capped[0] + capped[1]
     for value in row:
         entries += share_kept(found, value) > 0.0
@@ -415,40 +399,42 @@ def _scale_to_mean_one(row: FloatArray, tally: Tally, capped: FloatArray, found:
     capped[0], capped[1] = capped[0] * entries / total, capped[1] * entries / total
 
 
+def block_width(length: int) -> int:
+    """Return the room for a row's values, two caps and a truncation as intervals, and a sample."""
+    return HEADER + 3 * (length + 3) + max(length, MOST_DRAWS)
+
+
 @kernel
 def pack_rows(
-    series: FloatArray,
-    weights: FloatArray,
-    sorted_rows: FloatArray,
-    sorted_weights: FloatArray,
+    blocks: FloatArray,
+    series: tuple[FloatArray, FloatArray],
+    ordered: tuple[FloatArray, FloatArray],
+    places: IntArray,
     sampling: bool,
     findings: NDArray[np.void],
     fits: NDArray[np.void],
-    blocks: FloatArray,
-    samples: FloatArray,
 ) -> None:
-    """Fill a block and a sample for each record's slice of `series`, and point the record at them.
+    """Lay out each record's slice of `series` as a row of `blocks`, and point the record at that.
 
+    `series` holds values and weights, and `ordered` holds each slice sorted, in the rows `places`.
     The outcome is RUNNING, or the reason why the row cannot be fitted.
     """
-    length = sorted_rows.shape[1]
+    length = ordered[0].shape[1]
     values, counts, capped = np.empty(length), np.empty(length), np.empty(2)
     for row in range(fits.size):
         fit, found = fits[row], findings[row]
-        own = series[fit.start : fit.stop]
+        own, weights = series[0][fit.start : fit.stop], series[1][fit.start : fit.stop]
         if found.step:
-            tally = _tally(sorted_rows[row], sorted_weights[row], values, counts)
+            tally = _tally(ordered[0][places[row]], ordered[1][places[row]], values, counts)
         else:
-            tally = _listed(own, weights[fit.start : fit.stop], values, counts)
+            tally = _listed(own, weights, values, counts)
         tally = _without_piles(tally, found, capped)
         if sampling:
             _scale_to_mean_one(own, tally, capped, found)
-        weighted = weights.size > 0
+        weighted = series[1].size > 0
         for i in range(found.spikes):
             weighted |= found.spike_kept[i] > 0.0
         _write_block(blocks[row], tally, weighted, capped, found)
-        data = read_block(fit.block)[0]
-        describe(data, found.step > 0.0, fit)
-        fit.start = row * samples.shape[1]
-        fit.stop = fit.start + draw_typical(data, fit, samples[row])
+        fit.start = row * blocks.shape[1]
+        fit.stop = fit.start + describe(blocks[row], found.step > 0.0, fit)
         fit.outcome = _refusal(tally, found, fit)

@@ -1,4 +1,14 @@
-"""Which of the values that a user passes take part in the fit."""
+"""What a series is: rounded or exact, with which spikes and caps, and starting where.
+
+The rules are compiled, in `grid_kernels`, `pile_kernels` and `screen_kernels`. They read a tally,
+the distinct values with their counts, and write a `Finding`, whose face to Python is `Screening`.
+
+A series that is too long to copy is seen as `Chunks`: it is converted and filtered a chunk at a
+time, on each pass. Its `Outline` holds its range and a subsample, which is all that screening and
+the optimiser's starts need, unless that subsample shows a grid that matters.
+
+A histogram with equal bins is screened as if its counts were those of rounded values.
+"""
 
 import math
 import sys
@@ -7,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +26,7 @@ from .._core import BoolArray, FloatArray, IntArray
 from .._core.arrays import RealArray, as_float, as_real, read_only
 from .._core.checks import FitError
 from .._core.threads import map_chunks
+from .._runtime import holding_interrupts
 from ..distributions.likelihood_kernels import extent
 from ..engine.maximum import failure
 from ..engine.newton_kernels import Outcome
@@ -24,40 +35,24 @@ from .grid_kernels import FINDING, count_extremes, fill_roles, shows_signs
 from .screen_kernels import screen_tally
 from .settings import SHIFTS, Records, Settings, make_settings
 
-
-def kept(raw: RealArray, values: FloatArray, settings: Settings) -> BoolArray | None:
-    """Return which of `values`, converted from `raw`, take part in the fit; None for all.
-
-    NaN and infinities that stay in are reported by the fit.
-    """
-    dropped = np.ma.getmaskarray(raw) if isinstance(raw, np.ma.MaskedArray) else None
-    if settings.nan_policy == "omit":
-        dropped = np.isnan(values)
-    if settings.threshold is not None:
-        threshold = settings.threshold
-        if raw.dtype.kind == "f" and raw.dtype.itemsize < 8:
-            # A float32 that was stored as the threshold is not above it.
-            with np.errstate(over="ignore"):
-                threshold = max(threshold, float(raw.dtype.type(threshold)))
-        below = values <= threshold
-        below &= values != -math.inf
-        dropped = below if dropped is None else dropped | below
-    return ~dropped if dropped is not None and dropped.any() else None
+if TYPE_CHECKING:
+    from dask.array import Array
 
 
-def kept_values(raw: RealArray, settings: Settings, *, copy: bool = False) -> FloatArray:
-    """Return the values of `raw` that take part in the fit, as the kernels take them."""
-    ready = copy and type(raw) is np.ndarray and raw.dtype == float
-    values = cast(FloatArray, raw) if ready else as_float(raw, "x")
-    if (keep := kept(raw, values, settings)) is not None:
-        return read_only(values.compress(keep))
-    return read_only(values.copy() if copy else values)
+Result = TypeVar("Result")
 
-
-# What the optimiser needs to know of some values before it starts: their range and a subsample.
+IN_MEMORY = 1 << 18
+"""Up to this many values are copied and fitted on one thread."""
+MOST_GATHERED = 50_000_000
+"""The most values that are ever copied into one array: 400 MB."""
+_CHUNK = 1 << 17  # At 1 MB, a converted chunk stays in the cache.
+_SAMPLE = 1 << 15  # Its moments put the start within two or three Newton steps of the maximum.
+_LEAST_SAMPLE = 256  # Each chunk gives so many, since a filter may leave them very unequal.
 
 
 class Outline(NamedTuple):
+    """The range of some values, and a subsample."""
+
     size: int
     low: float
     high: float
@@ -75,7 +70,7 @@ def pilot(size: int, most: int = 512) -> slice | NDArray[np.intp]:
 
 
 def _subsample(values: FloatArray, size: int) -> FloatArray:
-    return values[pilot(values.size, size)].copy()  # a view would keep the whole chunk alive
+    return values[pilot(values.size, size)].copy()  # A view would keep the whole chunk alive.
 
 
 def outline(values: FloatArray, sample_size: int | None = None) -> Outline:
@@ -87,10 +82,10 @@ def outline(values: FloatArray, sample_size: int | None = None) -> Outline:
     return Outline(values.size, low, high, lowest, highest, found, sample)
 
 
-def merge(parts: Sequence[Outline], sample_size: int) -> Outline:
+def _merge(parts: Sequence[Outline]) -> Outline:
     """Describe several chunks as one, drawing on each in proportion to its size."""
     size = sum(part.size for part in parts)
-    share = sample_size / max(size, 1)
+    share = _SAMPLE / max(size, 1)
     low = float(np.min([part.low for part in parts]))
     high = float(np.max([part.high for part in parts]))
     return Outline(
@@ -102,19 +97,6 @@ def merge(parts: Sequence[Outline], sample_size: int) -> Outline:
         set().union(*(part.distinct for part in parts)),
         np.concatenate([_subsample(part.sample, int(part.size * share) + 1) for part in parts]),
     )
-
-
-# Values too many to copy: they are converted and filtered a chunk at a time, on each pass.
-
-Result = TypeVar("Result")
-
-IN_MEMORY = 1 << 18
-"""Up to this many values are copied and fitted on one thread."""
-MOST_GATHERED = 50_000_000
-"""The most values that are ever copied into one array: 400 MB."""
-_CHUNK = 1 << 17  # 1 MB, so that a converted chunk stays in the cache
-_SAMPLE = 1 << 15  # its moments put the start within two or three Newton steps of the maximum
-_LEAST_SAMPLE = 256  # from each chunk, since a filter may leave the chunks very unequal
 
 
 def is_dask(x: object) -> bool:
@@ -133,12 +115,12 @@ Transform = Callable[[FloatArray], FloatArray]
 def _on_block(
     function: Callable[[FloatArray], Result],
     settings: Settings,
-    transforms: tuple[Transform, ...],
+    steps: tuple[Transform, ...],
     block: ArrayLike,
 ) -> Result:
-    values = kept_values(as_real(block, "x"), settings)
-    for transform in transforms:
-        values = transform(values)
+    values = settings.kept_values(as_real(block, "x"))
+    for step in steps:
+        values = step(values)
     return function(values)
 
 
@@ -146,31 +128,30 @@ class Chunks:
     """A large NumPy or Dask array, of which only the values that take part in the fit are seen."""
 
     def __init__(
-        self, raw: Any, settings: Settings, transforms: tuple[Transform, ...] = ()
+        self, raw: RealArray, settings: Settings, steps: tuple[Transform, ...] = ()
     ) -> None:
-        self._raw, self._settings, self._transforms = raw, settings, transforms
-        pieces = raw.npartitions if is_dask(raw) else raw.size // _CHUNK + 1
+        self._raw, self._settings, self._steps = raw, settings, steps
+        pieces = cast("Array", raw).npartitions if is_dask(raw) else raw.size // _CHUNK + 1
         parts = self.map(partial(outline, sample_size=max(_SAMPLE // pieces, _LEAST_SAMPLE)))
-        self.outline = merge(parts, _SAMPLE)
+        self.outline = _merge(parts)
         self.size, self.pieces = self.outline.size, pieces
         self._sizes = [part.size for part in parts]
 
     def transformed(self, transform: Transform) -> "Chunks":
         """Return the same values with one more step applied to each chunk."""
-        return Chunks(self._raw, self._settings, (*self._transforms, transform))
+        return Chunks(self._raw, self._settings, (*self._steps, transform))
 
     def map(
         self, function: Callable[[FloatArray], Result], pieces: int | None = None
     ) -> list[Result]:
         """Apply `function` to each chunk, or to the first `pieces`; return the results in order."""
-        work = partial(_on_block, function, self._settings, self._transforms)
+        work = partial(_on_block, function, self._settings, self._steps)
         if is_dask(self._raw):
-            import dask
+            with holding_interrupts():
+                import dask
 
-            task = dask.delayed(work)
-            return list(
-                dask.compute(*map(task, self._raw.to_delayed(optimize_graph=False)[:pieces]))
-            )
+            blocks = cast("Array", self._raw).to_delayed(optimize_graph=False)
+            return list(dask.compute(*map(dask.delayed(work), blocks[:pieces])))
         size = self._raw.size if pieces is None else min(pieces * _CHUNK, self._raw.size)
         return map_chunks(lambda part: work(self._raw[part]), size, _CHUNK)
 
@@ -185,10 +166,8 @@ class Chunks:
         return read_only(np.concatenate(self.map(np.asarray, pieces))[:most])
 
 
-# The distinct values of a series, which are the cells of a rounded one.
-
-MOST_CELLS = 5_000_000
-_NEARLY_ALL = 0.99  # a sample with this share of distinct values shows that the grid is fine
+_MOST_CELLS = 5_000_000
+_NEARLY_ALL = 0.99  # A sample with this share of distinct values shows that the grid is fine.
 
 
 def _tally(values: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -200,9 +179,9 @@ def tally(values: FloatArray | Chunks, weights: FloatArray | None) -> tuple[Floa
     """Return the distinct values in order, and the total weight of each."""
     if isinstance(values, Chunks):
         sample = values.outline.sample
-        if values.size > MOST_CELLS and np.unique(sample).size > _NEARLY_ALL * sample.size:
+        if values.size > _MOST_CELLS and np.unique(sample).size > _NEARLY_ALL * sample.size:
             raise ValueError(
-                f"rounded data may have at most {MOST_CELLS:,} distinct values. So fine a step"
+                f"rounded data may have at most {_MOST_CELLS:,} distinct values. So fine a step"
                 " does not affect the fit: pass resolution=None"
             )
         values, weights = map(np.concatenate, zip(*values.map(_tally), strict=True))
@@ -212,17 +191,13 @@ def tally(values: FloatArray | Chunks, weights: FloatArray | None) -> tuple[Floa
     return distinct, np.bincount(index, weights).astype(np.float64)
 
 
-# What a series is: rounded or exact, with which spikes and caps, and starting where.
-#
-# The rules are in `_kernels.screening`. This is their face to Python.
-
 SCREENED = 1 << 15
 """A longer series is screened by a sample of this size, unless that shows a grid that matters."""
 # In a sample, the extreme values have two copies if they are repeated, and four, which is enough
 # for a fill value, if they are repeated more often than whole series ever are.
 _REPEATED, _FILL_COPIES, _OFTEN = 2, 4, 20
 _DOUBTS = (("shift",), ("cap_low",), ("cap_high",), ("limit_low", "limit_high"))
-# In log-likelihood. A law's own end gives as much in under 1% of samples.
+# A cap must gain this much log-likelihood. A law's own end does so in under 1% of samples.
 _CAP_EVIDENCE, _MIRRORED_CAPS_EVIDENCE = 3.5, 4.5
 
 
@@ -231,10 +206,8 @@ def blank_findings(settings: Settings, size: int = 1) -> Records:
     found = np.zeros(size, FINDING)
     found["one_sided"], found["floor"] = settings.p == 1, settings.floor
     found["threshold"] = math.nan if settings.threshold is None else settings.threshold
-    found["given_step"] = (
-        settings.resolution if isinstance(settings.resolution, float) else math.nan
-    )
-    found["given_shift"] = SHIFTS[settings.rounding]
+    step = settings.resolution if isinstance(settings.resolution, float) else math.nan
+    found["given_step"], found["given_shift"] = step, SHIFTS[settings.rounding]
     found["limit_low"], found["limit_high"] = settings.truncation or (-math.inf, math.inf)
     found["open_start"] = settings.open_start
     return found
@@ -312,7 +285,9 @@ class Screening:
 
     @property
     def spike_values(self) -> FloatArray:
-        return self.record["spike_value"][0, : self.record["spikes"][0]] + 0.0  # not -0
+        return (
+            self.record["spike_value"][0, : self.record["spikes"][0]] + 0.0
+        )  # Adding 0 turns -0 into 0.
 
     @property
     def fills(self) -> tuple[float, ...]:
@@ -342,6 +317,21 @@ class Screening:
         totals = near.sum(axis=1) if weights is None else near @ weights
         return totals * (1 - kept[: totals.size])
 
+    def counted(self, totals: FloatArray) -> "Screening":
+        """Return this screening with the counts of its spikes, in the order of their values."""
+        pairs = zip(self.spike_values.tolist(), np.rint(totals).astype(int).tolist(), strict=True)
+        return Screening(self.record, dict(sorted(pairs)))
+
+    def refuse_if_ambiguous(self) -> None:
+        if not math.isnan(value := self.record["ambiguous"][0]):
+            raise failure(
+                Outcome.AMBIGUOUS,
+                f"the values pile up at their extreme, {value:.12g}, which could be a cap or a"
+                " spike. If they were clipped there, pass them as scipy.stats.CensoredData; if it"
+                " stands for no event or no data, leave it out; or pass resolution=None to fit"
+                " every value as it is",
+            )
+
     @property
     def notes(self) -> tuple[str, ...]:
         """What was found and what is done about it, as sentences."""
@@ -364,15 +354,6 @@ class Screening:
             yield f"The values are fitted as rounded{way} to a resolution of {self.step:g}."
 
 
-def ambiguity(value: float) -> FitError:
-    return failure(
-        Outcome.AMBIGUOUS,
-        f"the values pile up at their extreme, {value:.12g}, which could be a cap or a spike. If"
-        " they were clipped there, pass them as scipy.stats.CensoredData; if it stands for no event"
-        " or no data, leave it out; or pass resolution=None to fit every value as it is",
-    )
-
-
 def _with_extremes(seen: Outline) -> FloatArray:
     """Return the outline's sample, with the extreme values repeated if they are in the whole."""
     parts = [seen.sample]
@@ -381,10 +362,6 @@ def _with_extremes(seen: Outline) -> FloatArray:
         missing = copies - int((seen.sample == value).sum())
         parts.append(np.full(max(missing, 0), value))
     return read_only(np.concatenate(parts))
-
-
-def _screen_tally(values: FloatArray | Chunks, weights: FloatArray | None, found: Records) -> None:
-    screen_tally(*tally(values, weights), found)
 
 
 def screen_values(
@@ -410,17 +387,11 @@ def screen_values(
     if sample is not values:
         trial = found.copy()
         trial["size"] = values.size if frequencies is None else frequencies.sum()
-        _screen_tally(sample, None, trial)
+        screen_tally(*tally(sample, None), trial)
         if not trial["step"][0] and not trial["spike_kept"].any():
             return Screening(trial)
-    _screen_tally(values, frequencies, found)
+    screen_tally(*tally(values, frequencies), found)
     return Screening(found)
-
-
-def counted(screening: Screening, totals: FloatArray) -> Screening:
-    """Return the screening with the counts of its spikes, in the order of their values."""
-    pairs = zip(screening.spike_values.tolist(), np.rint(totals).astype(int).tolist(), strict=True)
-    return Screening(screening.record, dict(sorted(pairs)))
 
 
 def screen_series(
@@ -442,12 +413,9 @@ def screen_series(
         nothing = blank_findings(settings)
         nothing["grid"] = nothing["cap_low"] = nothing["cap_high"] = math.nan
         return Screening(nothing)
-    if not math.isnan(pile := screening.record["ambiguous"][0]):
-        raise ambiguity(pile)
-    return counted(screening, screening.count_spikes(series))
+    screening.refuse_if_ambiguous()
+    return screening.counted(screening.count_spikes(series))
 
-
-# Which values of a series were measured, and which only mark a gap.
 
 _MOST_SCREENED = 1 << 18
 
@@ -478,36 +446,36 @@ def _fills(sample: RealArray) -> tuple[float, ...]:
     return ()
 
 
-# Spikes, fill values and caps among the counts of a histogram with equal bins.
-
 _LEAST_BINS = 6
 _EQUAL_WIDTHS = 1e-6
-_STEP = 2.0**-30  # stands for a bin's width: no multiple of it looks like a fill value
-_FULL_BIN = 4  # an outer bin with so many values, next to empty bins, holds no tail's last values
+_STEP = 2.0**-30  # This stands for a bin's width. No multiple of it looks like a fill value.
+_FULL_BIN = 4  # So many values in an outer bin, next to empty bins, are not the end of a tail.
 _EMPTY_SHARE = 0.5  # of all the bins
 
 
-class Bins(NamedTuple):
+class BinCounts(NamedTuple):
+    """A histogram, and what screening has done to it."""
+
     counts: FloatArray
     edges: FloatArray
     remarks: tuple[str, ...] = ()
 
 
-def _span(bins: Bins, at: int) -> str:
+def _span(bins: BinCounts, at: int) -> str:
     return f"from {bins.edges[at]:.6g} to {bins.edges[at + 1]:.6g}"
 
 
-def _leave_out(bins: Bins, at: int, keep: slice) -> Bins:
+def _leave_out(bins: BinCounts, at: int, keep: slice) -> BinCounts:
     """Keep only some bins, for a pile in the outer bin `at`."""
     start, stop, _ = keep.indices(bins.counts.size)
     remark = (
         f"The bin {_span(bins, at)} holds a spike or a marker for missing data:"
         f" {bins.counts[at]:,.0f} left out."
     )
-    return Bins(bins.counts[start:stop], bins.edges[start : stop + 1], (*bins.remarks, remark))
+    return BinCounts(bins.counts[start:stop], bins.edges[start : stop + 1], (*bins.remarks, remark))
 
 
-def _without_far_piles(bins: Bins) -> Bins:
+def _without_far_piles(bins: BinCounts) -> BinCounts:
     used, size = np.flatnonzero(bins.counts), bins.counts.size
     if used.size < 2:
         return bins
@@ -518,20 +486,20 @@ def _without_far_piles(bins: Bins) -> Bins:
     return bins
 
 
-def _screen(bins: Bins, origin: int, one_sided: bool) -> np.void:
+def _screen(bins: BinCounts, origin: int, one_sided: bool) -> np.void:
     """Screen the counts as those of rounded values, with the bin `origin` as their zero."""
     used, found = np.flatnonzero(bins.counts), np.zeros(1, FINDING)
     record = found[0]
-    record["limit_high"] = 1.0  # what lies beyond the bins is unknown
+    record["limit_high"] = 1.0  # What lies beyond the bins is unknown.
     record["automatic"] = record["weighted"] = True
     record["one_sided"], record["given_step"] = one_sided, _STEP
     screen_tally((used - origin).astype(np.float64) * _STEP, bins.counts[used], found)
     return record
 
 
-def without_piles(counts: FloatArray, edges: FloatArray, settings: Settings) -> Bins:
+def without_piles(counts: FloatArray, edges: FloatArray, settings: Settings) -> BinCounts:
     """Return the bins with spikes left out, and with an outer edge moved to infinity at a cap."""
-    bins = Bins(counts, edges)
+    bins = BinCounts(counts, edges)
     if settings.truncation or counts.size < _LEAST_BINS or not math.isfinite(edges[-1] - edges[0]):
         return bins
     width = edges[1] - edges[0]
@@ -542,9 +510,8 @@ def without_piles(counts: FloatArray, edges: FloatArray, settings: Settings) -> 
     if not 0 <= origin < bins.counts.size:
         origin = -1
     found = _screen(bins, origin, one_sided)
-    for value, kept in zip(
-        found["spike_value"][: found["spikes"]], found["spike_kept"], strict=False
-    ):
+    spikes = found["spike_value"][: found["spikes"]]
+    for value, kept in zip(spikes, found["spike_kept"], strict=False):
         at = round(value / _STEP) + origin
         if one_sided and at == 0 and bins.counts[0] * bins.counts[2] > bins.counts[1] ** 2:
             bins, origin = _leave_out(bins, 0, slice(1, None)), origin - 1
@@ -552,12 +519,12 @@ def without_piles(counts: FloatArray, edges: FloatArray, settings: Settings) -> 
             left_out, fewer = round((1 - kept) * bins.counts[at]), bins.counts.copy()
             fewer[at] -= left_out
             remark = f"The bin {_span(bins, at)} holds a spike: {left_out:,} left out."
-            bins = Bins(fewer, bins.edges, (*bins.remarks, remark))
+            bins = BinCounts(fewer, bins.edges, (*bins.remarks, remark))
     last = bins.counts.size - 1
     for name, at, end in (("cap_low", 0, -math.inf), ("cap_high", last, math.inf)):
         if found[name] == (at - origin) * _STEP:
             remark = f"Values pile up in the bin {_span(bins, at)}, which is taken as open-ended."
             opened = bins.edges.copy()
             opened[0 if end < 0 else -1] = end
-            bins = Bins(bins.counts, opened, (*bins.remarks, remark))
+            bins = BinCounts(bins.counts, opened, (*bins.remarks, remark))
     return bins

@@ -1,15 +1,20 @@
-"""What to fit: the family, the held parameters, and how the values were observed."""
+"""What to fit: the family, the held parameters, how the values were observed, and which take part.
+
+`make_settings` checks the keywords that the fit functions share. `Settings.records` writes them to
+the records that the kernels read.
+"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple, TypedDict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache, wraps
+from typing import Literal, NamedTuple, ParamSpec, TypedDict, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._core import BoolArray, FloatArray, checks
+from .._core.arrays import RealArray, as_float, read_only
 from .._core.checks import are_whole
 from ..distributions.standard_kernels import shape_from_q
 from ..engine.sandwich import CovKeywords, CovName, CovType, check_cov_type
@@ -27,8 +32,7 @@ PARAMETERS = ("q", "loc", "scale")
 POWERS = {"qgaussian": 2, "qexponential": 1}
 SHIFTS = {"auto": math.nan, "nearest": 0.0, "down": 0.5, "up": -0.5}
 """For each way of rounding, the distance in steps from a value to the centre of its cell."""
-WEIGHT_TYPES = ("auto", "frequency", "sampling")
-ESTIMATORS = ("auto", "ml", "adjusted")
+ESTIMATORS = get_args(EstimatorName)
 
 Records = NDArray[np.void]
 """An array of dtype `RECORD`, which the compiled fit fills."""
@@ -47,10 +51,10 @@ class Settings:
     truncation: tuple[float, float] | None
     resolution: float | str | None
     nan_policy: str
-    estimator: str = "ml"  # which estimate a result reports; the search is the same for all
+    estimator: str = "ml"  # the estimate that a result reports; the search is the same for all
     rounding: str = "auto"
     weight_type: str = "auto"
-    open_start: bool = False  # a q-exponential starts at loc = 0 only for want of a better guess
+    open_start: bool = False  # whether loc = 0 is only a guess at where a q-exponential starts
 
     @cached_property
     def p(self) -> int:
@@ -89,15 +93,7 @@ class Settings:
         if self.threshold is not None or self.open_start:
             del held["loc"]
         fixed = {name: value for name, value in held.items() if not math.isnan(value)}
-        same = (
-            "threshold",
-            "truncation",
-            "resolution",
-            "nan_policy",
-            "estimator",
-            "rounding",
-            "weight_type",
-        )
+        same = [field.name for field in fields(self) if field.name in FitOptions.__optional_keys__]
         return {"dist": self.family, "fixed": fixed or None} | {n: getattr(self, n) for n in same}
 
     def starting_at(self, floor: float) -> "Settings":
@@ -110,14 +106,40 @@ class Settings:
             return self
         return replace(self, weight_type="frequency" if are_whole(weights) else "sampling")
 
+    def kept(self, raw: RealArray, values: FloatArray) -> BoolArray | None:
+        """Return which of `values`, converted from `raw`, take part in the fit; None for all.
+
+        NaN and infinities that stay in are reported by the fit.
+        """
+        dropped = np.ma.getmaskarray(raw) if isinstance(raw, np.ma.MaskedArray) else None
+        if self.nan_policy == "omit":
+            dropped = np.isnan(values)
+        if self.threshold is not None:
+            threshold = self.threshold
+            if raw.dtype.kind == "f" and raw.dtype.itemsize < 8:
+                # A float32 that was stored as the threshold is not above it.
+                with np.errstate(over="ignore"):
+                    threshold = max(threshold, float(raw.dtype.type(threshold)))
+            below = values <= threshold
+            below &= values != -math.inf
+            dropped = below if dropped is None else dropped | below
+        return ~dropped if dropped is not None and dropped.any() else None
+
+    def kept_values(self, raw: RealArray, *, copy: bool = False) -> FloatArray:
+        """Return the values of `raw` that take part in the fit, as the kernels take them."""
+        ready = copy and type(raw) is np.ndarray and raw.dtype == float
+        values = cast(FloatArray, raw) if ready else as_float(raw, "x")
+        if (keep := self.kept(raw, values)) is not None:
+            return read_only(values.compress(keep))
+        return read_only(values.copy() if copy else values)
+
     def _blank(self, screen: int) -> bytes:
         record = np.zeros(1, RECORD)
         record["p"], record["stop"] = self.p, np.iinfo(np.int64).max
         record["held_k"] = math.nan if self.q_is_free else shape_from_q(self.p, self.q)
         record["held_loc"], record["held_scale"] = self.loc, self.scale
         record["screen"], record["finding"] = screen, -1
-        for field in ("k", "offset", "scale", "llf"):
-            record[field] = math.nan
+        record["k"] = record["offset"] = record["scale"] = record["llf"] = math.nan
         return record.tobytes()
 
     @cached_property
@@ -140,12 +162,29 @@ class Settings:
 def check_q(family: str, q: object, name: str, dim: int = 1) -> float:
     """Return q as a float for which `family` exists in `dim` dimensions."""
     value, p = checks.number(q, name), POWERS[family]
-    if value >= 1 + p / dim or 1 + dim * (value - 1) >= 1 + p:  # they can differ by rounding
+    if value >= 1 + p / dim or 1 + dim * (value - 1) >= 1 + p:  # They can differ by rounding.
         law = family if dim == 1 else f"{family} in {dim} dimensions"
         raise ValueError(f"{name} must be below {1 + p / dim:.6g} for the {law}; got {q}")
     return value
 
 
+Keywords = ParamSpec("Keywords")
+_SIMPLE = {str, float, int, np.float64, type(None)}
+
+
+def _cached_if_simple(check: Callable[Keywords, Settings]) -> Callable[Keywords, Settings]:
+    """Remember the settings for arguments that cannot change: checks would slow a small fit."""
+    cached = cast(Callable[Keywords, Settings], lru_cache(typed=True)(check))
+
+    @wraps(check)
+    def choose(*args: Keywords.args, **kwargs: Keywords.kwargs) -> Settings:
+        simple = _SIMPLE.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args))
+        return (cached if simple else check)(*args, **kwargs)
+
+    return choose
+
+
+@_cached_if_simple
 def make_settings(
     dist: object = "qgaussian",
     threshold: float | None = None,
@@ -158,38 +197,11 @@ def make_settings(
     weight_type: str = "auto",
 ) -> Settings:
     """Check the arguments that the fit functions share."""
-    arguments = (
-        dist,
-        threshold,
-        fixed,
-        truncation,
-        resolution,
-        nan_policy,
-        estimator,
-        rounding,
-        weight_type,
-    )
-    if _SIMPLE.issuperset(map(type, arguments)):
-        return _cached_settings(*arguments)
-    return _checked_settings(*arguments)
-
-
-def _checked_settings(
-    dist: object,
-    threshold: float | None,
-    fixed: object,
-    truncation: Limits | None,
-    resolution: float | str | None,
-    nan_policy: str,
-    estimator: str,
-    rounding: str,
-    weight_type: str,
-) -> Settings:
     family = str(checks.one_of(getattr(dist, "name", dist), "dist", POWERS))
     checks.one_of(nan_policy, "nan_policy", checks.NAN_POLICIES)
     checks.one_of(estimator, "estimator", ESTIMATORS)
     checks.one_of(rounding, "rounding", SHIFTS)
-    checks.one_of(weight_type, "weight_type", WEIGHT_TYPES)
+    checks.one_of(weight_type, "weight_type", get_args(WeightType))
     if resolution is None and rounding != "auto":
         raise ValueError(f"rounding={rounding!r} needs a step: leave out resolution=None")
     q, loc, scale = _held(family, fixed)
@@ -213,24 +225,8 @@ def _checked_settings(
         resolution = checks.positive(resolution, "resolution")
     limits = None if truncation is None else _limits(truncation, family, loc)
     open_start = unplaced and resolution is not None and not (limits and limits[0] > loc)
-    return Settings(
-        family,
-        q,
-        loc,
-        scale,
-        threshold,
-        limits,
-        resolution,
-        nan_policy,
-        estimator,
-        rounding,
-        weight_type,
-        open_start,
-    )
-
-
-_SIMPLE = {str, float, int, np.float64, type(None)}
-_cached_settings = lru_cache(typed=True)(_checked_settings)
+    observed = threshold, limits, resolution, nan_policy
+    return Settings(family, q, loc, scale, *observed, estimator, rounding, weight_type, open_start)
 
 
 def _held(family: str, fixed: object) -> tuple[float, float, float]:
@@ -254,15 +250,12 @@ def _limits(truncation: Limits, family: str, loc: float) -> tuple[float, float] 
     return None if low <= start and high == math.inf else (max(low, start), high)
 
 
-# The keywords of `fit` that the other fit functions share.
-
-
 class ExcessOptions(TypedDict, total=False):
     """The keywords of `fit` that `fit_tail` passes on."""
 
     fixed: Mapping[str, float] | None
     weights: ArrayLike | None
-    truncation: tuple[float | None, float | None] | None
+    truncation: Limits | None
     resolution: Step
     cov_type: CovName
     cov_kwds: CovKeywords | None

@@ -1,26 +1,37 @@
-"""How far data lies from its fit, and how slowly it moves: both without a sort.
+"""How well data meets the assumptions of its fit, and the errors that allow for it if not.
 
-Under the fit, each value's probability u = F(x) is uniform. The distance is the largest gap between
-the share of the data below a level of u and that level, which is Kolmogorov's on a grid of levels.
-An interval spreads its weight evenly between the probabilities of its ends.
+Under the fit, each value's probability u = F(x) is uniform, and an interval spreads its weight
+evenly between the probabilities of its ends.
+
+- `probability_distance` is the largest gap between the share of the data below a level of u and
+  that level. That is Kolmogorov's distance on a grid of levels, and needs no sort.
+- `distance` gives the statistics of the test of fit, between u and the data's own distribution
+  function G. The data is a row of atoms, each a point or an interval. G is level between them,
+  jumps at a point, and rises linearly in u across an interval. For points alone these are the
+  classical statistics of Anderson and Darling, Kolmogorov and Smirnov, and Cramér and von Mises.
+- `moves` and `skew_statistic` are quick signs of a wandering series and of asymmetry.
+- `fill_exact` and `fill_rounded` write the sandwiches of a whole batch in one loop. A value's
+  influence is the bread times its score, and the sandwich is the HAC covariance of their sum.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core import FloatArray, IntArray
-from .._core.jit import inline, kernel, reduction, routine
+from .._core.jit import frozen, inline, kernel, reduction, routine
 from .._core.math_kernels import exp, log, select
-from ..data.block_kernels import Record, position, read_block
-from ..distributions.likelihood_kernels import standardise
+from ..data.block_kernels import DataBlock, Record, position, read_block, total_of
+from ..distributions.likelihood_kernels import fill_scores, interval_likelihood, standardise
 from ..distributions.standard_kernels import fill_log_tail
+from ..engine.dependence_kernels import centre, dot, fill_bartlett, fill_hac, fill_octaves
 
 _LEVELS = 64
 MOST_CHECKED = 4096
 """A sample of this many values shows a distance to 0.01."""
-_SORTED = 0.05  # values that change direction more rarely than this are merely sorted
+_SORTED = 0.05  # Values that change direction more rarely than this are merely sorted.
 
 
 @kernel
@@ -60,9 +71,8 @@ def _to_survival(x: FloatArray, fit: Record) -> None:
 
 
 @routine
-def _distance(
-    values: FloatArray, weights: FloatArray, ends: FloatArray, counts: FloatArray, fit: Record
-) -> float:
+def _distance(data: DataBlock, fit: Record) -> float:
+    values, weights, ends, counts, _ = data
     exact = min(values.size, MOST_CHECKED)
     size, stride = exact + counts.size, values.size / max(exact, 1)
     points, masses = np.empty(size + counts.size), np.empty(size)
@@ -83,14 +93,13 @@ def _distance(
 
 @kernel
 def fill_distances(out: FloatArray, values: FloatArray, fits: NDArray[np.void]) -> None:
-    none, no_ends = np.empty(0), np.empty((0, 2))
+    """Write each fit's `probability_distance`, from at most `MOST_CHECKED` of its exact values."""
+    none, no_ends = frozen(values[:0]), frozen(np.empty((0, 2)))
     for i in range(fits.size):
         fit = fits[i]
-        if fit.block:
-            data = read_block(fit.block)[0]
-            out[i] = _distance(data.values, data.weights, data.ends, data.counts, fit)
-        else:
-            out[i] = _distance(values[fit.start : fit.stop], none, no_ends, none, fit)
+        own = frozen(values[fit.start : fit.stop])
+        data = read_block(own) if fit.packed else DataBlock(own, none, no_ends, none, 0.0)
+        out[i] = _distance(data, fit)
 
 
 @kernel
@@ -133,15 +142,10 @@ def fill_moves(
         out[i] = moves(values[starts[i] : stops[i]], locs[i], scales[i])
 
 
-# Distances between a law and the data's own distribution function G, on the law's scale u.
-#
-# The data is a row of atoms, each a point or an interval. G is level between them, jumps at a point,
-# and rises linearly in u across an interval. For points alone these are the classical statistics.
-
 AD, KS, CVM = range(3)
 _CDF, _SF = range(2)  # the rows that hold u and 1 - u
-_NEAR_END = 1e-300  # stands for 0 at the ends of u, where 0 log 0 would be NaN
-_LINEAR_TAIL = 1e-8  # below it, t has more of the digits of 1 - exp(-t) than that difference has
+_NEAR_END = 1e-300  # This stands for 0 at the ends of u, where 0 log 0 would be NaN.
+_LINEAR_TAIL = 1e-8  # Below this, t has more of the digits of 1 - exp(-t) than the difference has.
 
 
 @inline
@@ -174,16 +178,15 @@ def distance(
     size, total = below.size - 1, 0.0
     if statistic == KS:
         for i in range(size):
-            total = max(
-                total, max(abs(lower[_CDF, i] - below[i]), abs(upper[_CDF, i] - below[i + 1]))
-            )
+            gap = max(abs(lower[_CDF, i] - below[i]), abs(upper[_CDF, i] - below[i + 1]))
+            total = max(total, gap)
         return total
     total = _between_atoms(statistic, lower, upper, below)
     total += _level(statistic, 0.0, _NEAR_END, 1.0, lower[_CDF, 0], lower[_SF, 0])
     total += _level(statistic, 1.0, upper[_CDF, size - 1], upper[_SF, size - 1], 1.0, _NEAR_END)
     for i in range(size):
         u0, s0, u1, s1 = lower[_CDF, i], lower[_SF, i], upper[_CDF, i], upper[_SF, i]
-        if u1 > u0:  # Simpson's rule, which is exact for Cramér-von Mises
+        if u1 > u0:  # Simpson's rule is exact for Cramér and von Mises's statistic.
             d0, d1 = below[i] - u0, select(i < size - 1, below[i + 1] - u1, s1)
             a, b, c = d0 * d0, (d0 + d1) ** 2, d1 * d1
             if statistic == AD:
@@ -203,33 +206,32 @@ def fill_test_statistics(
         below[i] = i / size
     for row in range(out.size):
         x, fit, floor = ordered[row], fits[row], floors[row]
-        p, centre, offset, scale = fit.p, fit.centre, fit.offset, fit.scale
+        p, origin, offset, scale = fit.p, fit.centre, fit.offset, fit.scale
         for i in range(size):
-            z[i] = abs((x[i] - centre - offset) / scale)
+            z[i] = abs((x[i] - origin - offset) / scale)
         fill_log_tail(tail, p, fit.k, z)
         for i in range(size):
             far = exp(tail[i])
             near = select(tail[i] > -_LINEAR_TAIL, -tail[i], 1.0 - far)
             far, near = floor + (1.0 - 2.0 * floor) * far, floor + (1.0 - 2.0 * floor) * near
-            left = x[i] - centre < offset
+            left = x[i] - origin < offset
             shares[_CDF, i], shares[_SF, i] = select(left, far, near), select(left, near, far)
         out[row] = distance(statistic, shares, shares, below, float(size))
 
 
-# A quick sign of asymmetry, which holds its level under any symmetric law.
-#
-# With w = 1 / (1 + k z^2), the q-Gaussian's score for loc goes as z w. Two more odd functions,
-# sign(z) z^2 w and sign(z) (z^2 w)^2, respond to unequal scales and to unequal tails. From each is
-# taken the multiple of the first that leaves it unmoved by an error in loc.
-
-_MOST_CHECKED = 8192  # a skew that these do not show is too slight to mention
-_LEAST_SHAPE = 0.1  # keeps the terms bounded
+_MOST_CHECKED = 8192  # A skew that so many values do not show is too slight to mention.
+_LEAST_SHAPE = 0.1  # This keeps the terms bounded.
 _LARGEST_Z = 1e50
 
 
 @kernel
 def skew_statistic(x: FloatArray, k: float, loc: float, scale: float) -> float:
-    """Return a statistic that is chi-squared with 2 degrees of freedom for a symmetric law."""
+    """Return a statistic that is chi-squared with 2 degrees of freedom for any symmetric law.
+
+    With w = 1 / (1 + k z^2), the q-Gaussian's score for loc goes as z w. Two more odd functions,
+    sign(z) z^2 w and sign(z) (z^2 w)^2, respond to unequal scales and to unequal tails. From each
+    is taken the multiple of the first that leaves it unmoved by an error in loc.
+    """
     k, inverse, step = max(k, _LEAST_SHAPE), 1.0 / scale, 1 + (x.size - 1) // _MOST_CHECKED
     level_slope = width_slope = tail_slope = 0.0
     for i in range(0, x.size, step):
@@ -248,3 +250,101 @@ def skew_statistic(x: FloatArray, k: float, loc: float, scale: float) -> float:
         width_squares, tail_squares = width_squares + a * a, tail_squares + b * b
     form = width * width * tail_squares - 2 * width * tail * products + tail * tail * width_squares
     return form / (width_squares * tail_squares - products * products)
+
+
+class BatchFits(NamedTuple):
+    """Fits of slices of `values`, with a record and a bread for each."""
+
+    values: FloatArray
+    weights: FloatArray  # beside `values`; empty if there are none
+    records: NDArray[np.void]
+    breads: FloatArray  # the matrices that turn scores into influences
+    maxlags: int
+    lead: int  # the coordinate that chooses the bandwidth
+
+
+class BatchSandwiches(NamedTuple):
+    """What is found, with a row for each fit."""
+
+    matrices: FloatArray
+    independent: FloatArray  # the covariance if each unit of weight were an independent value
+    lags: IntArray
+    df: FloatArray
+    octaves: FloatArray
+    skews: FloatArray
+
+
+@routine
+def _weigh(independent: FloatArray, influences: FloatArray, weights: FloatArray) -> None:
+    """Centre the influences and multiply them by the weights, in place."""
+    plain, total = influences.copy(), total_of(weights)
+    for j in range(3):
+        mean = dot(plain[j], weights) / total
+        for i in range(weights.size):
+            plain[j, i] -= mean
+            influences[j, i] = plain[j, i] * weights[i]
+        for other in range(j + 1):
+            independent[j, other] = independent[other, j] = dot(influences[j], plain[other])
+
+
+@routine
+def _fill_row(out: BatchSandwiches, fits: BatchFits, row: int, terms: FloatArray) -> None:
+    """Write one fit's sandwich, from its values' log-likelihoods and scores."""
+    size, bread, fit = terms.shape[1], fits.breads[row], fits.records[row]
+    influences, by_k, by_loc, by_scale = np.empty((3, size)), terms[1], terms[2], terms[3]
+    for j in range(3):
+        own, of_k, of_loc, of_scale = influences[j], bread[j, 0], bread[j, 1], bread[j, 2]
+        for i in range(size):
+            own[i] = of_k * by_k[i] + of_loc * by_loc[i] + of_scale * by_scale[i]
+        centre(own)
+    if fits.weights.size:
+        weights = fits.weights[fit.start : fit.stop].copy()
+        factor = fit.count / total_of(weights)
+        for i in range(size):
+            weights[i] *= factor
+        _weigh(out.independent[row], influences, weights)
+    else:
+        fill_bartlett(out.independent[row], influences, 0)
+    out.skews[row] = fill_octaves(out.octaves[row], influences, fits.lead)
+    found = fill_hac(out.matrices[row], influences, fits.maxlags, fits.lead, 0)
+    out.lags[row], out.df[row] = found
+
+
+@kernel
+def fill_exact(out: BatchSandwiches, fits: BatchFits, rows: IntArray) -> None:
+    """Write the sandwiches of some fits of exact values."""
+    for row in rows:
+        fit = fits.records[row]
+        x = fits.values[fit.start : fit.stop]
+        terms = np.empty((4, x.size))
+        fill_scores(terms, x, fit.p, fit.k, fit.centre, fit.offset, fit.scale)
+        _fill_row(out, fits, row, terms)
+
+
+@kernel
+def fill_rounded(
+    out: BatchSandwiches, fits: BatchFits, rows: IntArray, findings: NDArray[np.void]
+) -> None:
+    """Write those of rounded values. Only batches that have such rows compile this."""
+    for row in rows:
+        fit = fits.records[row]
+        x, found = fits.values[fit.start : fit.stop], findings[fit.finding]
+        step, shift, low = found.step, found.shift, max(found.limit_low, found.floor)
+        # Equal values share a cell, which a table with a place for each step remembers.
+        slots, seen = np.empty(x.size, np.int64), np.zeros(x.size, np.int64)
+        centres, ends, count = np.empty(x.size), np.empty((x.size, 2)), 0
+        for i in range(x.size):
+            place = round((x[i] - x[0]) / step) % x.size
+            if not (count and centres[seen[place]] == x[i]):
+                seen[place], centres[count] = count, x[i]
+                ends[count, 0] = max(x[i] + shift - 0.5 * step, low)
+                ends[count, 1] = min(x[i] + shift + 0.5 * step, found.limit_high)
+                count += 1
+            slots[i] = seen[place]
+        cells, terms = np.empty((4, count)), np.empty((4, x.size))
+        law = fit.p, fit.k, fit.centre, fit.offset, fit.scale
+        interval_likelihood(frozen(ends[:count]), frozen(np.ones(count)), cells, *law)
+        for j in range(4):
+            for i in range(x.size):
+                terms[j, i] = cells[j, slots[i]]
+        _fill_row(out, fits, row, terms)

@@ -1,7 +1,14 @@
-"""The peak of the integrated likelihood, and the adjusted estimate.
+"""The adjusted estimate, and intervals and tests, from the integrated likelihood M(k).
 
-The estimate is the peak of the integrated likelihood times a weak prior; intervals use none.
-The search runs in v = log(k - floor), where the floor is the least shape that can hold the data.
+The estimate is the peak of M(k) times a weak prior; intervals use none. The search runs in
+v = log(k - floor), where the floor is the least shape that can hold the data.
+
+The interval for q holds the shapes whose deviance, D(k) = 2 log(max M / M(k)), is at most z^2.
+
+Were k known, a quantile of loc or scale within the integral would be an exact confidence bound. Let
+r(t, k) be the normal score of the share of the integral below t. The interval for loc or scale
+holds each t for which D(k) + r(t, k)^2 <= z^2 at some k. In a large sample that sum is the
+likelihood ratio statistic, so the interval becomes the profile interval.
 """
 
 import math
@@ -12,60 +19,50 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray
 from .._core.jit import kernel, routine
-from ..data.block_kernels import LOC, SCALE, K, Problem, Record, free_parameters
+from ..data.block_kernels import LOC, SCALE, K, Objective, Record, evaluate, free_parameters
 from ..distributions.standard_kernels import power
 from ..engine.newton_kernels import Outcome, advance_crossing, start_crossing
-from .integral_kernels import (
-    Plan,
-    half_range,
-    integrated,
-    log_integral,
-    log_scale_quantile,
-    make_slice,
-    offset_quantile,
-    point_at,
-    tabulate,
-)
-from .search_kernels import evaluate
+from . import integral_kernels as integral
+from .integral_kernels import IntegralPlan, integrated, make_slice, point_at
 
-ABOVE_FLOOR = 1e-6
+_ABOVE_FLOOR = 1e-6
 """The floor is approached this closely, since intervals have no derivatives at k = -1."""
-LARGEST_K = 1e4
-"""q is then within 2e-4 of its upper limit."""
+_LARGEST_K = 1e4
+"""At this shape, q is within 2e-4 of its upper limit."""
 
-_FIRST_STEP = 0.7  # in v at most, and in units of 1 / sqrt(count)
+_FIRST_STEP = 0.7  # The first step is this many errors of k, and at most this in v.
 _GROWTH = 1.6
-_LEVEL = 1e-3  # in log-likelihood: a walk to the floor that gains less than this has arrived
-_SETTLED = 2e-3  # in log-likelihood: the parabola is trusted for this much
+_LEVEL = 1e-3  # A walk to the floor that gains less log-likelihood than this has arrived.
+_SETTLED = 2e-3  # The parabola is trusted for this much log-likelihood.
 _MOST_STEPS = 40
 _GOLDEN = 0.382
-_DRIFT_STEP = 0.1  # in errors of k, to see how the mode follows it
-_NEARLY_UNIFORM = 0.1  # in 1 + k: only a large sample puts the estimate this near the limit
+_DRIFT_STEP = 0.1  # A step of this many errors of k shows how the mode follows it.
+_NEARLY_UNIFORM = 0.1  # Only a large sample gives an estimate with a smaller 1 + k.
 
-# The prior, in log(1 + k). Its slope keeps a small sample off the uniform limit. For p = 1 it also
-# has a broad hump over the usual tails, chosen by simulation to match probability-weighted moments
-# there at little cost elsewhere; validation/studies/small_samples.py compares the two.
+# The prior is in log(1 + k). Its slope keeps a small sample off the uniform limit. For p = 1 it
+# also has a broad hump over the usual tails, chosen by simulation to match probability-weighted
+# moments there at little cost elsewhere; validation/studies/small_samples.py compares the two.
 _PRIOR_SLOPE = 0.45
 _HUMP_AT, _HUMP_WIDTH, _HUMP_POWER = 0.45, 0.6, 1.45
 
 
-class _Node(NamedTuple):
+class _CurvePoint(NamedTuple):
     v: float
     value: float
 
 
-class Peak(NamedTuple):
+class ShapePeak(NamedTuple):
     k: float
     value: float  # NaN if there is no peak
     error: float  # of k
 
 
 @routine
-def shape_floor(problem: Problem) -> float:
+def _shape_floor(problem: Objective) -> float:
     fit = problem.fit
     if problem.free.scale:
         return -1.0
-    return max(-1.0, -power(fit.p, fit.held_scale / half_range(problem)))
+    return max(-1.0, -power(fit.p, fit.held_scale / integral.half_range(problem)))
 
 
 @routine
@@ -75,20 +72,20 @@ def _log_prior(fit: Record, k: float) -> float:
         # The hump levels off, so that it does not pull at very heavy tails.
         square = ((v - _HUMP_AT) / _HUMP_WIDTH) ** 2
         return _PRIOR_SLOPE * v + _HUMP_POWER * math.log((4.0 + square) / (1.0 + square))
-    if fit.truncated:  # a window may hide the tails, and a mere slope would then run off
+    if fit.truncated:  # A window may hide the tails, and a mere slope would then run off.
         return -0.5 * (v / _HUMP_WIDTH) ** 2
     return _PRIOR_SLOPE * v
 
 
 @routine
-def _node(problem: Problem, plan: Plan, v: float, with_prior: bool) -> _Node:
-    k = shape_floor(problem) + math.exp(v)
-    value = integrated(problem, plan, k) if k < LARGEST_K else math.nan
-    return _Node(v, value + _log_prior(problem.fit, k) if with_prior else value)
+def _node(problem: Objective, plan: IntegralPlan, v: float, with_prior: bool) -> _CurvePoint:
+    k = _shape_floor(problem) + math.exp(v)
+    value = integrated(problem, plan, k) if k < _LARGEST_K else math.nan
+    return _CurvePoint(v, value + _log_prior(problem.fit, k) if with_prior else value)
 
 
 @routine
-def _parabola(a: _Node, b: _Node, c: _Node) -> tuple[float, float]:
+def _parabola(a: _CurvePoint, b: _CurvePoint, c: _CurvePoint) -> tuple[float, float]:
     """Return the vertex of the parabola through three nodes, and its curvature."""
     slope = (b.value - a.value) / (b.v - a.v)
     curvature = 2.0 * ((c.value - b.value) / (c.v - b.v) - slope) / (c.v - a.v)
@@ -96,13 +93,13 @@ def _parabola(a: _Node, b: _Node, c: _Node) -> tuple[float, float]:
 
 
 @routine
-def find_peak(problem: Problem, plan: Plan, with_prior: bool) -> Peak:
+def _find_peak(problem: Objective, plan: IntegralPlan, with_prior: bool) -> ShapePeak:
     """Walk uphill from the fit until the peak is bracketed, and close in on it by parabolas."""
-    fit, floor = problem.fit, shape_floor(problem)
+    fit, floor = problem.fit, _shape_floor(problem)
     if not problem.free.k:
-        return Peak(max(fit.held_k, -1.0 + ABOVE_FLOOR), 0.0, 0.0)
-    unit = max(1.0 + fit.k, 1.0) / math.sqrt(fit.count * plan.temper)
-    room = max(fit.k - floor, ABOVE_FLOOR)
+        return ShapePeak(max(fit.held_k, -1.0 + _ABOVE_FLOOR), 0.0, 0.0)
+    unit = max(1.0 + fit.k, 1.0) / math.sqrt(fit.count * plan.power)
+    room = max(fit.k - floor, _ABOVE_FLOOR)
     if floor == -1.0:
         room = max(room, min(2.0 * unit, 1.0))
     step = _FIRST_STEP * min(unit / room, 1.0)
@@ -112,12 +109,12 @@ def find_peak(problem: Problem, plan: Plan, with_prior: bool) -> Peak:
         a, b, step = b, a, -step
     c = _node(problem, plan, b.v + step, with_prior)
     while c.value > b.value:
-        if step < 0.0 and (c.value - b.value < _LEVEL or c.v < math.log(ABOVE_FLOOR)):
-            return Peak(floor + math.exp(c.v), c.value, unit)
+        if step < 0.0 and (c.value - b.value < _LEVEL or c.v < math.log(_ABOVE_FLOOR)):
+            return ShapePeak(floor + math.exp(c.v), c.value, unit)
         step *= _GROWTH
         a, b, c = b, c, _node(problem, plan, c.v + step, with_prior)
     if math.isnan(a.value + b.value + c.value):
-        return Peak(math.nan, math.nan, math.nan)
+        return ShapePeak(math.nan, math.nan, math.nan)
     vertex, bend = _parabola(a, b, c)
     gain = 0.0
     for _ in range(_MOST_STEPS):
@@ -138,11 +135,11 @@ def find_peak(problem: Problem, plan: Plan, with_prior: bool) -> Peak:
         else:
             c = new
     above = math.exp(vertex)
-    return Peak(floor + above, b.value + gain, above / math.sqrt(-bend))
+    return ShapePeak(floor + above, b.value + gain, above / math.sqrt(-bend))
 
 
 @routine
-def _write_estimate(problem: Problem, plan: Plan, peak: Peak) -> None:
+def _write_estimate(problem: Objective, plan: IntegralPlan, peak: ShapePeak) -> None:
     """Put the mode at the peak in the record, with a Hessian that inverts to its covariance."""
     fit = problem.fit
     piece = make_slice(problem, plan, peak.k)
@@ -160,7 +157,7 @@ def _write_estimate(problem: Problem, plan: Plan, peak: Peak) -> None:
         scale_drift = math.log(moved.scale / point.scale) / step
         h_k_loc = -(h_loc * loc_drift + h_both * scale_drift)
         h_k_scale = -(h_both * loc_drift + h_scale * scale_drift)
-        h_k = -1.0 / (plan.temper * peak.error**2) - h_k_loc * loc_drift - h_k_scale * scale_drift
+        h_k = -1.0 / (plan.power * peak.error**2) - h_k_loc * loc_drift - h_k_scale * scale_drift
     for i, entry in enumerate((h_k, h_k_loc, h_k_scale, h_loc, h_both, h_scale)):
         fit.hessian[i] = entry
     fit.k, fit.offset = peak.k if problem.free.k else fit.held_k, point.offset
@@ -169,12 +166,12 @@ def _write_estimate(problem: Problem, plan: Plan, peak: Peak) -> None:
 
 
 @routine
-def _stays_uniform(problem: Problem, plan: Plan, peak: Peak) -> bool:
+def _stays_uniform(problem: Objective, plan: IntegralPlan, peak: ShapePeak) -> bool:
     """Tell whether a large sample's integral, like its likelihood, is highest at the limit."""
     if not (problem.free.k and problem.fit.k == -1.0 and 1.0 + peak.k < _NEARLY_UNIFORM):
         return False
     at_peak = peak.value - _log_prior(problem.fit, peak.k)
-    return integrated(problem, plan, -1.0 + ABOVE_FLOOR) > at_peak
+    return integrated(problem, plan, -1.0 + _ABOVE_FLOOR) > at_peak
 
 
 @kernel
@@ -182,47 +179,39 @@ def adjust_all(values: FloatArray, fits: NDArray[np.void], plans: NDArray[np.voi
     """Replace each fit by the adjusted estimate; leave it as it is if there is none."""
     for i in range(fits.size):
         fit = fits[i]
-        problem = Problem(values[fit.start : fit.stop], fit, free_parameters(fit))
-        peak = find_peak(problem, plans[i], True)
+        problem = Objective(values[fit.start : fit.stop], fit, free_parameters(fit))
+        peak = _find_peak(problem, plans[i], True)
         if peak.value > -math.inf and not _stays_uniform(problem, plans[i], peak):
             _write_estimate(problem, plans[i], peak)
 
 
-# Intervals and tests from the integrated likelihood M(k).
-#
-# The interval for q holds the shapes whose deviance, D(k) = 2 log(max M / M(k)), is at most z^2.
-#
-# Were k known, a quantile of loc or scale within the integral would be an exact confidence bound. Let
-# r(t, k) be the normal score of the share of the integral below t. The interval for loc or scale
-# holds each t for which D(k) + r(t, k)^2 <= z^2 at some k. In a large sample that sum is the
-# likelihood ratio statistic, so the interval becomes the profile interval.
-
-_TOLERANCE = 5e-3  # relative, in z; the last secant then leaves about its square
-_FLOOR_WITHIN = 10.0  # the floor is tried only from within this many first steps
-_SHAPES = 7  # tried across the interval for k; a parabola finds the best between them
+_TOLERANCE = 5e-3  # This is relative, in z. The last secant then leaves about its square.
+_FLOOR_WITHIN = 10.0  # The floor is tried only from within this many first steps.
+_SHAPES = 7  # So many are tried across the interval for k, and a parabola finds the best.
 _LOW, _HIGH = range(2)
 _BETA = 3  # its row in the bounds
 
 
 @routine
-def _miss(problem: Problem, plan: Plan, k: float, z: float) -> float:
+def _miss(problem: Objective, plan: IntegralPlan, k: float, z: float) -> float:
     """Return the root of the deviance over z, less one; inf where there is no integral."""
     drop = plan.top - integrated(problem, plan, k)
     return math.inf if math.isnan(drop) else math.sqrt(max(2.0 * drop, 0.0)) / z - 1.0
 
 
 @routine
-def _shape_bound(problem: Problem, plan: Plan, z: float, side: float) -> float:
+def _shape_bound(problem: Objective, plan: IntegralPlan, z: float, side: float) -> float:
     """Return one end of the interval for k, or NaN. Distances are taken in log(2 + k)."""
-    floor, origin = shape_floor(problem), math.log(2.0 + plan.k)
+    floor, origin = _shape_floor(problem), math.log(2.0 + plan.k)
     step, room = z * plan.error / (2.0 + plan.k), math.inf
     if side < 0.0:
         room = origin - math.log(2.0 + floor)
-        if room < _FLOOR_WITHIN * step and _miss(problem, plan, floor + ABOVE_FLOOR, z) < 0.0:
+        if room < _FLOOR_WITHIN * step and _miss(problem, plan, floor + _ABOVE_FLOOR, z) < 0.0:
             return floor
     elif problem.fit.truncated and plan.k < 0.0:
-        step = max(step, math.log(2.0) - origin)  # over the dip that parts fits with visible edges
-    search = start_crossing(min(step, 1.0), room, math.log(LARGEST_K), _TOLERANCE)
+        # Step over the dip that parts the fits with visible edges.
+        step = max(step, math.log(2.0) - origin)
+    search = start_crossing(min(step, 1.0), room, math.log(_LARGEST_K), _TOLERANCE)
     miss = 0.0
     while not search.done:
         miss = _miss(problem, plan, math.exp(origin + side * search.distance) - 2.0, z)
@@ -231,7 +220,7 @@ def _shape_bound(problem: Problem, plan: Plan, z: float, side: float) -> float:
         # The search closed on a jump: to where the integral is lost, or from one mode to another.
         beyond = math.exp(origin + side * search.outer) - 2.0
         if _miss(problem, plan, beyond, z) == math.inf:
-            if problem.fit.truncated:  # it is lost on a plateau, which excludes nothing
+            if problem.fit.truncated:  # It is lost on a plateau, which excludes nothing.
                 return math.inf if side > 0.0 else floor
             return math.nan
     return math.exp(origin + side * search.distance) - 2.0
@@ -252,31 +241,33 @@ def _highest(curve: FloatArray) -> float:
 
 
 @routine
-def _fill_loc_and_scale(out: FloatArray, problem: Problem, plan: Plan, z: float) -> None:
+def _fill_loc_and_scale(out: FloatArray, problem: Objective, plan: IntegralPlan, z: float) -> None:
     """Take the farthest bounds over the interval for k, which ``out[K]`` holds."""
     fit, free = problem.fit, problem.free
-    low = math.log(2.0 + max(out[K, _LOW], shape_floor(problem) + ABOVE_FLOOR))
-    high = math.log(2.0 + min(out[K, _HIGH], LARGEST_K))
+    low = math.log(2.0 + max(out[K, _LOW], _shape_floor(problem) + _ABOVE_FLOOR))
+    high = math.log(2.0 + min(out[K, _HIGH], _LARGEST_K))
     shapes = _SHAPES if free.k else 1
-    reach = np.empty((4, 2, shapes))  # each bound times its side, so that the farthest is highest
+    reach = np.empty((4, 2, shapes))  # Each bound times its side is highest where it is farthest.
     for i in range(shapes):
-        # Cosines, since the depth that is left goes as the sine where the deviance is a parabola.
+        # Where the deviance is a parabola, the depth that is left goes as the sine of this angle.
         along = 0.5 - 0.5 * math.cos(math.pi * i / (_SHAPES - 1))
         k = math.exp(low + along * (high - low)) - 2.0 if free.k else plan.k
         piece = make_slice(problem, plan, k)
         found = piece.value > -math.inf
-        table = tabulate(problem, plan, piece)
-        deviance = max(2.0 * (plan.top - log_integral(piece, table)), 0.0) if free.k else 0.0
-        depth = math.sqrt(max(z * z - deviance, 0.0))
+        table = integral.tabulate(problem, plan, piece)
+        drop = plan.top - integral.log_integral(piece, table) if free.k else 0.0
+        depth = math.sqrt(max(z * z - max(2.0 * drop, 0.0), 0.0))
         for end in range(2):
             side = 2.0 * end - 1.0
             reach[LOC, end, i] = reach[SCALE, end, i] = math.nan
             if not free.scale:
                 reach[SCALE, end, i] = side * math.log(fit.held_scale)
             if found and free.loc:
-                reach[LOC, end, i] = side * offset_quantile(piece, table, side * depth)
+                reach[LOC, end, i] = side * integral.offset_quantile(piece, table, side * depth)
             if found and free.scale:
-                reach[SCALE, end, i] = side * log_scale_quantile(piece, table, side * depth)
+                reach[SCALE, end, i] = side * integral.log_scale_quantile(
+                    piece, table, side * depth
+                )
             # beta = (1 + k) / (p scale^p), so its one end comes from the scale's other.
             log_factor = math.log((1.0 + k) / fit.p)
             reach[_BETA, 1 - end, i] = fit.p * reach[SCALE, end, i] - side * log_factor
@@ -306,13 +297,13 @@ def fill_inference(
     """
     for i in range(fits.size):
         fit, plan = fits[i], plans[i]
-        problem = Problem(values[fit.start : fit.stop], fit, free_parameters(fit))
+        problem = Objective(values[fit.start : fit.stop], fit, free_parameters(fit))
         if math.isnan(plan.top):
-            plan.k, plan.top, plan.error = find_peak(problem, plan, False)
+            plan.k, plan.top, plan.error = _find_peak(problem, plan, False)
         if not plan.top > -math.inf:
             continue
         if not math.isnan(shape):
-            drop = plan.top - integrated(problem, plan, max(shape, -1.0 + ABOVE_FLOOR))
+            drop = plan.top - integrated(problem, plan, max(shape, -1.0 + _ABOVE_FLOOR))
             out[i, 0, 0] = 0.0 if drop < 0.0 else 2.0 * drop
             continue
         for end in range(2):

@@ -1,4 +1,13 @@
-"""Many fits with the same settings, where a failure marks only its own row."""
+"""Many fits with the same settings, where a failure marks only its own row; and fits of histograms.
+
+The rows of a batch are slices of one array. One compiled loop fits those that are plain, and defers
+those that show signs of rounding or piles. These are then screened, packed into blocks and fitted,
+in compiled loops too. Only very long rows are fitted one by one.
+
+A histogram is a set of intervals, truncated to its outer edges. If those edges may be the least and
+the greatest value, as NumPy's default edges are, it is also fitted as complete, and the likelihood
+chooses between the two.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,34 +21,15 @@ from .._core import FloatArray, IntArray
 from .._core.arrays import RealArray, as_float, read_only
 from .._core.checks import FitError, are_whole
 from .._core.threads import map_chunks, map_tasks
+from ..data import screening
 from ..data.block_kernels import Screen
 from ..data.observations import Observations, check_span, check_support
 from ..data.screen_kernels import screen_rows
-from ..data.screening import (
-    IN_MEMORY,
-    SCREENED,
-    blank_findings,
-    handicap,
-    has_piles,
-    kept,
-    other_readings,
-    outline,
-    without_piles,
-)
 from ..data.settings import Records, Settings
 from ..engine.maximum import failure
 from ..engine.newton_kernels import Outcome, failed
-from .maxima import (
-    NO_VALUES,
-    Maxima,
-    SortedRows,
-    maximise,
-    maximise_series,
-    may_be_power_law,
-    rows_per_task,
-    take_power_law,
-    tasks,
-)
+from . import maxima
+from .maxima import NO_VALUES, Maxima, Ordered, maximise, maximise_series, rows_per_task
 from .search_kernels import estimate_all
 
 
@@ -81,17 +71,14 @@ def maximise_segments(
         own = None if weights is None else weights[part]
         return lambda: maximise_series(raw[part], settings, own)
 
-    large = stops - starts > IN_MEMORY
+    large = stops - starts > screening.IN_MEMORY
     if large.all():
         return maximise_each(settings, [single(row) for row in range(starts.size)])
     result = _unfitted(raw, starts, stops, settings, weights)
     records = result.records
     records["stop"][large] = 0
-    map_chunks(
-        lambda part: estimate_all(result.values, records[part]),
-        starts.size,
-        rows_per_task(stops - starts),
-    )
+    each = rows_per_task(stops - starts)
+    map_chunks(lambda part: estimate_all(result.values, records[part]), starts.size, each)
     missing = np.isnan(records["low"]) | np.isnan(records["high"])
     if missing.any() and settings.nan_policy == "raise":
         raise failure(
@@ -101,11 +88,11 @@ def maximise_segments(
         )
     records["outcome"][missing] = Outcome.MISSING
     deferred = records["outcome"] == Outcome.RUNNING
-    large |= deferred & (records["stop"] - records["start"] > SCREENED)
+    large |= deferred & (records["stop"] - records["start"] > screening.SCREENED)
     if (rows := np.flatnonzero(deferred & ~large)).size:
         _screen_and_fit(result, rows)
-        for row in rows[may_be_power_law(records[rows])].tolist():
-            take_power_law(result.observations(row), records[row : row + 1])
+        for row in rows[maxima.may_be_power_law(records[rows])].tolist():
+            maxima.take_power_law(result.observations(row), records[row : row + 1])
     _fill_rows(result, {row: single(row) for row in np.flatnonzero(large).tolist()})
     return result
 
@@ -120,7 +107,7 @@ def _unfitted(
     """Return the values that take part, with a record for each segment of them."""
     values, records = as_float(raw, "x"), settings.records(starts.size, screen=True)
     records["start"], records["stop"] = starts, stops
-    keep = kept(raw, values, settings)
+    keep = settings.kept(raw, values)
     if weights is not None:
         records["screen"] |= Screen.ALWAYS
         keep = weights > 0 if keep is None else keep & (weights > 0)
@@ -133,18 +120,17 @@ def _unfitted(
 
 def _screen_and_fit(result: Maxima, rows: NDArray[np.intp]) -> None:
     settings, records = result.settings, result.records
-    findings = result.findings = blank_findings(settings, rows.size)
+    findings = result.findings = screening.blank_findings(settings, rows.size)
     frequencies = result.weights is not None and settings.weight_type == "frequency"
     findings["weighted"] = frequencies
-    findings["automatic"] = records["shows_signs"][rows]
-    if frequencies and settings.resolution is not None:
-        findings["automatic"] = True
+    always = frequencies and settings.resolution is not None
+    findings["automatic"] = records["shows_signs"][rows] | always
     records["finding"][rows] = np.arange(rows.size)
 
     def work(part: NDArray[np.intp]) -> None:
         fits, places = records[part], records["finding"][part]
         found, table = findings[places], result.sorted_rows(fits)
-        screen_rows(table.values, table.weights if frequencies else np.empty((part.size, 0)), found)
+        screen_rows(table[0], table[1] if frequencies else np.empty((part.size, 0)), found)
         if settings.p == 1:
             fits["held_loc"] = found["floor"]
         fits["packed"] = _needs_packing(found) | (result.weights is not None)
@@ -152,46 +138,49 @@ def _screen_and_fit(result: Maxima, rows: NDArray[np.intp]) -> None:
         estimate_all(result.values, own := fits[plain])
         fits[plain] = own
         first = found[packed]
-        fits[packed] = _fit_packed(table.select(packed), first, fits[packed])
+        fits[packed] = _fit_packed(result, fits, first, table, packed)
         found[packed] = first
-        for rows, other in other_readings(found.copy()):
-            second = _fit_packed(table.select(rows), other, fits[rows])
+        for rows, other in screening.other_readings(found.copy()):
+            second = _fit_packed(result, fits, other, table, rows)
             better = _merits(second, other) > _merits(fits[rows], found[rows])
             fits[rows[better]], found[rows[better]] = second[better], other[better]
         records[part], findings[places] = fits, found
 
-    map_tasks(work, tasks(rows, (records["stop"] - records["start"])[rows]))
+    map_tasks(work, result.tasks(rows))
 
 
 def _merits(fits: Records, found: Records) -> FloatArray:
-    merits = fits["llf"] + found["log_steps"] - handicap(found)
+    merits = fits["llf"] + found["log_steps"] - screening.handicap(found)
     return np.where(np.isnan(merits) | failed(fits["outcome"]), -math.inf, merits)
 
 
 def _needs_packing(found: Records) -> NDArray[np.bool_]:
     truncated = (found["limit_low"] > found["floor"]) | (found["limit_high"] < math.inf)
-    return has_piles(found) | truncated | (found["step"] > 0)
+    return screening.has_piles(found) | truncated | (found["step"] > 0)
 
 
-def _fit_packed(table: SortedRows, found: Records, fits: Records) -> Records:
-    if fits.size:
-        with table.packed(found, fits) as samples:
-            accepted = fits["outcome"] == Outcome.RUNNING
-            estimate_all(samples, own := fits[accepted])
-            fits[accepted], fits["llf"][~accepted] = own, math.nan
-    return fits
+def _fit_packed(
+    result: Maxima, fits: Records, found: Records, table: Ordered, rows: IntArray
+) -> Records:
+    """Return the `rows` of some records, fitted as `found` says. `table` has a row for each."""
+    out = fits[rows]
+    if rows.size:
+        blocks = result.pack(out, found, table, rows)
+        accepted = out["outcome"] == Outcome.RUNNING
+        estimate_all(blocks, own := out[accepted])
+        out[accepted], out["llf"][~accepted] = own, math.nan
+        out["start"], out["stop"] = fits["start"][rows], fits["stop"][rows]
+    return out
 
 
-# The fit of a histogram's counts.
-
-_SAME_EDGE = 1e-9  # relative: a bin's edge this near the threshold is meant to be on it
-_CHOSEN_DIGITS = 3  # an outer edge with so few digits was chosen, and is no value of the data
-_SLIVER = 1e-6  # in bins: the interval that stands for an extreme value
+_SAME_EDGE = 1e-9  # An edge within this share of the threshold is meant to be on it.
+_CHOSEN_DIGITS = 3  # An outer edge with so few digits was chosen, and is no value of the data.
+_SLIVER = 1e-6  # An interval of this share of a bin stands for an extreme value.
 # The extremes leave about one value's chance beyond each, so to say that nothing lies outside costs
 # about 2 in log-likelihood. It costs more than this for one histogram in a thousand.
 _COMPLETE_WITHIN = 10.0
-_ONE_BIN = 0.9  # a bin with this share of the values holds the core
-_EMPTY_VALUES = 8.0  # a gap that would hold so many values shows that the law starts above it
+_ONE_BIN = 0.9  # A bin with this share of the values holds the core.
+_EMPTY_VALUES = 8.0  # A gap that would hold so many values shows that the law starts above it.
 
 
 def _checked(
@@ -236,7 +225,7 @@ def _binned(counts: FloatArray, edges: FloatArray, settings: Settings) -> Observ
         floor=floor,
         edges=edges,
     )
-    check_support(observations, outline(NO_VALUES))
+    check_support(observations, observations.outline)
     check_span(used[-1] - used[0] + 1, settings, "bins")
     return observations
 
@@ -282,18 +271,18 @@ def _maximise_complete(counts: FloatArray, edges: FloatArray, settings: Settings
 def maximise_histogram(counts: ArrayLike, edges: ArrayLike, settings: Settings) -> Maxima:
     """Fit counts in bins. What lies outside them is unknown, unless they end on the extremes."""
     heights, ends = _checked(counts, edges, settings)
-    bins = without_piles(heights, ends, settings)
+    bins = screening.without_piles(heights, ends, settings)
     if not bins.remarks:
         return _maximise_bins(heights, ends, settings)
     try:
-        if bins.counts.size < heights.size:  # an outer edge is no extreme value any more
-            maxima = maximise(_binned(bins.counts, bins.edges, settings), settings)
+        if bins.counts.size < heights.size:  # An outer edge is no longer an extreme value.
+            fitted = maximise(_binned(bins.counts, bins.edges, settings), settings)
         else:
-            maxima = _maximise_bins(bins.counts, bins.edges, settings)
+            fitted = _maximise_bins(bins.counts, bins.edges, settings)
     except FitError as error:
         raise failure(error.outcome, f"{error}. {' '.join(bins.remarks)}") from None
-    maxima.own_data[0] = replace(maxima.own_data[0], remarks=bins.remarks)
-    return maxima
+    fitted.own_data[0] = replace(fitted.own_data[0], remarks=bins.remarks)
+    return fitted
 
 
 def _maximise_bins(heights: FloatArray, ends: FloatArray, settings: Settings) -> Maxima:

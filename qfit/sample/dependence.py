@@ -1,5 +1,10 @@
 """Serial dependence and sandwiches for the compiled fits, of any number and any size.
 
+`CovarianceOptions.sandwich` is the one way from the keywords `cov_type` and `cov_kwds` to the
+sandwiches. A value's influence is the inverse information times its score. Rows that are short
+slices of one array are done together, in a compiled loop. Any other fit is reduced a piece at a
+time, and `engine.sandwich.assemble` joins the pieces.
+
 From q = 0 down a fit has no influence function. Then the scores of the law with q = 1 stand in,
 that of the scale for q too: the fit's own intervals are widened by as much as dependence and
 weights widen the errors of those scores' sums. Censored values have lost their places, so there
@@ -7,7 +12,7 @@ the other values' influences stand in likewise.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar, cast
@@ -19,36 +24,16 @@ from .._core import BoolArray, FloatArray, IntArray
 from .._core.arrays import as_float, as_real, is_censored, label_codes
 from .._core.threads import map_chunks
 from ..data.block_kernels import LOC, SCALE
-from ..data.observations import CentredPoint, Observations
-from ..data.screening import IN_MEMORY, Chunks, is_dask, kept
+from ..data.observations import Observations
+from ..data.screening import IN_MEMORY, Chunks, is_dask
 from ..data.settings import Settings
-from ..engine.dependence_kernels import (
-    CHOSEN,
-    OCTAVES,
-    PIECE,
-    any_dependence,
-    come_in_clusters,
-    extremal_index,
-    fill_dependent,
-    is_dependent,
-    screen,
-    values_are_sorted,
-)
+from ..engine import dependence_kernels as serial
+from ..engine import sandwich as sandwiches
+from ..engine.dependence_kernels import CHOSEN, OCTAVES, PIECE
 from ..engine.newton_kernels import Outcome, failed
-from ..engine.sandwich import (
-    MOST_BLOCKS,
-    CovType,
-    Sandwich,
-    Sums,
-    allow_for_long_memory,
-    assemble,
-    check_clusters,
-    reduce_piece,
-    sandwich,
-    unseen_tail_margin,
-)
+from ..engine.sandwich import CovType, Sandwich, Sums, assemble, reduce_piece, sandwich
+from ..results.adequacy_kernels import BatchFits, BatchSandwiches, fill_exact, fill_rounded
 from .maxima import NO_VALUES, Maxima, inverse_information, rows_per_task, scores, wald_holds
-from .profile_kernels import Fits, Sandwiches, fill_exact, fill_rounded
 
 Result = TypeVar("Result")
 
@@ -56,16 +41,11 @@ Result = TypeVar("Result")
 _PIECES, _LEAST_PIECE = 64, 1 << 13
 
 
-def _in_pieces(
-    function: Callable[[FloatArray], Result], piece: int, values: FloatArray
-) -> list[Result]:
-    return [function(values[start : start + piece]) for start in range(0, values.size, piece)]
-
-
 def _each_piece(
     function: Callable[[FloatArray], Result], values: Chunks, piece: int = PIECE
 ) -> list[Result]:
-    return [each for chunk in values.map(partial(_in_pieces, function, piece)) for each in chunk]
+    chunks = values.map(lambda x: [function(x[at : at + piece]) for at in range(0, x.size, piece)])
+    return [each for chunk in chunks for each in chunk]
 
 
 def is_tally(data: Observations) -> bool:
@@ -80,8 +60,9 @@ def values_depend(data: Observations, loc: float, scale: float) -> bool:
     """Tell whether the exact or rounded values of one data set are serially dependent."""
     if isinstance(data.values, Chunks):
         tests = 2.0 * max(data.values.size / PIECE, data.values.pieces)
-        return any_dependence(_each_piece(partial(screen, loc, scale, tests), data.values), 1.0)
-    return not is_tally(data) and is_dependent(data.values, loc, scale)
+        pieces = _each_piece(partial(serial.screen, loc, scale, tests), data.values)
+        return serial.any_dependence(pieces, 1.0)
+    return not is_tally(data) and serial.is_dependent(data.values, loc, scale)
 
 
 def _slices(maxima: Maxima, rows: IntArray) -> tuple[IntArray, IntArray]:
@@ -96,15 +77,15 @@ def _shared_rows(maxima: Maxima) -> BoolArray:
     return shared
 
 
-def dependent_rows(maxima: Maxima) -> BoolArray:
+def _dependent_rows(maxima: Maxima) -> BoolArray:
     """Tell, for each fit, whether its values are serially dependent."""
     out, (locs, scales) = np.zeros(maxima.size, bool), maxima.as_seen()
     rows = np.flatnonzero(_shared_rows(maxima))
 
     def test(part: slice) -> None:
         own = rows[part]
-        found = np.empty(own.size, bool)
-        fill_dependent(found, maxima.values, *_slices(maxima, own), locs[own], scales[own], 1.0)
+        found, slices = np.empty(own.size, bool), _slices(maxima, own)
+        serial.fill_dependent(found, maxima.values, *slices, locs[own], scales[own], 1.0)
         out[own] = found
 
     map_chunks(test, rows.size, rows_per_task(maxima.count))
@@ -128,77 +109,39 @@ def _stand_in(maxima: Maxima) -> FloatArray:
     return np.eye(3)[[SCALE, LOC, SCALE]] * maxima.settings.free[:, None]
 
 
-def _grids(maxima: Maxima, rows: IntArray) -> FloatArray:
-    """Return each row's step, which is 0 for exact values, its shift and its limits."""
-    grids, places = np.zeros((rows.size, 4)), maxima.records["finding"][rows]
-    if maxima.findings is not None:
-        found = maxima.findings[places[places >= 0]]
-        low = np.maximum(found["limit_low"], found["floor"])
-        grids[places >= 0] = np.c_[found["step"], found["shift"], low, found["limit_high"]]
-    return grids
-
-
 def _compiled(maxima: Maxima, rows: IntArray, cov_type: CovType) -> Sandwich:
     """Return the HC0 or HAC sandwiches of rows that are slices, with no spikes or caps."""
     plain, own = inverse_information(maxima)[rows], _has_influence(maxima, cov_type.kind)[rows]
-    points = np.column_stack([maxima.records[name][rows] for name in CentredPoint._fields])
-    points[~own, 0] = 0.0
+    records, rounded = maxima.records[rows], maxima.steps[rows] > 0
+    records["k"][~own] = 0.0
     lags = CHOSEN if cov_type.maxlags is None else cov_type.maxlags
-    fits = Fits(
+    fits = BatchFits(
         maxima.values,
         NO_VALUES if maxima.weights is None else maxima.weights,
-        *_slices(maxima, rows),
-        counts=maxima.count[rows],
-        points=points,
+        records,
         breads=np.where(own[:, None, None], plain, _stand_in(maxima)),
-        p=maxima.settings.p,
         maxlags=0 if cov_type.kind == "HC0" else lags,
         lead=int(maxima.settings.free.argmax()),
     )
-    out, grids = Sandwich.nonrobust(plain), _grids(maxima, rows)
+    out = Sandwich.nonrobust(plain)
     octaves, skews = np.empty((rows.size, 3, OCTAVES)), np.empty(rows.size)
-    found = Sandwiches(out.matrix, np.empty_like(plain), out.maxlags, out.df, octaves, skews)
-    exact, rounded = np.flatnonzero(grids[:, 0] == 0), np.flatnonzero(grids[:, 0])
-    each = rows_per_task(fits.stops - fits.starts)
+    found = BatchSandwiches(out.matrix, np.empty_like(plain), out.maxlags, out.df, octaves, skews)
+    exact, cells = np.flatnonzero(~rounded), np.flatnonzero(rounded)
+    each = rows_per_task(records["stop"] - records["start"])
     map_chunks(lambda at: fill_exact(found, fits, exact[at]), exact.size, each)
-    map_chunks(lambda at: fill_rounded(found, fits, rounded[at], grids), rounded.size, each)
+    if (findings := maxima.findings) is not None:
+        map_chunks(lambda at: fill_rounded(found, fits, cells[at], findings), cells.size, each)
     out.kinds[:], out.plain[~own] = cov_type.kind, found.independent[~own]
     if cov_type.kind == "HC0":
-        counted = ~maxima.sampling[rows]  # a frequency stands for that many separate values
+        counted = ~maxima.sampling[rows]  # A frequency stands for that many separate values.
         out.df[:], out.matrix[counted] = math.inf, found.independent[counted]
     elif lags == CHOSEN:
-        allow_for_long_memory(out, octaves, skews, _shape(maxima))
+        sandwiches.allow_for_long_memory(out, octaves, skews, _shape(maxima))
     return out
 
 
 def _shape(maxima: Maxima) -> int | None:
     return 0 if maxima.settings.q_is_free else None
-
-
-def _reduce(
-    blank: Observations,
-    point: CentredPoint,
-    bread: FloatArray,
-    mean: FloatArray,
-    cov_type: CovType,
-    total: int,
-    values: FloatArray,
-    weights: FloatArray | None = None,
-    clusters: IntArray | None = None,
-) -> Sums:
-    """Reduce the influences of some `values`, observed as `blank` says."""
-    influences = bread @ replace(blank, values=values).scores(point)[0][1:]
-    influences -= mean[:, None]
-    return reduce_piece(influences, cov_type, total, weights, clusters, sampling=blank.sampling)
-
-
-def _score_total(
-    blank: Observations, point: CentredPoint, values: FloatArray, weights: FloatArray | None = None
-) -> FloatArray:
-    """Return the total weight of some `values`, and the sums of their scores."""
-    terms = replace(blank, values=values).scores(point)[0]
-    terms[0] = 1.0
-    return terms.sum(axis=1) if weights is None else terms @ weights
 
 
 def _over_values(
@@ -216,7 +159,7 @@ def _over_values(
     return map_chunks(piece, data.values.size, length)
 
 
-def single_sandwich(
+def _single_sandwich(
     maxima: Maxima, cov_type: CovType, clusters: IntArray | None = None, least_lags: int = 0
 ) -> Sandwich:
     """Return the sandwich of one fit, with data of any kind."""
@@ -228,21 +171,34 @@ def single_sandwich(
             return Sandwich.nonrobust(plain[None])._replace(kinds=np.array(["HC0"]))
         each, weights = scores(maxima)
         return sandwich(plain, plain @ each, cov_type, weights=weights, sampling=data.sampling)
-    blank = replace(data, values=NO_VALUES, weights=None, ends=np.empty((0, 2)), counts=np.empty(0))
-    blank = replace(blank, order=None)  # it places censored values in the whole, not in a piece
+    # Pieces may be reduced on Dask's workers, so the functions below must not hold the data.
+    blank = replace(data, values=NO_VALUES, weights=None).with_intervals(data.ends[:0], NO_VALUES)
     stand_in, bread, mean = not own or bool(data.counts.size), plain, np.zeros(3)
+    size = data.values.size
     if not own:
         point, bread = point._replace(k=0.0), _stand_in(maxima)
+
+    def total(values: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+        terms = replace(blank, values=values).scores(point)[0]
+        terms[0] = 1.0  # This row then adds up to the total weight.
+        return terms.sum(axis=1) if weights is None else terms @ weights
+
+    def reduce(
+        values: FloatArray, weights: FloatArray | None = None, codes: IntArray | None = None
+    ) -> Sums:
+        influences = bread @ replace(blank, values=values).scores(point)[0][1:]
+        influences -= mean[:, None]
+        return reduce_piece(influences, cov_type, size, weights, codes, sampling=blank.sampling)
+
     if stand_in:
-        totals = np.sum(_over_values(partial(_score_total, blank, point), data), axis=0)
+        totals = np.sum(_over_values(total, data), axis=0)
         mean = bread @ totals[1:] / totals[0]
-    reduce = partial(_reduce, blank, point, bread, mean, cov_type, data.values.size)
     pieces = _over_values(reduce, data, data.beside_values(clusters))
     found = assemble(pieces, None if stand_in else plain, cov_type, _shape(maxima), least_lags)
     return (found.applied_to(plain[None]) if stand_in else found)._replace(clusters=clusters)
 
 
-def fill_rows(
+def _fill_rows(
     out: Sandwich,
     maxima: Maxima,
     wanted: BoolArray,
@@ -256,19 +212,17 @@ def fill_rows(
     if cov_type.kind != "cluster":
         starts, stops = _slices(maxima, np.arange(maxima.size))
         together = wanted & _shared_rows(maxima) & ~maxima.piled
-        together &= (stops - starts <= MOST_BLOCKS) & (least_lags == 0)
+        together &= (stops - starts <= sandwiches.MOST_BLOCKS) & (least_lags == 0)
         if (rows := np.flatnonzero(together)).size:
             out.put(rows, _compiled(maxima, rows, cov_type))
         wanted &= ~together
     for row in np.flatnonzero(wanted).tolist():
-        out.put([row], single_sandwich(maxima.row(row), cov_type, clusters(row), least_lags[row]))
+        out.put([row], _single_sandwich(maxima.row(row), cov_type, clusters(row), least_lags[row]))
 
 
-# From the keywords `cov_type` and `cov_kwds` to the sandwiches of one fit or many.
-
-_MOST_TIMED = 1 << 21  # of a longer series, this many values show whether exceedances cluster
-_MOST_TIMED_EXCEEDANCES = 50_000  # with more, the values themselves show what matters
-_BUNCHED = 0.85  # above this extremal index, too few exceedances have a neighbour to move an error
+_MOST_TIMED = 1 << 21  # Of a longer series, this many values show whether exceedances cluster.
+_MOST_TIMED_EXCEEDANCES = 50_000  # With more, the values themselves show what matters.
+_CLUSTERED = 0.85  # Above this extremal index, too few exceedances are neighbours to move an error.
 
 
 class OriginalInput(NamedTuple):
@@ -312,14 +266,14 @@ class OriginalInput(NamedTuple):
         part = self.part(row)
         raw = as_real(self.values, "x")[part]
         values = as_float(raw, "x")
-        keep = kept(raw, values, settings)
+        keep = settings.kept(raw, values)
         keep = np.ones(raw.size, bool) if keep is None else keep
         if self.weights is not None:
             keep &= np.asarray(self.weights)[part] > 0
         found = np.flatnonzero(keep) + (0 if self.separate else part.start)
         if data.kept is not None:
             found = found[data.kept]
-        if found.size != data.listed:  # a long series does not list its spikes
+        if found.size != data.listed:  # A long series does not list its spikes.
             found = found[np.isin(values[keep], data.cells[0])]
         return found if self.order is None else self.order[found]
 
@@ -331,7 +285,7 @@ class OriginalInput(NamedTuple):
         return positions if self.separate else positions - part.start
 
     def exceedances_cluster(self, row: int, data: Observations, threshold: float) -> bool:
-        """Tell whether the values above the threshold come in bunches."""
+        """Tell whether the values above the threshold come in clusters."""
         if is_censored(self.values) or data.values.size > _MOST_TIMED_EXCEEDANCES:
             return False
         if is_dask(self.values):
@@ -340,8 +294,10 @@ class OriginalInput(NamedTuple):
             raw = cast(np.ndarray, self.values)[self.part(row)][:_MOST_TIMED]
         values = as_float(raw, "x")
         exceeds = values[~np.isnan(values)] > threshold
-        bunched = come_in_clusters(exceeds) and extremal_index(np.flatnonzero(exceeds)) < _BUNCHED
-        return bunched and not values_are_sorted(data.gather()) and not is_tally(data)
+        if not serial.come_in_clusters(exceeds):
+            return False
+        clustered = serial.extremal_index(np.flatnonzero(exceeds)) < _CLUSTERED
+        return clustered and not serial.values_are_sorted(data.gather()) and not is_tally(data)
 
 
 def _head(x: ArrayLike) -> np.ndarray:
@@ -379,12 +335,12 @@ class CovarianceOptions(NamedTuple):
 
     def dependent(self, maxima: Maxima) -> BoolArray:
         """Tell, for each fit, whether its values or the times of its exceedances are dependent."""
-        found = dependent_rows(maxima)
+        found = _dependent_rows(maxima)
         if self.least_lags is not None:
             found |= self.least_lags > 0
         if self.origin is not None and maxima.settings.threshold is not None:
             for row in np.flatnonzero(~found & ~failed(maxima.outcome)).tolist():
-                threshold = cast(float, maxima.row(row).settings.threshold)
+                threshold = cast(float, maxima.settings_of(row).threshold)
                 data = maxima.observations(row)
                 found[row] = self.origin.exceedances_cluster(row, data, threshold)
         return found
@@ -402,13 +358,13 @@ class CovarianceOptions(NamedTuple):
         out = Sandwich.nonrobust(inverse_information(maxima))
         floors = np.zeros(maxima.size, np.int64) if self.least_lags is None else self.least_lags
         for cov_type, rows in wanted.items():
-            fill_rows(out, maxima, rows, cov_type, floors, partial(self.clusters, maxima))
+            _fill_rows(out, maxima, rows, cov_type, floors, partial(self.clusters, maxima))
         if maxima.settings.q_is_free:
             # A sample whose rare large values drew small weights has a low q and a low error too.
             weighted = maxima.sampling & (out.kinds == "HC0") & ~failed(maxima.outcome)
             if weighted.any():
                 worth = maxima.count / np.fmax.reduce(out.error_ratios(), axis=1, initial=1.0) ** 2
-                out.critical_factors[weighted, 0] = unseen_tail_margin(worth[weighted])
+                out.critical_factors[weighted, 0] = sandwiches.unseen_tail_margin(worth[weighted])
         single = maxima.size == 1 and not failed(maxima.outcome[0])
         return out._replace(clusters=self.clusters(maxima, 0)) if single else out
 
@@ -430,18 +386,16 @@ def check_cov_options(
     if size is None:
         raise ValueError("cov_type='cluster' needs values that can be matched to labels one by one")
     codes, _ = label_codes(cov_type.groups, size, "groups")
-    check_clusters(codes)
+    sandwiches.check_clusters(codes)
     return CovarianceOptions(cov_type._replace(groups=None), origin, codes)
 
 
 def series_cov_options(
     cov_type: CovType, x: ArrayLike, weights: ArrayLike | None, fitted: int
 ) -> CovarianceOptions:
-    """Return the allowance for one series, of which `fitted` exact or rounded values take part."""
+    """Return the options for one series, of which `fitted` exact or rounded values take part."""
     if cov_type.kind == "cluster" and is_dask(x):
-        x = np.asarray(x)  # its labels are in memory too
+        x = np.asarray(x)  # Its labels are in memory too.
     origin = OriginalInput.of(x, weights, fitted)
-    return check_cov_options(cov_type, origin, len(x) if cov_type.kind == "cluster" else None)  # type: ignore[arg-type]
-
-
-# What a fit left out that still counts among the values: spikes, and those below a threshold.
+    size = len(cast(Sized, x)) if cov_type.kind == "cluster" else None
+    return check_cov_options(cov_type, origin, size)

@@ -1,4 +1,15 @@
-"""Intervals and tests from the likelihood ratio."""
+"""The default intervals and tests of the compiled fits, and their adjusted estimate.
+
+They come from the likelihood integrated over loc and log scale (`adjusted_kernels`), and from the
+profile likelihood (`profile_kernels`) where that gives the same for less. In between, the two are
+mixed, so that no bound jumps as a sample grows. docs/intervals.md gives the method. The kernels of
+the integral are imported on first use, since a large sample with no sharp edge never needs them.
+
+If dependence or weights make the errors r times the plain ones, the likelihood is raised to the
+`power` 1 / r^2, so that the sample counts as the smaller one that it is worth.
+
+`as_engine_maximum` shows a compiled fit to the general engine, which can profile any function.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,23 +19,24 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._core import BoolArray, FloatArray
+from .._core import BoolArray, FloatArray, Operand
 from .._core.arrays import as_real, is_censored
 from .._core.checks import FitError
 from ..data.block_kernels import K
 from ..data.screening import is_dask
 from ..data.settings import PARAMETERS, Records, Settings
+from ..distributions.standard_kernels import shape_from_q
 from ..engine.likelihood import Likelihood, Parameter, Space, State
 from ..engine.maximum import Maximum
 from ..engine.newton_kernels import Outcome, failed
 from ..engine.sandwich import invert_information
 from .batches import maximise_segments
 from .maxima import SYMMETRIC, Maxima, at_power_law, off_the_plateau, q_of
-from .profile_kernels import fill_bounds
+from .profile_kernels import NEAREST_UNIFORM, fill_bounds
 from .search_kernels import estimate_all
 
 
-def profile_interval(maxima: Maxima, index: int, z: float | FloatArray) -> FloatArray:
+def profile_interval(maxima: Maxima, index: int, z: Operand) -> FloatArray:
     """Return, for each fit, where the root of the likelihood ratio statistic reaches `z`.
 
     `z` is one number or one for each fit. A held parameter's interval is its value.
@@ -43,44 +55,33 @@ def profile_interval(maxima: Maxima, index: int, z: float | FloatArray) -> Float
     return q_of(maxima.settings.p, out) if index == K else out
 
 
-def profile_llf(maxima: Maxima, q: float) -> FloatArray:
-    """Return each fit's highest log-likelihood with q held.
+def ratio_statistic(maxima: Maxima, q: float) -> FloatArray:
+    """Return each fit's likelihood ratio statistic against `q`.
 
-    It is -inf if that q cannot hold the data, and NaN if the scale collapses there.
+    It is inf if that q cannot hold the data, and NaN if the scale collapses there.
     """
-    held = replace(maxima.settings, q=q).records()["held_k"]
-    out = np.full(maxima.size, math.nan)
+    held, llf = shape_from_q(maxima.settings.p, q), np.full(maxima.size, math.nan)
 
     def work(values: FloatArray, records: Records, rows: NDArray[np.intp]) -> None:
         records["held_k"] = held
         estimate_all(values, records)
         highest = np.fmax(records["llf"], records["plateau"])
-        out[rows] = np.where(records["outcome"] == Outcome.COLLAPSED, math.nan, highest)
+        llf[rows] = np.where(records["outcome"] == Outcome.COLLAPSED, math.nan, highest)
 
     maxima.apply(work)
-    return out
+    return np.maximum(2.0 * (maxima.llf - llf), 0.0)
 
-
-def ratio_statistic(maxima: Maxima, q: float) -> FloatArray:
-    """Return each fit's likelihood ratio statistic against `q`."""
-    return np.maximum(2.0 * (maxima.llf - profile_llf(maxima, q)), 0.0)
-
-
-# The likelihood integrated over loc and log scale: the adjusted estimate, intervals and tests.
-#
-# docs/intervals.md gives the method. The kernels are imported on first use, since a large sample
-# with no sharp edge never needs them.
 
 # Each pair is the range over which one way of computing gives way to a cheaper one.
 _GRID_TO_LAPLACE = (12.0, 20.0)  # values in the law's core
 _COUNT_TO_PROFILE = (500.0, 1000.0)
-_SHAPE_TO_PROFILE = (-0.35, -0.25)  # p k: edges weigh on the likelihood at any count below this
+_SHAPE_TO_PROFILE = (-0.35, -0.25)  # Below this p k, edges matter at any count.
 
-_KINKED_K = -0.5  # below this, an edge that meets the end of an interval misleads Laplace's method
-_BARTLETT = 2.0  # with q free, the deviance runs high by a share of about this over the count
-MOST_RESCUED = 100  # beyond this count, it is not chance that leaves no maximum
-_HEAVY_K, _CORE_SHARE = 2.0, 0.3  # a start for such a sample, and the share within its scale
-BETA = 3
+_KINKED_K = -0.5  # Below this, an edge that meets the end of an interval misleads Laplace's method.
+_BARTLETT = 2.0  # With q free, the deviance runs high by a share of about this over the count.
+_MOST_RESCUED = 100  # Beyond this count, it is not chance that leaves no maximum.
+_HEAVY_K, _CORE_SHARE = 2.0, 0.3  # Such a sample starts at this k, with this share in its core.
+_BETA = 3
 """Where beta stands among the bounds, after the three parameters."""
 
 
@@ -89,12 +90,12 @@ def _fading(x: FloatArray, span: tuple[float, float]) -> FloatArray:
     return np.minimum(np.maximum((span[1] - x) / (span[1] - span[0]), 0.0), 1.0)
 
 
-def integrated_share(maxima: Maxima, temper: FloatArray | float = 1.0) -> FloatArray:
+def _integrated_share(maxima: Maxima, power: Operand = 1.0) -> FloatArray:
     """Return the weight of the integrated likelihood in each fit's intervals, against the profile.
 
     The two agree in a large sample, unless exact values mark out a sharp edge.
     """
-    by_count = _fading(maxima.count * temper, _COUNT_TO_PROFILE)
+    by_count = _fading(maxima.count * power, _COUNT_TO_PROFILE)
     by_shape = _fading(maxima.settings.p * maxima.k, _SHAPE_TO_PROFILE)
     if by_shape.any():
         sharp = (by_shape > by_count) & (maxima.records["has_intervals"] != 0)
@@ -106,7 +107,7 @@ def integrated_share(maxima: Maxima, temper: FloatArray | float = 1.0) -> FloatA
     return np.where(at_power_law(maxima.records), 0.0, np.fmax(by_count, by_shape))
 
 
-def only(maxima: Maxima, rows: BoolArray) -> Maxima:
+def _only(maxima: Maxima, rows: BoolArray) -> Maxima:
     """Return the fits with all but `rows` marked as failed, so that no kernel runs on them."""
     if rows.all():
         return maxima
@@ -120,7 +121,7 @@ def _starts(maxima: Maxima, rows: BoolArray) -> Maxima:
 
     A few values with very heavy tails may have no maximum, but they do have an integral.
     """
-    maxima = only(maxima, rows & ~at_power_law(maxima.records))
+    maxima = _only(maxima, rows & ~at_power_law(maxima.records))
     if not np.count_nonzero(maxima.outcome == Outcome.COLLAPSED.value):
         return maxima
     records = maxima.records.copy()
@@ -129,40 +130,38 @@ def _starts(maxima: Maxima, rows: BoolArray) -> Maxima:
         if np.unique(values).size == record["count"]:
             scale = np.quantile(np.abs(values - record["centre"]), _CORE_SHARE)
             record["k"], record["offset"], record["scale"] = _HEAVY_K, 0.0, scale
-            record["outcome"] = Outcome.UNIFORM  # as a fit that has no use but to be adjusted
+            record["outcome"] = Outcome.UNIFORM  # Such a fit serves only to be adjusted.
     return replace(maxima, records=records)
 
 
 def _may_be_rescued(maxima: Maxima) -> BoolArray:
-    small = (maxima.count > 0) & (maxima.count < MOST_RESCUED)
+    small = (maxima.count > 0) & (maxima.count < _MOST_RESCUED)
     return small & (maxima.outcome == Outcome.COLLAPSED.value) & maxima.settings.q_is_free
 
 
-def _plans(
-    size: int, temper: FloatArray | float, exactness: FloatArray | float
-) -> NDArray[np.void]:
+def _plans(size: int, power: Operand, exactness: Operand) -> Records:
     from .integral_kernels import PLAN
 
     plans = np.empty(size, PLAN)
-    plans["temper"], plans["exactness"], plans["top"] = temper, exactness, math.nan
+    plans["power"], plans["exactness"], plans["top"] = power, exactness, math.nan
     return plans
 
 
-def _exactness(starts: Maxima, count: FloatArray) -> FloatArray | float:
+def _exactness(starts: Maxima, count: FloatArray) -> Operand:
     """Return the weight of the grid in each fit's intervals, against Laplace's method."""
     if not starts.settings.q_is_free:
-        return 1.0  # a single grid then makes the intervals exact
+        return 1.0  # A single grid then makes the intervals exact.
     few = _fading(count / (1.0 + np.maximum(starts.k, 0.0)), _GRID_TO_LAPLACE)
     kinked = (starts.records["has_intervals"] != 0) & (starts.k < _KINKED_K)
     return np.where(kinked, _fading(count, _COUNT_TO_PROFILE), few)
 
 
-def adjust(maxima: Maxima, rows: BoolArray, temper: FloatArray | float = 1.0) -> Maxima:
+def adjust(maxima: Maxima, rows: BoolArray, power: Operand = 1.0) -> Maxima:
     """Return the fits with the adjusted estimate in `rows`, wherever there is one."""
     from .adjusted_kernels import adjust_all
 
     starts, out = _starts(maxima, rows), maxima.records.copy()
-    plans = _plans(starts.size, temper, 0.0)  # the grid would barely move the peak
+    plans = _plans(starts.size, power, 0.0)  # The grid would barely move the peak.
 
     def work(values: FloatArray, records: Records, rows: NDArray[np.intp]) -> None:
         adjust_all(values, records, plans[rows])
@@ -182,32 +181,32 @@ def rescued(maxima: Maxima) -> Maxima:
     return adjust(maxima, rows) if rows.any() else maxima
 
 
-def reported(maxima: Maxima, temper: Callable[[], FloatArray | float] = lambda: 1.0) -> Maxima:
+def reported(maxima: Maxima, power: Callable[[], Operand] = lambda: 1.0) -> Maxima:
     """Return the estimates that the settings ask for, given those of maximum likelihood.
 
-    ``temper()`` is as for `Integrated`, and is called only if there is something to adjust.
+    ``power()`` is as for `Integrated`, and is called only if there is something to adjust.
     """
     settings = maxima.settings
     if settings.estimator == "adjusted" and settings.free.any():
-        return adjust(maxima, np.ones(maxima.size, bool), temper())
+        return adjust(maxima, np.ones(maxima.size, bool), power())
     if settings.estimator == "ml" or not np.count_nonzero(maxima.records["outcome"]):
         return maxima
     # Many cells, or many values through a window, that look flat are best described as flat.
     blurred = (maxima.records["has_intervals"] != 0) & (maxima.count >= _COUNT_TO_PROFILE[0])
     rows = (maxima.outcome == Outcome.UNIFORM.value) & ~blurred | _may_be_rescued(maxima)
-    return adjust(maxima, rows, temper()) if settings.q_is_free and rows.any() else maxima
+    return adjust(maxima, rows, power()) if settings.q_is_free and rows.any() else maxima
 
 
 class Integrated:
     """The integrated likelihoods of some of the fits. Their peaks and last bounds are kept.
 
-    The likelihood is raised to the power `temper`, so that each value counts for that much.
+    The likelihood is raised to the power `power`, so that each value counts for that much.
     """
 
-    def __init__(self, maxima: Maxima, rows: BoolArray, temper: FloatArray | float) -> None:
+    def __init__(self, maxima: Maxima, rows: BoolArray, power: Operand) -> None:
         self._starts = _starts(maxima, rows)
-        count = maxima.count * temper
-        self._plans = _plans(maxima.size, temper, _exactness(self._starts, count))
+        count = maxima.count * power
+        self._plans = _plans(maxima.size, power, _exactness(self._starts, count))
         self._excess = np.ones(maxima.size)
         if maxima.settings.q_is_free:
             self._excess[rows] += _BARTLETT / count[rows]
@@ -223,14 +222,14 @@ class Integrated:
 
         self._starts.apply(work)
 
-    def bounds(self, index: int, z: FloatArray | float) -> FloatArray:
-        """Return each fit's interval for a parameter or `BETA`; NaN where it has none."""
+    def bounds(self, index: int, z: Operand) -> FloatArray:
+        """Return each fit's interval for a parameter or `_BETA`; NaN where it has none."""
         z = z * np.sqrt(self._excess)
         last = self._last
         out = last[1] if last and np.array_equal(last[0], z, equal_nan=True) else None
         if out is None or out.shape[1] <= index:
             # A batch's table shows only q's interval. For one fit, a second call costs more.
-            wanted = 1 if index == K and z.size > 1 else BETA + 1
+            wanted = 1 if index == K and z.size > 1 else _BETA + 1
             known, out = out, np.full((z.size, wanted, 2), math.nan)
             if known is not None:
                 out[:, K] = known[:, K]
@@ -240,16 +239,9 @@ class Integrated:
 
     def deviance(self, q: float) -> FloatArray:
         """Return each fit's statistic against q, on the scale of chi-squared with 1 df."""
-        shape = replace(self._starts.settings, q=q).records()["held_k"].item()
         out = np.full((self._starts.size, 1, 2), math.nan)
-        self._fill(out, self._excess, shape)
+        self._fill(out, self._excess, shape_from_q(self._starts.settings.p, q))
         return out[:, 0, 0] / self._excess
-
-
-# The default intervals and tests of the compiled fits.
-#
-# They come from the integrated likelihood, and from the profile where that gives the same for less.
-# In between, the two are mixed, so that no bound jumps as a sample grows.
 
 
 class Intervals:
@@ -259,43 +251,45 @@ class Intervals:
     Where it exceeds 1, the sample is treated as the smaller one that it is worth.
     """
 
-    def __init__(self, maxima: Maxima, rows: BoolArray, error_ratio: FloatArray | float) -> None:
-        self._maxima, self._rows = only(maxima, rows), rows
-        self._widening = np.fmax(error_ratio, 1.0)
+    def __init__(self, maxima: Maxima, rows: BoolArray, error_ratio: Operand) -> None:
+        self._maxima, self._rows = _only(maxima, rows), rows
+        self._error_ratio = np.fmax(error_ratio, 1.0)
         self._known: dict[tuple[int, bytes], FloatArray] = {}
-        self.share = np.where(rows, integrated_share(maxima, self._widening**-2), 0.0)
+        self.share = np.where(rows, _integrated_share(maxima, self._error_ratio**-2), 0.0)
         self.any_integrated = bool(np.count_nonzero(self.share))
 
     @cached_property
     def _integrated(self) -> Integrated:
-        return Integrated(self._maxima, self.share > 0, self._widening**-2)
+        return Integrated(self._maxima, self.share > 0, self._error_ratio**-2)
 
     @property
     def _truncated(self) -> BoolArray:
         """Only the profile sees when a law that is flat across the window fits too."""
         return self._maxima.records["truncated"] != 0
 
-    def bounds(self, index: int, z: FloatArray | float) -> FloatArray:
+    def bounds(self, index: int, z: Operand) -> FloatArray:
         """Return each fit's interval for a free parameter."""
         key = index, np.where(self._rows, z, 0.0).tobytes()
         if key not in self._known:
             self._known[key] = self._bounds(index, z)
         return self._known[key].copy()
 
-    def _bounds(self, index: int, z: FloatArray | float) -> FloatArray:
+    def _bounds(self, index: int, z: Operand) -> FloatArray:
         if not self.any_integrated:
             return profile_interval(self._maxima, index, z)
 
         def profile(rows: BoolArray) -> FloatArray:
-            return profile_interval(only(self._maxima, rows), index, z)
+            return profile_interval(_only(self._maxima, rows), index, z)
 
-        return self._mixed(self._integrated.bounds(index, z / self._widening), profile)
+        return self._mixed(self._integrated.bounds(index, z / self._error_ratio), profile)
 
-    def beta_bounds(self, z: FloatArray | float, profile: Callable[[], FloatArray]) -> FloatArray:
+    def beta_bounds(self, z: Operand, profile: Callable[[], FloatArray]) -> FloatArray:
         """Return each fit's interval for beta, given the means to profile it."""
         if not self.any_integrated:
             return profile()
-        return self._mixed(self._integrated.bounds(BETA, z / self._widening), lambda _: profile())
+        return self._mixed(
+            self._integrated.bounds(_BETA, z / self._error_ratio), lambda _: profile()
+        )
 
     def _mixed(self, own: FloatArray, profile: Callable[[BoolArray], FloatArray]) -> FloatArray:
         rows = (self.share < 1) | self._truncated | np.isnan(own).any(axis=1)
@@ -310,7 +304,7 @@ class Intervals:
         """Return the statistic against q that matches `bounds`, given the likelihood ratio's."""
         if not self.any_integrated:
             return plain
-        own = self._integrated.deviance(q) * self._widening**2
+        own = self._integrated.deviance(q) * self._error_ratio**2
         own = np.where(self._truncated, np.fmin(own, plain), own)
         return _mix(self.share, np.sqrt(own), np.sqrt(plain)) ** 2
 
@@ -323,11 +317,6 @@ def _mix(share: FloatArray, own: FloatArray, plain: FloatArray) -> FloatArray:
     return np.where((share == 0) | np.isnan(own), plain, mean)
 
 
-# A compiled fit as the general engine sees it, so that it can profile any function.
-
-_FLATTEST = 1e-6  # the least 1 + k; for all that data can tell, that is the uniform limit
-
-
 class _CompiledLikelihood(Likelihood):
     """The coordinates are log(1 + k), loc / scale and log scale, about the estimate."""
 
@@ -335,16 +324,11 @@ class _CompiledLikelihood(Likelihood):
         self._data, self._estimate = maxima.observations(), maxima.point()
         _, loc, scale = maxima.parameters()[0]
         p = self._data.p
-        shape = Parameter.below("q", p + 1, within=(p + 1 - p / _FLATTEST, math.inf))
-        self.space = Space(
-            [
-                shape._replace(unit=p),
-                Parameter.real("loc", loc, scale),
-                Parameter.positive("scale", scale),
-            ]
-        )
+        shape = Parameter.below("q", p + 1, within=(p + 1 - p / NEAREST_UNIFORM, math.inf))
+        others = Parameter.real("loc", loc, scale), Parameter.positive("scale", scale)
+        self.space = Space([shape._replace(unit=p), *others])
         self.weights = np.array([self._data.count])
-        self._extremes = (maxima.extremes[0] - loc) / scale
+        self._extremes = (np.array(maxima.records[["low", "high"]].item()) - loc) / scale
 
     def _room(self, point: FloatArray) -> float:
         """Return the log of the support's half-width over the distance to the farthest value."""
@@ -385,15 +369,13 @@ def as_engine_maximum(maxima: Maxima) -> Maximum | None:
         return None
     maxima.check_unchanged()
     likelihood, free = _CompiledLikelihood(maxima), settings.free
-    start = np.array([math.log(max(1 + maxima.k[0], _FLATTEST)), 0.0, 0.0])
+    start = np.array([math.log(max(1 + maxima.k[0], NEAREST_UNIFORM)), 0.0, 0.0])
     if maxima.outcome[0] == Outcome.UNIFORM:
-        start[2] = _FLATTEST  # the edges lay on the extreme values
+        start[2] = NEAREST_UNIFORM  # The edges lay on the extreme values.
     values = maxima.parameters()[0]
     held = {name: values[i] for i, name in enumerate(PARAMETERS) if not free[i]}
     return Maximum(likelihood, start, free, float(maxima.llf[0]), Outcome.CONVERGED, held)
 
-
-# When a fit of one series reports the adjusted estimate, and what its summary says about that.
 
 _NOTABLE = 0.5  # in standard errors
 
@@ -405,7 +387,7 @@ def without_maximum(
     if error.outcome != Outcome.COLLAPSED or weights is not None or is_censored(x) or is_dask(x):
         raise error
     values = as_real(x, "x")
-    if settings.estimator == "ml" or (values.size >= MOST_RESCUED and settings.threshold is None):
+    if settings.estimator == "ml" or (values.size >= _MOST_RESCUED and settings.threshold is None):
         raise error
     maxima = maximise_segments(values.copy(), np.array([0]), np.array([values.size]), settings)
     if failed(reported(maxima).outcome[0]):
@@ -434,15 +416,12 @@ def why_adjusted(fit: Maxima, likeliest: Maxima) -> Iterator[str]:
 
 def other_estimate(fit: Maxima, likeliest: Maxima, adjusted: Maxima, error: float) -> Iterator[str]:
     """Yield the estimate of q that is not reported, if it is half an `error` or more away."""
-    both = (
-        likeliest.outcome.item() == Outcome.CONVERGED
-        and adjusted.outcome.item() == Outcome.ADJUSTED
-    )
-    if not (both and fit.settings.q_is_free):
+    outcomes = likeliest.outcome.item(), adjusted.outcome.item()
+    if outcomes != (Outcome.CONVERGED, Outcome.ADJUSTED) or not fit.settings.q_is_free:
         return
     plain, better = q_of(fit.settings.p, np.array([likeliest.k[0], adjusted.k[0]])).tolist()
     distance = abs(better - plain) / error
-    if math.isnan(distance):  # q has no error at or below 0, but the shape has the integral's
+    if math.isnan(distance):  # At or below 0, q has no error, but the shape has the integral's.
         free = fit.settings.free
         variance = invert_information(-adjusted.hessian[:, free][:, :, free])[0, 0, 0]
         distance = abs(adjusted.k[0] - likeliest.k[0]) / np.sqrt(variance)

@@ -1,14 +1,18 @@
-"""Rows of a batch that are weighted, truncated or screened, prepared for the compiled loop.
+"""Running the compiled optimiser on one data set, and holding what it found on one or on many.
 
-Their blocks are made for a task at a time and then dropped: kept for every window of a rolling fit,
-they would take many times the memory of the series.
+`Maxima` is an array of records, and the data of each. Its covariances are in (k, loc / scale,
+log scale), which have no units.
+
+A q-exponential that is seen only from some way above its loc has one more limit. As the scale goes
+to 0 it becomes the pure power law (x - loc)^(-1 - 1/k), and the likelihood levels off. For about
+half of all samples from a power law that is its highest point. The limit is kept as an ordinary
+maximum at a negligible scale, whose likelihood is also its `plateau`, so that all kernels can take
+it.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,10 +21,10 @@ from .._core import BoolArray, FloatArray, IntArray
 from .._core.arrays import elementwise, read_only
 from .._core.checks import FitError
 from .._core.threads import get_workers, map_chunks, map_tasks
-from ..data.block_kernels import MOST_DRAWS, addresses
+from ..data.block_kernels import bind_likelihood, bind_uniform
 from ..data.observations import CentredPoint, Observations, observe_readings, read_as
-from ..data.screen_kernels import ROOM, gather_rows, pack_rows
-from ..data.screening import IN_MEMORY, Chunks, Screening, has_piles, kept_values
+from ..data.screen_kernels import block_width, gather_rows, pack_rows
+from ..data.screening import IN_MEMORY, Chunks, Screening, has_piles
 from ..data.settings import Records, Settings, make_settings
 from ..distributions.standard_kernels import State
 from ..engine.maximum import failure
@@ -28,98 +32,261 @@ from ..engine.newton_kernels import Outcome, failed, make_newton
 from ..engine.sandwich import invert_information
 from .search_kernels import estimate_all, fill_q
 
-_VALUES_PER_TASK = 1 << 16
-_VALUES_PER_FIT = 500  # a fit's fixed cost, in values
-_ADDRESSES = ["block", "block_likelihood", "block_uniform"]
-_addresses = cache(addresses)
+NO_VALUES = read_only(np.empty(0))
+SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
+"""Indexes an upper triangle, given row by row, as a full matrix."""
+
+_VALUES_PER_TASK = 1 << 16  # That is about a millisecond of work.
+_VALUES_PER_FIT = 500  # A fit's fixed cost is that of so many values.
+_LONE_WORKER_TASKS = 16  # A lone worker has no load to balance, and takes this many at once.
+_SAME_LLF, _RELATIVE_NOISE = 1e-4, 1e-13  # A larger change in llf means that the data has changed.
+_FIRST = np.zeros(1, np.intp)
+
+Work = Callable[[FloatArray, Records, NDArray[np.intp]], None]
+Ordered = tuple[FloatArray, FloatArray]
+"""Some rows' values in order, padded with inf, and their weights, which may have no columns."""
 
 
-@contextmanager
-def pointing_at(blocks: FloatArray, records: Records) -> Iterator[None]:
-    """Point each record at its row of `blocks`, for as long as they are sure to be alive."""
-    first = blocks.__array_interface__["data"][0]
-    records["block"] = first + blocks.strides[0] * np.arange(records.size)
-    records["block_likelihood"], records["block_uniform"] = _addresses()
-    try:
-        yield
-    finally:
-        records[_ADDRESSES] = 0
+@dataclass(slots=True)
+class Maxima:
+    """Fits with the same settings, one in each of `records`. The properties have a row for each.
 
+    A row's data is a slice of `values`, unless the row has observations of its own in `own_data`.
+    A slice that was screened is read as its record in `findings` says.
+    """
 
-def tasks(rows: NDArray[np.intp], sizes: IntArray) -> list[NDArray[np.intp]]:
-    """Share out rows so that those of a task are about equally long, and pad to a small table."""
-    order = np.argsort(sizes, kind="stable")[::-1]
-    shares, start = [], 0
-    while start < order.size:
-        count = _VALUES_PER_TASK // (sizes[order[start]] + _VALUES_PER_FIT) + 1
-        shares.append(rows[order[start : start + count]])
-        start += count
-    return shares
-
-
-@dataclass(frozen=True)
-class SortedRows:
-    """Some rows' values in order, padded with inf. `weights` has no columns if there are none."""
-
+    settings: Settings
     values: FloatArray
-    weights: FloatArray
-    series: FloatArray  # of which the rows are slices,
-    series_weights: FloatArray  # and its weights, if there are any
-    sampling: bool
+    records: Records
+    own_data: dict[int, Observations]
+    row_settings: dict[int, Settings] | None = None  # of those rows, whose thresholds may differ
+    weights: FloatArray | None = None  # beside `values`
+    findings: Records | None = None  # of the rows that were screened
 
-    @classmethod
-    def of(
-        cls, values: FloatArray, weights: FloatArray | None, sampling: bool, records: Records
-    ) -> "SortedRows":
-        starts, stops = records["start"].copy(), records["stop"].copy()
-        table = np.empty((records.size, (stops - starts).max()))
-        gather_rows(table, values, starts, stops, math.inf)
-        if weights is None:
+    @property
+    def size(self) -> int:
+        return self.records.size
+
+    @property
+    def outcome(self) -> IntArray:
+        """The `Outcome` of each fit."""
+        return self._field("outcome")
+
+    @property
+    def llf(self) -> FloatArray:
+        """The log-likelihood; NaN for a fit that failed."""
+        return self._field("llf")
+
+    @property
+    def plateau(self) -> FloatArray:
+        """The highest log-likelihood at which an ascent levelled off with no maximum, or -inf."""
+        return self._field("plateau")
+
+    @property
+    def count(self) -> FloatArray:
+        """The total weight of the observations."""
+        return self._field("count")
+
+    @property
+    def k(self) -> FloatArray:
+        return self._field("k")
+
+    @property
+    def scale(self) -> FloatArray:
+        return self._field("scale")
+
+    @property
+    def hessian(self) -> FloatArray:
+        """Of an interior maximum: in k, loc in units of the scale, and log scale."""
+        return self._field("hessian")[:, SYMMETRIC]
+
+    def as_seen(self) -> tuple[FloatArray, FloatArray]:
+        """Return each loc and scale; of a truncated q-exponential, those of the part seen."""
+        records = self.records
+        locs = records["centre"] + records["offset"]
+        if self.settings.p == 2:
+            return locs, self.scale.copy()
+        gaps = np.where(records["truncated"] != 0, np.fmax(records["low"] - locs, 0), 0.0)
+        return locs + gaps, self.scale + np.maximum(self.k, 0) * gaps
+
+    def _field(self, name: str) -> np.ndarray:
+        return self.records[name]
+
+    def observations(self, row: int = 0) -> Observations:
+        if row in self.own_data:
+            return self.own_data[row]
+        record = self.records[row]
+        part = slice(record["start"], record["stop"])
+        p, floor = self.settings.p, self.settings.floor
+        weights = None if self.weights is None else self.weights[part]
+        raw = Observations(p, self.values[part], weights, floor=floor, sampling=self._sampling)
+        if self.findings is None or record["finding"] < 0:
+            return raw
+        return read_as(raw, Screening(self.findings[[record["finding"]]]))
+
+    @property
+    def steps(self) -> FloatArray:
+        """The step with which each row was fitted as rounded; NaN if as exact."""
+        steps, places = np.zeros(self.size), self.records["finding"]
+        if self.findings is not None:
+            steps[places >= 0] = self.findings["step"][places[places >= 0]]
+        for row, observations in self.own_data.items():
+            steps[row] = observations.step or 0.0
+        return np.where(steps > 0, steps, math.nan)
+
+    @property
+    def piled(self) -> BoolArray:
+        """Whether each row has spikes or caps."""
+        piled, places = np.zeros(self.size, bool), self.records["finding"]
+        if self.findings is not None:
+            piled[places >= 0] = has_piles(self.findings)[places[places >= 0]]
+        for row, data in self.own_data.items():
+            piled[row] = data.screening is not None and has_piles(data.screening.record)[0]
+        return piled
+
+    @property
+    def _sampling(self) -> bool:
+        return self.weights is not None and self.settings.weight_type == "sampling"
+
+    @property
+    def sampling(self) -> BoolArray:
+        """Whether each row has sampling weights."""
+        sampling = np.full(self.size, self._sampling)
+        for row, observations in self.own_data.items():
+            sampling[row] = observations.sampling
+        return sampling
+
+    def sorted_rows(self, records: Records) -> Ordered:
+        """Return the slices of some of the records, each in the order of its values."""
+        table = np.empty((records.size, (records["stop"] - records["start"]).max()))
+        gather_rows(table, self.values, records, math.inf)
+        if self.weights is None:
             table.sort()
-            return cls(table, np.empty((records.size, 0)), values, values[:0], sampling)
-        own, order = np.empty_like(table), table.argsort()
-        gather_rows(own, weights, starts, stops, 0.0)
+            return table, np.empty((records.size, 0))
+        weights, order = np.empty_like(table), table.argsort()
+        gather_rows(weights, self.weights, records, 0.0)
         order += np.arange(records.size)[:, None] * table.shape[1]
-        return cls(table.take(order), own.take(order), values, weights, sampling)
+        return table.take(order), weights.take(order)
 
-    def select(self, rows: NDArray[np.intp]) -> "SortedRows":
-        if rows.size == len(self.values):
-            return self
-        return replace(self, values=self.values[rows], weights=self.weights[rows])
+    def pack(self, fits: Records, found: Records, table: Ordered, places: IntArray) -> FloatArray:
+        """Return the blocks of copies of some records, and point the copies at them.
 
-    @contextmanager
-    def packed(self, findings: Records, records: Records) -> Iterator[FloatArray]:
-        """Lay the rows out as they were found, and yield what a kernel takes as their values.
-
-        Meanwhile the records describe the blocks, and their outcome is RUNNING or a refusal.
+        Their sorted slices are the rows `places` of `table`. Each outcome becomes RUNNING or a
+        refusal. Blocks are made for a task at a time and then dropped: kept for every window of a
+        rolling fit, they would take many times the memory of the series.
         """
-        count, length = self.values.shape
-        blocks, samples = (
-            np.empty((count, ROOM + 3 * length)),
-            np.empty((count, max(length, MOST_DRAWS))),
+        blocks = np.empty((fits.size, block_width(table[0].shape[1])))
+        series = self.values, NO_VALUES if self.weights is None else self.weights
+        pack_rows(blocks, series, table, places, self._sampling, found, fits)
+        bind_likelihood()
+        bind_uniform()
+        return read_only(blocks.ravel())
+
+    def tasks(self, rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+        """Share out rows so that those of a task are about equally long, and pad little."""
+        sizes = self.records["stop"][rows] - self.records["start"][rows]
+        order = np.argsort(sizes, kind="stable")[::-1]
+        shares, start = [], 0
+        while start < order.size:
+            count = _VALUES_PER_TASK // (sizes[order[start]] + _VALUES_PER_FIT) + 1
+            shares.append(rows[order[start : start + count]])
+            start += count
+        return shares
+
+    def settings_of(self, row: int) -> Settings:
+        return (self.row_settings or {}).get(row, self.settings)
+
+    def point(self, row: int = 0) -> CentredPoint:
+        return CentredPoint(*self.records[list(CentredPoint._fields)][row].item())
+
+    def row(self, row: int) -> "Maxima":
+        """Return one fit. Unless its values are plain, it has its own observations."""
+        record, settings = self.records[row : row + 1], self.settings_of(row)
+        if row not in self.own_data and record["finding"][0] < 0:
+            return Maxima(settings, self.values, record, {})
+        data, record = self.observations(row), record.copy()
+        record["start"], record["stop"] = 0, np.iinfo(np.int64).max
+        record["packed"], record["finding"] = False, -1
+        return Maxima(settings.starting_at(data.floor), NO_VALUES, record, {0: data})
+
+    def parameters(self) -> FloatArray:
+        """Return q, loc and scale, a row for each fit; NaN for one that failed."""
+        records, settings = self.records, self.settings
+        out = np.empty((records.size, 3))
+        out[:, 0] = q_of(settings.p, records["k"]) if settings.q_is_free else settings.q
+        out[:, 1], out[:, 2] = records["centre"] + records["offset"], records["scale"]
+        if records["outcome"].any():
+            # Rounding loc must not leave an extreme value outside a uniform law.
+            flat = (records["outcome"] == Outcome.UNIFORM) & settings.scale_is_free
+            low, high, (_, loc, scale) = records["low"][flat], records["high"][flat], out[flat].T
+            out[flat, 2] = np.maximum(scale, np.maximum(high - loc, loc - low))
+            out[failed(records["outcome"])] = math.nan
+        return out
+
+    def apply(self, work: Work) -> None:
+        """Call ``work(values, records, rows)`` for copies of all the records of successful fits."""
+        if self.size == 1 and not (self.own_data or self.records["packed"].item()):
+            if not failed(self.outcome.item()):  # Sharing out would be most of the cost.
+                work(self.values, self.records.take(_FIRST), _FIRST)
+            return
+        good = ~failed(self.records["outcome"])
+        own_data = [row for row in self.own_data if good[row]]
+        good[own_data] = False
+        rows = np.flatnonzero(good & (self.records["packed"] == 0))
+        map_chunks(
+            lambda part: work(self.values, self.records[rows[part]], rows[part]),
+            rows.size,
+            rows_per_task(self.records["count"]),
         )
-        slices = records[["start", "stop"]].copy()
-        with pointing_at(blocks, records):
-            data = self.series, self.series_weights, self.values, self.weights, self.sampling
-            pack_rows(*data, findings, records, blocks, samples)
-            try:
-                yield read_only(samples.ravel())
-            finally:
-                records[["start", "stop"]] = slices
+
+        def on_own_data(row: int) -> None:
+            self.check_unchanged(row)
+            at = np.array([row])
+            self.own_data[row].run(lambda values, one: work(values, one, at), self.records[at])
+
+        map_tasks(on_own_data, own_data)
+
+        def on_packed(part: NDArray[np.intp]) -> None:
+            records = self.records[part]
+            assert self.findings is not None
+            found, places = self.findings[records["finding"]], np.arange(part.size)
+            blocks = self.pack(records, found, self.sorted_rows(records), places)
+            records["outcome"] = self.outcome[part]
+            work(blocks, records, part)
+
+        if (packed := np.flatnonzero(good & (self.records["packed"] != 0))).size:
+            map_tasks(on_packed, self.tasks(packed))
+
+    def check_unchanged(self, row: int = 0) -> None:
+        """Refuse to go on if a large input, which was not copied, has been altered since."""
+        observations, record = self.own_data.get(row), self.records[row]
+        if observations is None or observations.step or not isinstance(observations.values, Chunks):
+            return
+        if record["outcome"] == Outcome.CONVERGED:
+            llf = observations.likelihood(*self.point(row)).llf
+            noise = _RELATIVE_NOISE * (abs(llf) + record["count"])
+            if not abs(llf - record["llf"]) < _SAME_LLF + noise:
+                raise ValueError("the data was changed after the fit: fit it again, or fit a copy")
 
 
-# The limit of a q-exponential that is seen only from some way above its loc.
-#
-# As the scale goes to 0 such a law becomes the pure power law (x - loc)^(-1 - 1/k), and the
-# likelihood levels off. For about half of all samples from a power law that is its highest point. The
-# limit is kept as an ordinary maximum at a negligible scale, whose likelihood is also its `plateau`,
-# so that all kernels can take it.
+def q_of(p: int, k: FloatArray) -> FloatArray:
+    """Return q for an array of shapes."""
+    return np.asarray(elementwise(fill_q, p, k=k))
 
-_NEGLIGIBLE = 1e-9  # a scale, as a share of the distance from loc to the truncation
+
+def rows_per_task(sizes: FloatArray | IntArray) -> int:
+    # Rows are independent, so this may depend on the workers.
+    if sizes.size == 1:
+        return 1
+    values = _VALUES_PER_TASK * (1 if get_workers() > 1 else _LONE_WORKER_TASKS)
+    return int(values / (sizes.sum() / max(sizes.size, 1) + _VALUES_PER_FIT)) + 1
+
+
+_NEGLIGIBLE = 1e-9  # The limit's scale is this share of the distance from loc to the truncation.
 _SAME_AS_LIMIT = _ON_PLATEAU = 1e-4
 _NO_MAXIMUM = (Outcome.FLAT, Outcome.STALLED, Outcome.UNIFORM)
-_HELD = -1e30  # the curvature that takes the scale out of the errors
-_NEAR = 0.1  # times k over the root of the count, a scale that no sample can tell from 0
+_HELD = -1e30  # This curvature takes the scale out of the errors.
+_NEAR = 0.1  # No sample can tell a scale of this times k / sqrt(count) from 0.
 
 
 def at_power_law(records: Records) -> BoolArray:
@@ -181,260 +348,9 @@ def take_power_law(data: Observations, record: Records) -> None:
         record["hessian"] = state.h_k_k, 0.0, 0.0, _HELD, 0.0, _HELD
 
 
-# Running the optimiser on one data set, and holding what it found on one or on many.
-
-NO_VALUES = read_only(np.empty(0))
-# about a millisecond of work
-_LONE_WORKER_TASKS = 16  # a lone worker has no load to balance, and takes this many at once
-# a fit's fixed cost, in values
-_SAME_LLF, _RELATIVE_NOISE = 1e-4, 1e-13  # a larger change in llf means that the data has changed
-SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])  # from an upper triangle, row by row
-_FIRST = np.zeros(1, np.intp)
-
-Work = Callable[[FloatArray, Records, NDArray[np.intp]], None]
-
-
-@dataclass(slots=True)
-class Maxima:
-    """Fits with the same settings, one in each of `records`. The properties have a row for each.
-
-    A row's data is a slice of `values`, unless the row has observations of its own in `own_data`.
-    A slice that was screened is read as its record in `findings` says.
-    """
-
-    settings: Settings
-    values: FloatArray
-    records: Records
-    own_data: dict[int, Observations]
-    row_settings: dict[int, Settings] | None = None  # of those rows, whose thresholds may differ
-    weights: FloatArray | None = None  # beside `values`
-    findings: Records | None = None  # of the rows that were screened
-
-    @property
-    def size(self) -> int:
-        return self.records.size
-
-    @property
-    def outcome(self) -> IntArray:
-        """The `Outcome` of each fit."""
-        return self._field("outcome")
-
-    @property
-    def llf(self) -> FloatArray:
-        """The log-likelihood; NaN for a fit that failed."""
-        return self._field("llf")
-
-    @property
-    def plateau(self) -> FloatArray:
-        """The highest log-likelihood at which an ascent levelled off with no maximum, or -inf."""
-        return self._field("plateau")
-
-    @property
-    def count(self) -> FloatArray:
-        """The total weight of the observations."""
-        return self._field("count")
-
-    @property
-    def k(self) -> FloatArray:
-        return self._field("k")
-
-    @property
-    def scale(self) -> FloatArray:
-        return self._field("scale")
-
-    @property
-    def hessian(self) -> FloatArray:
-        """Of an interior maximum: in k, loc in units of the scale, and log scale."""
-        return self._field("hessian")[:, SYMMETRIC]
-
-    @property
-    def extremes(self) -> FloatArray:
-        """The lowest and highest points to which the support must extend."""
-        return np.column_stack([self._field("low"), self._field("high")])
-
-    def as_seen(self) -> tuple[FloatArray, FloatArray]:
-        """Return each loc and scale; of a truncated q-exponential, those of the part seen."""
-        records = self.records
-        locs = records["centre"] + records["offset"]
-        if self.settings.p == 2:
-            return locs, self.scale.copy()
-        gaps = np.where(records["truncated"] != 0, np.fmax(records["low"] - locs, 0), 0.0)
-        return locs + gaps, self.scale + np.maximum(self.k, 0) * gaps
-
-    def _field(self, name: str) -> np.ndarray:
-        return self.records[name]
-
-    def observations(self, row: int = 0) -> Observations:
-        if row in self.own_data:
-            return self.own_data[row]
-        record = self.records[row]
-        part, settings = slice(record["start"], record["stop"]), self.settings
-        raw = Observations(
-            settings.p,
-            self.values[part],
-            None if self.weights is None else self.weights[part],
-            floor=settings.floor,
-            sampling=self.weights is not None and settings.weight_type == "sampling",
-        )
-        if self.findings is None or record["finding"] < 0:
-            return raw
-        return read_as(raw, Screening(self.findings[[record["finding"]]]))
-
-    @property
-    def steps(self) -> FloatArray:
-        """The step with which each row was fitted as rounded; NaN if as exact."""
-        steps, places = np.zeros(self.size), self.records["finding"]
-        if self.findings is not None:
-            steps[places >= 0] = self.findings["step"][places[places >= 0]]
-        for row, observations in self.own_data.items():
-            steps[row] = observations.step or 0.0
-        return np.where(steps > 0, steps, math.nan)
-
-    @property
-    def piled(self) -> BoolArray:
-        """Whether each row has spikes or caps."""
-        piled, places = np.zeros(self.size, bool), self.records["finding"]
-        if self.findings is not None:
-            piled[places >= 0] = has_piles(self.findings)[places[places >= 0]]
-        for row, data in self.own_data.items():
-            piled[row] = data.screening is not None and has_piles(data.screening.record)[0]
-        return piled
-
-    @property
-    def sampling(self) -> BoolArray:
-        """Whether each row has sampling weights."""
-        shared = self.weights is not None and self.settings.weight_type == "sampling"
-        sampling = np.full(self.size, shared)
-        for row, observations in self.own_data.items():
-            sampling[row] = observations.sampling
-        return sampling
-
-    def sorted_rows(self, records: Records) -> SortedRows:
-        sampling = self.weights is not None and self.settings.weight_type == "sampling"
-        return SortedRows.of(self.values, self.weights, sampling, records)
-
-    def point(self, row: int = 0) -> CentredPoint:
-        return CentredPoint(*self.records[list(CentredPoint._fields)][row].item())
-
-    def row(self, row: int) -> "Maxima":
-        """Return one fit. Unless its values are plain, it has its own observations."""
-        record, settings = (
-            self.records[row : row + 1],
-            (self.row_settings or {}).get(row, self.settings),
-        )
-        if row not in self.own_data and record["finding"][0] < 0:
-            return Maxima(settings, self.values, record, {})
-        observations, record = self.observations(row), record.copy()
-        record["start"], record["stop"] = 0, np.iinfo(np.int64).max
-        record["packed"], record["finding"] = False, -1
-        return Maxima(
-            settings.starting_at(observations.floor), NO_VALUES, record, {0: observations}
-        )
-
-    def parameters(self) -> FloatArray:
-        """Return q, loc and scale, a row for each fit; NaN for one that failed."""
-        records, settings = self.records, self.settings
-        out = np.empty((records.size, 3))
-        out[:, 0] = q_of(settings.p, records["k"]) if settings.q_is_free else settings.q
-        out[:, 1], out[:, 2] = records["centre"] + records["offset"], records["scale"]
-        if records["outcome"].any():
-            # Rounding loc must not leave an extreme value outside a uniform law.
-            flat = (records["outcome"] == Outcome.UNIFORM) & settings.scale_is_free
-            low, high, (_, loc, scale) = records["low"][flat], records["high"][flat], out[flat].T
-            out[flat, 2] = np.maximum(scale, np.maximum(high - loc, loc - low))
-            out[failed(records["outcome"])] = math.nan
-        return out
-
-    def apply(self, work: Work) -> None:
-        """Call ``work(values, records, rows)`` for copies of all the records of successful fits."""
-        if self.size == 1 and not (self.own_data or self.records["packed"].item()):
-            if not failed(self.outcome.item()):  # sharing out would be most of the cost
-                work(self.values, self.records.take(_FIRST), _FIRST)
-            return
-        good = ~failed(self.records["outcome"])
-        own_data = [row for row in self.own_data if good[row]]
-        good[own_data] = False
-        rows = np.flatnonzero(good & (self.records["packed"] == 0))
-        map_chunks(
-            lambda part: work(self.values, self.records[rows[part]], rows[part]),
-            rows.size,
-            rows_per_task(self.records["count"]),
-        )
-
-        def on_own_data(row: int) -> None:
-            self.check_unchanged(row)
-            run(
-                lambda values, record: work(values, record, np.array([row])),
-                self.own_data[row],
-                self.records[[row]],
-            )
-
-        map_tasks(on_own_data, own_data)
-
-        def on_packed(part: NDArray[np.intp]) -> None:
-            records = self.records[part]
-            assert self.findings is not None
-            with self.sorted_rows(records).packed(
-                self.findings[records["finding"]], records
-            ) as own:
-                records["outcome"] = self.outcome[part]
-                work(own, records, part)
-
-        if (packed := np.flatnonzero(good & (self.records["packed"] != 0))).size:
-            sizes = self.records["stop"][packed] - self.records["start"][packed]
-            map_tasks(on_packed, tasks(packed, sizes))
-
-    def check_unchanged(self, row: int = 0) -> None:
-        """Refuse to go on if a large input, which was not copied, has been altered since."""
-        observations, record = self.own_data.get(row), self.records[row]
-        if observations is None or observations.step or not isinstance(observations.values, Chunks):
-            return
-        if record["outcome"] == Outcome.CONVERGED:
-            llf = observations.likelihood(*self.point(row)).llf
-            noise = _RELATIVE_NOISE * (abs(llf) + record["count"])
-            if not abs(llf - record["llf"]) < _SAME_LLF + noise:
-                raise ValueError("the data was changed after the fit: fit it again, or fit a copy")
-
-
-def q_of(p: int, k: FloatArray) -> FloatArray:
-    """Return q for an array of shapes."""
-    return np.asarray(elementwise(fill_q, p, k=k))
-
-
-def rows_per_task(sizes: FloatArray | IntArray) -> int:
-    # Rows are independent, so this may depend on the workers.
-    if sizes.size == 1:
-        return 1
-    values = _VALUES_PER_TASK * (1 if get_workers() > 1 else _LONE_WORKER_TASKS)
-    return int(values / (sizes.sum() / max(sizes.size, 1) + _VALUES_PER_FIT)) + 1
-
-
-def run(
-    kernel: Callable[[FloatArray, Records], object], observations: Observations, record: Records
-) -> None:
-    """Call ``kernel(values, record)`` so that it sees `observations`; see `_kernels.mle.hook`."""
-    if observations.plain:
-        kernel(observations.gather(), record)
-        return
-    sample = observations.describe(record)
-    if observations.fits_in_block:
-        with pointing_at(observations.block[None], record):
-            kernel(sample, record)
-        return
-    # The record holds only the addresses of these two, so they are kept alive here.
-    likelihood = observations.likelihood
-    best_uniform = partial(observations.best_uniform, record["low"][0], record["high"][0])
-    record["likelihood_hook"], record["uniform_hook"] = id(likelihood), id(best_uniform)
-    record["block"] = observations.block.__array_interface__["data"][0]
-    try:
-        kernel(sample, record)
-    finally:
-        record["likelihood_hook"] = record["uniform_hook"] = record["block"] = 0
-
-
 def search(observations: Observations, record: Records) -> None:
     """Leave the estimate in a single record, or the reason why there is none."""
-    run(estimate_all, observations, record)
+    observations.run(estimate_all, record)
     if observations.truncation and may_be_power_law(record)[0]:
         take_power_law(observations, record)
 
@@ -471,7 +387,7 @@ def maximise_series(x: ArrayLike, settings: Settings, weights: ArrayLike | None 
     plain = weights is None and settings.exact
     if plain and type(x) is np.ndarray and x.size <= IN_MEMORY and x.ndim == 1:
         # The common case goes straight to the kernel, which notices all that needs more care.
-        values, record = kept_values(x, settings, copy=True), settings.records(screen=True)
+        values, record = settings.kept_values(x, copy=True), settings.records(screen=True)
         if estimate_all(values, record):
             return Maxima(settings, values, record, {})
     try:
@@ -490,9 +406,6 @@ def estimate_parameters(
     """Return q, loc and scale for exact or censored values."""
     settings = make_settings(dist, fixed=fixed, resolution=None)
     return tuple(maximise_series(data, settings).parameters()[0].tolist())
-
-
-# The covariance of the compiled fits, in (k, loc / scale, log scale), which have no units.
 
 
 def wald_holds(maxima: Maxima) -> BoolArray:

@@ -1,7 +1,13 @@
-"""Profile likelihoods and the intervals that they give.
+"""Profile-likelihood intervals of the compiled fits: for parameters, quantiles and shortfalls.
 
 The profile l(t) is the highest log-likelihood with one parameter held at t. Each bound solves
 2 (llf - l(t)) = z^2, where z is the critical value.
+
+A quantile or an expected shortfall is here called a level, and a `RiskLevel` says which. With
+G(k) the level of the standard law, it is loc + scale G(k). For the part of a q-exponential that
+lies more than a gap above loc, it is loc + gap + (scale + k gap) G(k). Its profile is followed as
+in `qfit.engine.maximum`: a quadratic penalty draws the level to a target, and the penalised maximum
+lies on the profile, whichever parameters are held.
 
 References
 ----------
@@ -15,27 +21,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import FloatArray, IntArray
+from .._core import FloatArray
 from .._core.jit import kernel, routine
-from ..data.block_kernels import LOC, SCALE, Free, K, Point, Problem, Record, free_parameters
-from ..distributions.likelihood_kernels import fill_scores, interval_likelihood
+from ..data import block_kernels as block
+from ..data.block_kernels import LOC, SCALE, Free, K, Objective, Point, Record, uniform_limit
 from ..distributions.standard_kernels import State, q_from_shape
 from ..distributions.univariate_kernels import fill_quantile, fill_shortfall
-from ..engine.dependence_kernels import centre, dot, fill_bartlett, fill_hac, fill_octaves
 from ..engine.newton_kernels import Outcome, advance_crossing, failed, make_newton, start_crossing
-from .search_kernels import FLATTEST, SHARP_K, enclose, evaluate, newton, uniform_limit
+from .search_kernels import FLATTEST, SHARP_K, enclose, kinked, newton
 
-_TOLERANCE = 1e-4  # relative, in z; the last secant then leaves about its square
-_SLACK = 1e-3  # in llf: only the profile's height matters, so Newton's method may stop early
-_FARTHEST, _FARTHEST_LOG_SCALE = 1e6, 100.0  # a bound beyond these distances is infinite
-_VAST = 1e9  # a scale this many times the fit's makes every law flat across the data
-_TIGHT_BELOW = -0.5  # a start with a smaller k has its edges set by the extreme values
-_REGULAR_K = -0.2  # above this, the Hessian is a fair guide to the profile of k
-_LEAST_K_ERROR = 0.2  # times the root of the count: the error of k does not vanish at k = -1
-_LIMIT_WITHIN = 1e3  # squared errors of k; from farther, the uniform limit is not worth a search
+_TOLERANCE = 1e-4  # This is relative, in z. The last secant then leaves about its square.
+_SLACK = 1e-3  # Only the profile's height matters, so Newton's method may stop this far below it.
+_FARTHEST, _FARTHEST_LOG_SCALE = 1e6, 100.0  # A bound beyond these distances is infinite.
+_VAST = 1e9  # A scale this many times the fit's makes every law flat across the data.
+_TIGHT_BELOW = -0.5  # A start with a smaller k has its edges set by the extreme values.
+_REGULAR_K = -0.2  # Above this, the Hessian is a fair guide to the profile of k.
+_LEAST_K_ERROR = 0.2  # Even at k = -1, the error of k is this over the root of the count.
+_LIMIT_WITHIN = 1e3  # From more squared errors of k away, the uniform limit is not worth a search.
 
 
-class _Target(NamedTuple):
+class _WantedBound(NamedTuple):
     """The bound that is wanted."""
 
     parameter: int  # K, LOC or SCALE
@@ -52,7 +57,7 @@ def _coordinate(fit: Record, point: Point, parameter: int) -> float:
 
 
 @routine
-def _extrapolate(problem: Problem, parameter: int, at: float, near: Point, far: Point) -> Point:
+def _extrapolate(problem: Objective, parameter: int, at: float, near: Point, far: Point) -> Point:
     """Return the start with one coordinate at `at`, on the line through two earlier points."""
     fit = problem.fit
     last = _coordinate(fit, near, parameter)
@@ -62,9 +67,9 @@ def _extrapolate(problem: Problem, parameter: int, at: float, near: Point, far: 
         k = at
     elif not problem.free.k:
         k = near.k
-    elif near.k == -1.0:  # midway, in log(1 + k), from the flattest possible maximum to k = 0
+    elif near.k == -1.0:  # Go midway, in log(1 + k), from the flattest possible maximum to k = 0.
         k = -1.0 + math.sqrt(FLATTEST / fit.effective_size)
-    else:  # at most halfway to the uniform limit
+    else:  # Go at most halfway to the uniform limit.
         k = max(near.k + ahead * (near.k - far.k), 0.5 * near.k - 0.5)
     offset = near.offset + ahead * (near.offset - far.offset)
     scale = near.scale * (near.scale / far.scale) ** ahead
@@ -76,13 +81,13 @@ def _extrapolate(problem: Problem, parameter: int, at: float, near: Point, far: 
 
 
 @routine
-def _profile(problem: Problem, parameter: int, start: Point) -> tuple[Point, float]:
+def _profile(problem: Objective, parameter: int, start: Point) -> tuple[Point, float]:
     """Maximise with one more parameter held at its start; the llf is inf if it has no bound."""
     fit, free = problem.fit, problem.free
     free = Free(
         free.k and parameter != K, free.loc and parameter != LOC, free.scale and parameter != SCALE
     )
-    held = Problem(problem.values, fit, free)
+    held = Objective(problem.values, fit, free)
     outcome, point, llf = Outcome.UNIFORM, start, -math.inf
     if start.k > -1.0:
         allowed = enclose(held, start, tight=start.k < _TIGHT_BELOW and free.scale)
@@ -99,13 +104,13 @@ def _profile(problem: Problem, parameter: int, start: Point) -> tuple[Point, flo
 
 
 @routine
-def _miss(fit: Record, target: _Target, llf: float) -> float:
+def _miss(fit: Record, target: _WantedBound, llf: float) -> float:
     """Return the root of the statistic over its critical value, less one."""
     return math.sqrt(max(2.0 * (fit.llf - llf), 0.0)) / target.z - 1.0
 
 
 @routine
-def _is_unbounded(problem: Problem, target: _Target) -> bool:
+def _is_unbounded(problem: Objective, target: _WantedBound) -> bool:
     """Tell whether the interval holds a limiting law, so that it runs to the parameter's end."""
     fit = problem.fit
     worth_testing = not fit.has_intervals or fit.count * (1.0 + fit.k) ** 2 < _LIMIT_WITHIN
@@ -117,13 +122,13 @@ def _is_unbounded(problem: Problem, target: _Target) -> bool:
     if narrowing or not (fit.truncated and problem.free.scale):
         return False
     # If a law that is flat across the window fits, then so does any other at a vast scale.
-    held = Problem(problem.values, fit, Free(k=False, loc=False, scale=False))
+    held = Objective(problem.values, fit, Free(k=False, loc=False, scale=False))
     _, llf = uniform_limit(held, Point(-1.0, fit.offset, _VAST * (fit.scale + abs(fit.offset))))
     return _miss(fit, target, llf) < 0.0
 
 
 @routine
-def _first_step(problem: Problem, target: _Target) -> tuple[float, Point]:
+def _first_step(problem: Objective, target: _WantedBound) -> tuple[float, Point]:
     """Return the distance at which to look first, and a point behind the estimate to aim from."""
     fit = problem.fit
     behind = Point(fit.k, fit.offset, fit.scale)
@@ -132,19 +137,19 @@ def _first_step(problem: Problem, target: _Target) -> tuple[float, Point]:
     step = target.z * (max(1.0 + fit.k, _LEAST_K_ERROR) / math.sqrt(fit.count))
     if fit.k > _REGULAR_K and problem.free.scale:
         h_k_k, _, h_k_scale, _, _, h_scale_scale = fit.hessian
-        tilt = h_k_scale / h_scale_scale  # loc is nearly independent of both
+        tilt = h_k_scale / h_scale_scale  # The estimate of loc is nearly independent of both.
         error = 1.0 / math.sqrt(h_k_scale * tilt - h_k_k)
         if error < 1.0 + fit.k:
             step = target.z * error
             back = target.side * step
             behind = Point(fit.k - back, fit.offset, fit.scale * math.exp(back * tilt))
     if fit.truncated and problem.free.scale and target.side > 0.0:
-        step = max(step, -fit.k)  # over the dip that parts the fits with visible edges
+        step = max(step, -fit.k)  # Step over the dip that parts the fits with visible edges.
     return step, behind
 
 
 @routine
-def _distance(problem: Problem, target: _Target) -> float:
+def _distance(problem: Objective, target: _WantedBound) -> float:
     """Return how far from the estimate the bound lies, in its `_coordinate`."""
     fit, parameter = problem.fit, target.parameter
     near = Point(fit.k, fit.offset, fit.scale)
@@ -169,7 +174,7 @@ def _distance(problem: Problem, target: _Target) -> float:
 
 
 @routine
-def _bound(problem: Problem, target: _Target) -> float:
+def _bound(problem: Objective, target: _WantedBound) -> float:
     """Return the k, loc or scale at one end of the interval."""
     fit = problem.fit
     distance = math.inf if _is_unbounded(problem, target) else _distance(problem, target)
@@ -183,43 +188,29 @@ def _bound(problem: Problem, target: _Target) -> float:
 
 @kernel
 def fill_bounds(
-    out: FloatArray,
-    values: FloatArray,
-    fits: NDArray[np.void],
-    parameter: int,
-    z: FloatArray,
+    out: FloatArray, values: FloatArray, fits: NDArray[np.void], parameter: int, z: FloatArray
 ) -> None:
     """Write the interval of one free parameter to each row of `out`; NaN for a failed fit."""
     for i in range(fits.size):
         fit = fits[i]
-        problem = Problem(values[fit.start : fit.stop], fit, free_parameters(fit))
+        problem = Objective(values[fit.start : fit.stop], fit, block.free_parameters(fit))
         for j in range(2):
-            out[i, j] = math.nan
-            if not failed(fit.outcome):
-                side = 1.0 if j else -1.0
-                out[i, j] = _bound(problem, _Target(parameter, side, z[i]))
+            target = _WantedBound(parameter, 1.0 if j else -1.0, z[i])
+            out[i, j] = math.nan if failed(fit.outcome) else _bound(problem, target)
 
-
-# Quantiles and expected shortfalls of compiled fits, with their profile intervals.
-#
-# Either is a *level*. With G(k) that of the standard law, it is loc + scale G(k). For the part of a
-# q-exponential that lies more than a gap above loc, it is loc + gap + (scale + k gap) G(k).
-#
-# The profile is followed as in `qfit.engine.profile`: a quadratic penalty draws the level to a
-# target, and the penalised maximum lies on the profile, whichever parameters are held.
 
 _STEP = 1e-4  # of the differences in log(1 + k)
-_STIFFNESS = 4.0  # of the penalty, over a rough guess at the likelihood's own curvature
-_LINEAR_ERRORS = 2.0  # a level is followed linearly for this many errors, and by its log beyond
+_STIFFNESS = 4.0  # The penalty is this many times a rough guess at the likelihood's own curvature.
+_LINEAR_ERRORS = 2.0  # A level is followed linearly for this many errors, and by its log beyond.
 _FARTHEST_LEVEL, _FARTHEST_TARGET = 200.0, 1e5  # in those units
-_LEVEL_TOLERANCE, _LEVEL_SLACK = 1e-5, 1e-3  # of the miss, which a last secant refines; and in llf
-_FLATTEST = 1e-6  # the least 1 + k; for all that data can tell, that is the uniform limit
-_KINKED_BELOW = -0.5  # as in `ascent`
-_NO_MEAN_K = 0.99  # a shortfall that is still allowed at this shape has no upper limit
+_LEVEL_TOLERANCE = 1e-5  # This applies to the miss, which a last secant refines.
+NEAREST_UNIFORM = 1e-6
+"""The least 1 + k. For all that data can tell, that is the uniform limit."""
+_NO_MEAN_K = 0.99  # A shortfall that is still allowed at this shape has no upper limit.
 
 
-class Level(NamedTuple):
-    """Which level is wanted."""
+class RiskLevel(NamedTuple):
+    """The quantile or the expected shortfall that is wanted."""
 
     upper: bool
     mean: bool  # the mean beyond the quantile, and not the quantile
@@ -227,7 +218,7 @@ class Level(NamedTuple):
     gap: float
 
 
-class _Slopes(NamedTuple):
+class _LevelSlopes(NamedTuple):
     """A level less the fit's centre, and its derivatives in log(1 + k) and log scale."""
 
     value: float
@@ -237,25 +228,25 @@ class _Slopes(NamedTuple):
     k_scale: float
 
 
-class _Pull(NamedTuple):
+class _LevelPenalty(NamedTuple):
     """A likelihood, and the target to which its level is drawn."""
 
-    problem: Problem
-    level: Level
+    problem: Objective
+    level: RiskLevel
     origin: float
     unit: float
     target: float
 
 
-class _Pulled(NamedTuple):
+class _PenalisedState(NamedTuple):
     height: float  # the log-likelihood less the penalty
     state: State
-    slopes: _Slopes
+    slopes: _LevelSlopes
     reached: float  # the level, in the units of the target
 
 
 @routine
-def _slopes(p: int, point: Point, level: Level) -> _Slopes:
+def _slopes(p: int, point: Point, level: RiskLevel) -> _LevelSlopes:
     standard, q, shares, beyond = np.empty(3), np.empty(3), np.empty(3), np.empty(3)
     for i in range(3):
         beyond[i] = point.k + (1.0 + point.k) * math.expm1((i - 1) * _STEP)
@@ -266,7 +257,7 @@ def _slopes(p: int, point: Point, level: Level) -> _Slopes:
         fill_quantile(standard, p, level.upper, shares, q, 0.0, 1.0)
     for i in range(3):
         beyond[i] = (point.scale + beyond[i] * level.gap) * standard[i]
-    return _Slopes(
+    return _LevelSlopes(
         point.offset + level.gap + beyond[1],
         (beyond[2] - beyond[0]) / (2.0 * _STEP),
         point.scale * standard[1],
@@ -276,21 +267,22 @@ def _slopes(p: int, point: Point, level: Level) -> _Slopes:
 
 
 @routine
-def _evaluate(pull: _Pull, point: Point) -> _Pulled:
-    state, slopes = evaluate(pull.problem, point), _slopes(pull.problem.fit.p, point, pull.level)
-    reached = _LINEAR_ERRORS * math.asinh((slopes.value - pull.origin) / pull.unit)
-    height = state.llf - 0.5 * _STIFFNESS * (reached - pull.target) ** 2
+def _evaluate(penalty: _LevelPenalty, point: Point) -> _PenalisedState:
+    state = block.evaluate(penalty.problem, point)
+    slopes = _slopes(penalty.problem.fit.p, point, penalty.level)
+    reached = _LINEAR_ERRORS * math.asinh((slopes.value - penalty.origin) / penalty.unit)
+    height = state.llf - 0.5 * _STIFFNESS * (reached - penalty.target) ** 2
     allowed = math.isfinite(height) and math.isfinite(slopes.k_k)
-    return _Pulled(height if allowed else -math.inf, state, slopes, reached)
+    return _PenalisedState(height if allowed else -math.inf, state, slopes, reached)
 
 
 @routine
-def _linearise(pull: _Pull, point: Point, at: _Pulled) -> FloatArray:
-    state, slopes, free, weight = at.state, at.slopes, pull.problem.free, 1.0 + point.k
-    span = math.hypot(pull.unit, slopes.value - pull.origin)
-    # The penalty's first two derivatives in the level, which is measured in spans.
-    force = _STIFFNESS * _LINEAR_ERRORS * (at.reached - pull.target)
-    bend = _STIFFNESS * _LINEAR_ERRORS**2 - force * (slopes.value - pull.origin) / span
+def _linearise(penalty: _LevelPenalty, point: Point, at: _PenalisedState) -> FloatArray:
+    state, slopes, free, weight = at.state, at.slopes, penalty.problem.free, 1.0 + point.k
+    span = math.hypot(penalty.unit, slopes.value - penalty.origin)
+    # These are the penalty's first two derivatives in the level, which is measured in spans.
+    force = _STIFFNESS * _LINEAR_ERRORS * (at.reached - penalty.target)
+    bend = _STIFFNESS * _LINEAR_ERRORS**2 - force * (slopes.value - penalty.origin) / span
     along = (slopes.k / span, point.scale / span, slopes.scale / span)
     gradient = (weight * state.g_k, state.g_loc, state.g_scale)
     system = np.zeros((4, 3))
@@ -310,7 +302,7 @@ def _linearise(pull: _Pull, point: Point, at: _Pulled) -> FloatArray:
 
 
 @routine
-def _move(pull: _Pull, point: Point, step: FloatArray, length: float) -> Point:
+def _move(penalty: _LevelPenalty, point: Point, step: FloatArray, length: float) -> Point:
     return Point(
         point.k + (1.0 + point.k) * math.expm1(length * step[K]),
         point.offset + point.scale * length * step[LOC],
@@ -319,25 +311,25 @@ def _move(pull: _Pull, point: Point, step: FloatArray, length: float) -> Point:
 
 
 @routine
-def _stop_reason(pull: _Pull, point: Point, at: _Pulled) -> Outcome:
-    flat = pull.problem.free.k and 1.0 + point.k < _FLATTEST
+def _stop_reason(penalty: _LevelPenalty, point: Point, at: _PenalisedState) -> Outcome:
+    flat = penalty.problem.free.k and 1.0 + point.k < NEAREST_UNIFORM
     return Outcome.UNIFORM if flat else Outcome.RUNNING
 
 
 @routine
-def _kinked(pull: _Pull, point: Point) -> bool:
-    return pull.problem.fit.has_intervals != 0 and point.k < _KINKED_BELOW
+def _kinked(penalty: _LevelPenalty, point: Point) -> bool:
+    return kinked(penalty.problem, point)
 
 
 _newton = routine(make_newton(_evaluate, _linearise, _move, _stop_reason, _kinked))
 
 
 @routine
-def _level_bound(problem: Problem, level: Level, side: float, z: float) -> float:
+def _level_bound(problem: Objective, level: RiskLevel, side: float, z: float) -> float:
     """Return one end of the interval, less the fit's centre."""
     fit, free = problem.fit, problem.free
-    start = Point(max(fit.k, -1.0 + _FLATTEST), fit.offset, fit.scale)
-    if fit.k == -1.0:  # the edges lie on the extreme values, where no ascent can begin
+    start = Point(max(fit.k, -1.0 + NEAREST_UNIFORM), fit.offset, fit.scale)
+    if fit.k == -1.0:  # The edges lie on the extreme values, where no ascent can begin.
         k = -1.0 + 1.0 / fit.effective_size if free.k else start.k
         start = enclose(problem, Point(k, fit.offset, fit.scale), True)
     slopes = _slopes(fit.p, start, level)
@@ -347,13 +339,12 @@ def _level_bound(problem: Problem, level: Level, side: float, z: float) -> float
     if not 0.0 < unit < math.inf:
         return slopes.value
     inner, inner_miss, outer, outer_miss, near = 0.0, -1.0, math.nan, math.inf, start
-    search = start_crossing(
-        z * (1.0 + 1.0 / _STIFFNESS), math.inf, _FARTHEST_TARGET, _LEVEL_TOLERANCE
-    )
+    step = z * (1.0 + 1.0 / _STIFFNESS)
+    search = start_crossing(step, math.inf, _FARTHEST_TARGET, _LEVEL_TOLERANCE)
     while not search.done:
-        pull = _Pull(problem, level, slopes.value, unit, side * search.distance)
-        outcome, point, _, _ = _newton(pull, near, fit.count, _LEVEL_SLACK)
-        at = _evaluate(pull, point)
+        penalty = _LevelPenalty(problem, level, slopes.value, unit, side * search.distance)
+        outcome, point, _, _ = _newton(penalty, near, fit.count, _SLACK)
+        at = _evaluate(penalty, point)
         miss = math.sqrt(2.0 * max(fit.llf - at.state.llf, 0.0)) / z - 1.0
         near = point if outcome == Outcome.CONVERGED else start
         if not miss < _LEVEL_TOLERANCE:
@@ -382,10 +373,10 @@ def fill_levels(
     """Write each level, then its slopes in k, loc and log scale, in units of the scale."""
     for i in range(fits.size):
         fit = fits[i]
-        level = Level(upper, mean, shares[i], gaps[i])
+        level = RiskLevel(upper, mean, shares[i], gaps[i])
         slopes = _slopes(fit.p, Point(fit.k, fit.offset, fit.scale), level)
         out[i, 0] = fit.centre + slopes.value
-        out[i, 1 + K] = slopes.k / (fit.scale * max(1.0 + fit.k, _FLATTEST))
+        out[i, 1 + K] = slopes.k / (fit.scale * max(1.0 + fit.k, NEAREST_UNIFORM))
         out[i, 1 + LOC], out[i, 1 + SCALE] = 1.0, slopes.scale / fit.scale
 
 
@@ -402,115 +393,8 @@ def fill_level_bounds(
     """Replace the two critical values in each row of `out` by the bounds; NaN stays."""
     for i in range(fits.size):
         fit = fits[i]
-        problem = Problem(values[fit.start : fit.stop], fit, free_parameters(fit))
-        level = Level(upper, mean, shares[i], gaps[i])
+        problem = Objective(values[fit.start : fit.stop], fit, block.free_parameters(fit))
+        level = RiskLevel(upper, mean, shares[i], gaps[i])
         for j in range(2):
             if out[i, j] > 0.0:
                 out[i, j] = fit.centre + _level_bound(problem, level, 1.0 if j else -1.0, out[i, j])
-
-
-# The sandwiches of many fits, in one loop.
-
-
-class Fits(NamedTuple):
-    """Fits of slices of `values`. From `starts` to `breads` there is a row for each."""
-
-    values: FloatArray
-    weights: FloatArray  # beside `values`; empty if there are none
-    starts: IntArray
-    stops: IntArray
-    counts: FloatArray  # what the weights of a fit add up to, once they are scaled
-    points: FloatArray  # k, centre, offset and scale
-    breads: FloatArray  # the matrices that turn scores into influences
-    p: int
-    maxlags: int
-    lead: int
-
-
-class Sandwiches(NamedTuple):
-    """What is found, with a row for each fit."""
-
-    matrices: FloatArray
-    independent: FloatArray  # the covariance if each unit of weight were an independent value
-    lags: IntArray
-    df: FloatArray
-    octaves: FloatArray
-    skews: FloatArray
-
-
-@routine
-def _weigh(independent: FloatArray, influences: FloatArray, weights: FloatArray) -> None:
-    """Centre the influences and multiply them by the weights, in place."""
-    plain, total = influences.copy(), 0.0
-    for weight in weights:
-        total += weight
-    for j in range(3):
-        mean = dot(plain[j], weights) / total
-        for i in range(weights.size):
-            plain[j, i] -= mean
-            influences[j, i] = plain[j, i] * weights[i]
-        for other in range(j + 1):
-            independent[j, other] = independent[other, j] = dot(influences[j], plain[other])
-
-
-@kernel
-def fill_row(out: Sandwiches, fits: Fits, row: int, terms: FloatArray) -> None:
-    """Write one fit's sandwich, from its values' log-likelihoods and scores."""
-    size, bread = terms.shape[1], fits.breads[row]
-    none = size - size  # a literal 0 would have the callees compiled a second time
-    influences, by_k, by_loc, by_scale = np.empty((3, size)), terms[1], terms[2], terms[3]
-    for j in range(3):
-        own, of_k, of_loc, of_scale = influences[j], bread[j, 0], bread[j, 1], bread[j, 2]
-        for i in range(size):
-            own[i] = of_k * by_k[i] + of_loc * by_loc[i] + of_scale * by_scale[i]
-        centre(own)
-    if fits.weights.size:
-        weights, total = np.empty(size), 0.0
-        for i in range(size):
-            total += fits.weights[fits.starts[row] + i]
-        for i in range(size):
-            weights[i] = fits.weights[fits.starts[row] + i] * (fits.counts[row] / total)
-        _weigh(out.independent[row], influences, weights)
-    else:
-        fill_bartlett(out.independent[row], influences, none)
-    out.skews[row] = fill_octaves(out.octaves[row], influences, fits.lead)
-    found = fill_hac(out.matrices[row], influences, fits.maxlags, fits.lead, none)
-    out.lags[row], out.df[row] = found
-
-
-@kernel
-def fill_exact(out: Sandwiches, fits: Fits, rows: IntArray) -> None:
-    for row in rows:
-        x, point = fits.values[fits.starts[row] : fits.stops[row]], fits.points[row]
-        terms = np.empty((4, x.size))
-        fill_scores(terms, x, fits.p, point[0], point[1], point[2], point[3])
-        fill_row(out, fits, row, terms)
-
-
-# The sandwiches of many fits of rounded values. Only batches that have such rows compile this.
-
-
-@kernel
-def fill_rounded(out: Sandwiches, fits: Fits, rows: IntArray, grids: FloatArray) -> None:
-    """A row of `grids` has a fit's step, the shift to its cells' centres, and their two limits."""
-    for row in rows:
-        x, point = fits.values[fits.starts[row] : fits.stops[row]], fits.points[row]
-        step, shift, low, high = grids[row, 0], grids[row, 1], grids[row, 2], grids[row, 3]
-        # Equal values share a cell, which a table with a place for each step remembers.
-        slots, seen = np.empty(x.size, np.int64), np.zeros(x.size, np.int64)
-        centres, ends, count = np.empty(x.size), np.empty((x.size, 2)), 0
-        for i in range(x.size):
-            place = round((x[i] - x[0]) / step) % x.size
-            if not (count and centres[seen[place]] == x[i]):
-                seen[place], centres[count] = count, x[i]
-                ends[count, 0] = max(x[i] + shift - 0.5 * step, low)
-                ends[count, 1] = min(x[i] + shift + 0.5 * step, high)
-                count += 1
-            slots[i] = seen[place]
-        cells, terms = np.empty((4, count)), np.empty((4, x.size))
-        k, centre, offset, scale = point[0], point[1], point[2], point[3]
-        interval_likelihood(ends[:count], np.ones(count), cells, fits.p, k, centre, offset, scale)
-        for j in range(4):
-            for i in range(x.size):
-                terms[j, i] = cells[j, slots[i]]
-        fill_row(out, fits, row, terms)

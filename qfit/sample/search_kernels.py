@@ -1,4 +1,19 @@
-"""The log-likelihood of one problem, at an interior point and at the uniform limit."""
+"""The maximum-likelihood estimate of k, loc and scale, for one sample or many.
+
+The estimate is the highest interior maximum of the likelihood, or the uniform limit k = -1 if that
+is higher. With a free scale the likelihood has no global maximum, since a spike on one value has
+an infinite one. Such spikes are never the estimate.
+
+Newton's method takes its steps in log(1 + k), loc / scale and log scale. Where a compact support
+closes in on the data, the last two become the logs of the gaps between its edges and the extreme
+values. No step can then leave the support, and the likelihood stays near a parabola.
+
+A start comes from moments or from quantiles. It sets the cost of an ascent, not its precision, and
+most samples need only one. Each `RestartRule` names a sign that a higher maximum may lie elsewhere,
+and says where to start again. Its thresholds trade time against the rare sample that it would miss.
+validation/search_rules.py counts the samples that each rule rescues, and the tests keep one for
+each that does not depend on rounding.
+"""
 
 import math
 from enum import IntEnum
@@ -9,86 +24,13 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray
 from .._core.jit import kernel, routine
-from .._core.math_kernels import exp, expm1_over, fma
-from ..data.block_kernels import (
-    ENOUGH_DISTINCT,
-    LOC,
-    SCALE,
-    K,
-    Point,
-    Problem,
-    Record,
-    Screen,
-    call_likelihood,
-    call_uniform,
-    free_parameters,
-    likelihood_at,
-    sorted_pilot,
-    uniform_at,
-)
+from .._core.math_kernels import exp, expm1_over
+from ..data import block_kernels as block
+from ..data.block_kernels import LOC, SCALE, K, Objective, Point, Record, data_radius, midrange
 from ..data.grid_kernels import shows_signs
-from ..distributions.likelihood_kernels import exact_sums, extent, likelihood, moments, standardise
-from ..distributions.standard_kernels import IMPOSSIBLE, State, logpdf, power, q_from_shape
+from ..distributions.likelihood_kernels import moments
+from ..distributions.standard_kernels import State, logpdf, q_from_shape
 from ..engine.newton_kernels import Outcome, failed, make_newton
-
-
-@routine
-def data_radius(fit: Record, offset: float) -> float:
-    """Return how far from loc the support must extend."""
-    above = standardise(fit.high, fit.centre, offset, 1.0)
-    return max(above, -standardise(fit.low, fit.centre, offset, 1.0) if fit.p == 2 else 0.0, 0.0)
-
-
-@routine
-def midrange(fit: Record) -> float:
-    """Return the offset that lies midway between the extreme values."""
-    return 0.5 * (fit.low - fit.centre) + 0.5 * (fit.high - fit.centre)
-
-
-@routine
-def evaluate(problem: Problem, point: Point) -> State:
-    fit = problem.fit
-    k, offset, scale = point
-    if k < 0.0 and not fma(k, power(fit.p, data_radius(fit, offset) * (1.0 / scale)), 1.0) > 0.0:
-        return IMPOSSIBLE
-    if fit.block_likelihood:
-        return likelihood_at(fit.block_likelihood, (fit.block, fit.p, k, fit.centre, offset, scale))
-    if fit.likelihood_hook:
-        return call_likelihood(fit.likelihood_hook, (k, fit.centre, offset, scale))
-    sums = exact_sums(problem.values, fit.p, k, fit.centre, offset, scale)
-    return likelihood(fit.p, k, scale, sums)
-
-
-@routine
-def uniform_limit(problem: Problem, point: Point) -> tuple[Point, float]:
-    """Return the best uniform law that keeps the held parameters of `point`, and its likelihood.
-
-    For exact values it is the narrowest that holds them, with llf = -count log(p scale).
-    """
-    fit, free = problem.fit, problem.free
-    _, offset, scale = point
-    if fit.has_intervals:
-        held = fit.centre, math.nan if free.loc else offset, math.nan if free.scale else scale
-        if fit.block_likelihood:
-            data = fit.block, fit.p, fit.low, fit.high
-            llf, offset, scale = uniform_at(fit.block_uniform, data + held)
-        else:
-            llf, offset, scale = call_uniform(fit.uniform_hook, held)
-        return Point(-1.0, offset, scale), llf
-    if free.loc:
-        offset = midrange(fit)
-    needed = data_radius(fit, offset)
-    if free.scale:
-        scale = needed
-    llf = -fit.count * math.log(fit.p * scale) if scale >= needed else -math.inf
-    return Point(-1.0, offset, scale), llf
-
-
-# Newton's method for (k, loc, scale): its coordinates, and when to give up.
-#
-# Steps are taken in log(1 + k), loc / scale and log scale. Where a compact support closes in on the
-# data, the last two become the logs of the gaps between its edges and the extreme values. No step
-# can then leave the support, and the likelihood stays near a parabola.
 
 SHARP_K = -0.9
 """Below this shape the density is nearly flat up to its edges."""
@@ -96,21 +38,17 @@ FLATTEST = 0.3
 """An ascent that takes 1 + k below this over the effective size is bound for the uniform limit.
 So near to it, the likelihood falls as (1 + k) log(1 + k), which the data cannot make up."""
 
-_EDGES_BELOW = -0.15  # above this k the edges are too far out to shape the likelihood
-_KINKED_BELOW = -0.5  # below this k, an edge that crosses the end of an interval leaves a kink
-_LONGEST_RISE = 0.7  # of the way to k = 0 in one step: the edges exist only while k < 0
+_EDGES_BELOW = -0.15  # Above this k, the edges are too far out to shape the likelihood.
+_KINKED_BELOW = -0.5  # Below this k, an edge that crosses the end of an interval leaves a kink.
+_LONGEST_RISE = 0.7  # A step goes at most this share of the way to k = 0, where the edges vanish.
 # Where the likelihood rises all the way to the uniform limit, Newton's step in log(1 + k) stays
 # near -1 and never arrives. Such steps are lengthened.
 _RUNAWAY_LOW, _RUNAWAY_HIGH, _RUNAWAY_BOOST = -1.2, -0.55, 3.0
-_SPIKE = 1e-7  # curvature over slope in log scale, once no value is left on a peak's flanks
-_RESOLVED = 1e-13  # a scale below this share of the offset is lost in loc's rounding
-_LARGEST_K = 1e9  # q is then within 2e-9 of its upper limit
-
-# For starts. The density falls to its edge as a power, `exponent`, of the gap.
-_WIDEST_GAP = 0.2  # as a share of the data's radius
-_ROOMY, _ROOMY_GAP = 0.2, 0.1  # a start may stay if it leaves this share of a gap, so capped
-_CENTRED_BELOW = 2.0  # for smaller exponents, the midrange is a better loc than the mean
-_SCALED_BELOW = 4.0  # for smaller ones, the extremes fix the scale; for larger, the shape
+# Once no value is left on a peak's flanks, the likelihood is linear in log scale: its curvature is
+# below this share of its slope.
+_SPIKE_CURVATURE = 1e-7
+_LEAST_SCALE = 1e-13  # A scale below this share of the offset is lost in loc's rounding.
+_LARGEST_K = 1e9  # At this shape, q is within 2e-9 of its upper limit.
 
 
 @routine
@@ -119,7 +57,7 @@ def _root(p: int, x: float) -> float:
 
 
 @routine
-def _edges(problem: Problem, point: Point) -> tuple[float, float, float]:
+def _edges(problem: Objective, point: Point) -> tuple[float, float, float]:
     """Return the support's half-width and the shares of it that the two gaps make up.
 
     The half-width is 0 where the gaps do not serve as coordinates.
@@ -136,7 +74,7 @@ def _edges(problem: Problem, point: Point) -> tuple[float, float, float]:
 
 
 @routine
-def _linearise(problem: Problem, point: Point, state: State) -> FloatArray:
+def _linearise(problem: Objective, point: Point, state: State) -> FloatArray:
     """Carry the gradient and Hessian over to the local coordinates, by the chain rule."""
     k, free = point.k, problem.free
     half, below, above = _edges(problem, point)
@@ -169,7 +107,7 @@ def _linearise(problem: Problem, point: Point, state: State) -> FloatArray:
 
 
 @routine
-def _move(problem: Problem, point: Point, step: FloatArray, length: float) -> Point:
+def _move(problem: Objective, point: Point, step: FloatArray, length: float) -> Point:
     k, offset, scale = point
     half, below, above = _edges(problem, point)
     if half and k < SHARP_K and _RUNAWAY_LOW < step[K] < _RUNAWAY_HIGH:
@@ -190,7 +128,7 @@ def _move(problem: Problem, point: Point, step: FloatArray, length: float) -> Po
 
 
 @routine
-def _stop_reason(problem: Problem, point: Point, state: State) -> Outcome:
+def _stop_reason(problem: Objective, point: Point, state: State) -> Outcome:
     fit, free = problem.fit, problem.free
     k, offset, scale = point
     if free.k and 1.0 + k < FLATTEST / fit.effective_size:
@@ -198,22 +136,30 @@ def _stop_reason(problem: Problem, point: Point, state: State) -> Outcome:
         if free.scale or scale >= needed:
             return Outcome.UNIFORM
     if k > 0.0 and free.scale:
-        spike = abs(state.h_scale_scale) < -_SPIKE * state.g_scale
-        if spike or scale < _RESOLVED * abs(offset):
+        spike = abs(state.h_scale_scale) < -_SPIKE_CURVATURE * state.g_scale
+        if spike or scale < _LEAST_SCALE * abs(offset):
             return Outcome.FLAT if fit.has_intervals else Outcome.COLLAPSED
     return Outcome.RUNNING if k < _LARGEST_K else Outcome.FLAT
 
 
 @routine
-def _kinked(problem: Problem, point: Point) -> bool:
+def kinked(problem: Objective, point: Point) -> bool:
     return problem.fit.has_intervals != 0 and point.k < _KINKED_BELOW
 
 
-newton = routine(make_newton(evaluate, _linearise, _move, _stop_reason, _kinked))
+newton = routine(make_newton(block.evaluate, _linearise, _move, _stop_reason, kinked))
+
+
+# At its edge, the density falls as a power of the distance. `enclose` calls that power `exponent`.
+_WIDEST_GAP = 0.2  # An edge is put at most this share of the data's radius beyond the data.
+_ENOUGH_ROOM = 0.2  # A start may stay where it is if it leaves this share of the expected gap.
+_MOST_GAP_ASKED = 0.1  # For that test, the expected gap is capped at this share of the radius.
+_CENTRED_BELOW = 2.0  # For smaller exponents, the midrange is a better loc than the mean.
+_SCALED_BELOW = 4.0  # For smaller exponents the extremes fix the scale, and for larger the shape.
 
 
 @routine
-def enclose(problem: Problem, point: Point, tight: bool) -> Point:
+def enclose(problem: Objective, point: Point, tight: bool) -> Point:
     """Move the free parameters of `point` until the support holds the data with room to spare.
 
     With `tight`, the edges go where they are expected to be, even if they were farther out. Among
@@ -226,7 +172,8 @@ def enclose(problem: Problem, point: Point, tight: bool) -> Point:
     exponent = -(1.0 + k) / (fit.p * k)
     gap = (fit.p * min(exponent, 1.0) / fit.effective_size) ** (1.0 / (1.0 + exponent))
     half = scale / _root(fit.p, -k)
-    if not tight and half > data_radius(fit, offset) * (1.0 + _ROOMY * min(gap, _ROOMY_GAP)):
+    room = _ENOUGH_ROOM * min(gap, _MOST_GAP_ASKED)
+    if not tight and half > data_radius(fit, offset) * (1.0 + room):
         return point
     if free.loc and (exponent < _CENTRED_BELOW or not (free.k or free.scale)):
         offset = midrange(fit)
@@ -238,26 +185,24 @@ def enclose(problem: Problem, point: Point, tight: bool) -> Point:
     return Point(k, offset, scale)
 
 
-# Points from which Newton's method may start. They set its cost, not its precision.
-
-_LIGHTEST_TAIL = 0.1  # the least k of a start from quantiles
-_HEAVIEST_BROAD = 0.3  # the variance ends at k = 1/2
-_UNIFORM_EXCESS = -1.2  # the least excess kurtosis in the family
-_LEAST_VARIANCE = 1e-9  # of the mean square; below this the variance is rounding error
-_CLUSTER_K = 0.8  # a peak on a share s of the values collapses once k passes 1 / s - 1
+_LIGHTEST_TAIL = 0.1  # A start from quantiles has at least this k.
+_HEAVIEST_TAIL = 0.3  # A start from the variance has at most this k, since it ends at k = 1/2.
+_UNIFORM_EXCESS = -1.2  # No law of the family has a lower excess kurtosis.
+_LEAST_VARIANCE = 1e-9  # A variance below this share of the mean square is rounding error.
+_CLUSTER_K = 0.8  # A peak on a share s of the values collapses once k passes 1 / s - 1.
 
 # The q-exponential's tail beyond these two quantiles is 1 / 2.5 and its square.
 _INNER, _OUTER, _LOG_DROP = 0.6, 0.84, math.log(2.5)
 
 # The q-Gaussian's start uses the quantiles with tails 1/4 and 1/16. The log of their ratio is 0.822
 # for the normal, and tends to k log 4. The quartile's `decay` is 0.6745^2 for the normal, and tends
-# to log 4. Two formulas bridge these limits; tests/kernels/mle/test_starts.py bounds their errors.
+# to log 4. Two formulas bridge these limits; tests/sample/test_starts.py bounds their errors.
 _LOG_4, _NORMAL_LOG_RATIO, _NORMAL_DECAY = 1.386, 0.822, 0.455
 _RATIO_BRIDGE, _DECAY_BRIDGE = 1.62, 0.4
 
 
 @routine
-def quantile(pilot: FloatArray, probability: float) -> float:
+def _quantile(pilot: FloatArray, probability: float) -> float:
     return pilot[int(probability * pilot.size)]
 
 
@@ -265,14 +210,14 @@ def quantile(pilot: FloatArray, probability: float) -> float:
 def from_quantiles(pilot: FloatArray, fit: Record) -> Point:
     """Match two quantiles; meant for heavy tails."""
     if fit.p == 1:
-        inner, outer = quantile(pilot, _INNER) - fit.centre, quantile(pilot, _OUTER) - fit.centre
+        inner, outer = _quantile(pilot, _INNER) - fit.centre, _quantile(pilot, _OUTER) - fit.centre
         k = max(math.log(outer / inner - 1.0) / _LOG_DROP, _LIGHTEST_TAIL)
         if not math.isnan(fit.held_k):
             k = fit.held_k
         return Point(k, 0.0, inner / expm1_over(k, _LOG_DROP))
-    off_centre = abs(quantile(pilot, 0.5) - fit.centre)
-    inner = 0.5 * (quantile(pilot, 3 / 4) - quantile(pilot, 1 / 4)) + off_centre
-    outer = 0.5 * (quantile(pilot, 15 / 16) - quantile(pilot, 1 / 16)) + off_centre
+    off_centre = abs(_quantile(pilot, 0.5) - fit.centre)
+    inner = 0.5 * (_quantile(pilot, 3 / 4) - _quantile(pilot, 1 / 4)) + off_centre
+    outer = 0.5 * (_quantile(pilot, 15 / 16) - _quantile(pilot, 1 / 16)) + off_centre
     ratio = math.log(outer / inner)
     core = _NORMAL_LOG_RATIO * math.exp(_RATIO_BRIDGE * (_NORMAL_LOG_RATIO - ratio))
     k = max((ratio - core) / _LOG_4, _LIGHTEST_TAIL)
@@ -283,7 +228,7 @@ def from_quantiles(pilot: FloatArray, fit: Record) -> Point:
 
 
 @routine
-def from_moments(values: FloatArray, fit: Record) -> tuple[float, Point]:
+def _from_moments(values: FloatArray, fit: Record) -> tuple[float, Point]:
     """Return the k that matches the moments, and the best fit at k = 0.
 
     The q-exponential has mean^2 / variance = 1 - 2 k, and the q-Gaussian an excess kurtosis of
@@ -305,14 +250,14 @@ def from_moments(values: FloatArray, fit: Record) -> tuple[float, Point]:
 
 
 @routine
-def broad(p: int, k: float, normal: Point) -> Point:
+def _from_variance(p: int, k: float, normal: Point) -> Point:
     """Return the start with shape k, and with the variance or the mean of the fit at k = 0."""
-    k = min(k, _HEAVIEST_BROAD)
+    k = min(k, _HEAVIEST_TAIL)
     return Point(k, normal.offset, normal.scale * (math.sqrt(1.0 - 2.0 * k) if p == 2 else 1.0 - k))
 
 
 @routine
-def from_cluster(
+def _from_cluster(
     pilot: FloatArray, fit: Record, size: int, first: int, last: int, best: Point
 ) -> tuple[Point, float]:
     """Return a start on the tightest run of `size` pilot values that begins in [first, last).
@@ -331,77 +276,68 @@ def from_cluster(
     return Point(_CLUSTER_K / share, middle, 0.5 * tightest), share / (fit.p * tightest * density)
 
 
-# The search for the highest interior maximum: one ascent, and the rules that call for more.
-#
-# Most samples need only the first ascent. Each `Rule` names a sign that a higher maximum may lie
-# elsewhere, and says where to start again. Its thresholds trade time against the rare sample that it
-# would miss. validation/search_rules.py counts the samples that each rule rescues, and the tests keep
-# one for each that does not depend on rounding.
-
-
-class Rule(IntEnum):
+class RestartRule(IntEnum):
     """The reasons to start again, in the order in which they are applied."""
 
-    NO_MAXIMUM = 0  # the first ascent ran off, perhaps past a maximum
-    NARROW_PEAK = 1  # a light-tailed law may beat a narrow peak with heavy tails
-    HIDDEN_EDGES = 2  # truncated data has a fit that is blind to the edges, and one that is not
-    TINY_SAMPLE = 3  # in a tiny sample, a compact maximum can hide even behind a fit with q > 1
-    FLATTER_COMPACT = 4  # one compact fit follows the bulk, and a flatter one meets both ends
-    SMALL_SKEWED = 5  # the same holds for a small skewed sample, even where its fit is round
-    CLUSTER = 6  # a narrow peak with heavy tails may sit on any cluster of values
-    NEIGHBOURING_PEAK = 7  # with few values in a heavy-tailed law's core, next to the one found
+    NO_MAXIMUM = 0  # The first ascent ran off, perhaps past a maximum.
+    NARROW_PEAK = 1  # A light-tailed law may beat a narrow peak with heavy tails.
+    HIDDEN_EDGES = 2  # Truncated data has a fit that is blind to the edges, and one that is not.
+    TINY_SAMPLE = 3  # In a tiny sample, a compact maximum can hide even behind a fit with q > 1.
+    FLATTER_COMPACT = 4  # One compact fit follows the bulk, and a flatter one meets both ends.
+    SMALL_SKEWED = 5  # The same holds for a small skewed sample, even where its fit is round.
+    CLUSTER = 6  # A narrow peak with heavy tails may sit on any cluster of values.
+    NEIGHBOURING_PEAK = 7  # If a heavy-tailed law's core holds few values, it may have rival peaks.
 
 
-class _Restart(NamedTuple):
-    rule: int
-    k: float  # of a start that has the data's variance
-
-
-# Rules that share a start follow one another, and it is tried once.
+# Each rule comes with the k of its start, which has the data's variance. Rules that share a start
+# follow one another, and it is tried once.
 _RESTARTS = (
-    _Restart(Rule.NO_MAXIMUM.value, 0.0),
-    _Restart(Rule.NARROW_PEAK.value, 0.0),
-    _Restart(Rule.HIDDEN_EDGES.value, 0.0),
-    _Restart(Rule.TINY_SAMPLE.value, -0.5),
-    _Restart(Rule.FLATTER_COMPACT.value, -0.8),
-    _Restart(Rule.SMALL_SKEWED.value, -0.8),
+    (RestartRule.NO_MAXIMUM.value, 0.0),
+    (RestartRule.NARROW_PEAK.value, 0.0),
+    (RestartRule.HIDDEN_EDGES.value, 0.0),
+    (RestartRule.TINY_SAMPLE.value, -0.5),
+    (RestartRule.FLATTER_COMPACT.value, -0.8),
+    (RestartRule.SMALL_SKEWED.value, -0.8),
 )
 
-_SMALL, _TINY = 400, 100  # effective sizes below which chance alone makes rival maxima
-_MOMENTS_BELOW = 0.16  # p k; for heavier tails, the moments are too noisy to start from
-_START_MARGIN = 0.5  # in 1 + k, times the root of the size: keeps a start out of the dip
-_TIGHT_BELOW = -0.4  # a start with a smaller k has its edges set by the extreme values
-_UNIFORM_MOMENTS = -0.8  # a k from moments below this confirms an ascent to the uniform limit
-_COMPACT_K, _PEAKED_K = -0.3, 0.6  # fits beyond these shapes count as compact, and as peaked
-_SKEWED_K, _SKEW = -0.15, 0.015  # a fit with edges is skewed if loc is this far off the midrange
-_NORMAL_WITHIN = 0.3  # in llf per value: from this near, a fit beside k = 0 may win
-_HIGHER = 1e-9  # in llf per value: a smaller rise is the same maximum, found again
-_COLLAPSING_K = 1.0  # an ascent that fails with heavier tails than this was closing on a spike
+_SMALL, _TINY = 400, 100  # Below these effective sizes, chance alone makes rival maxima.
+_MOMENTS_BELOW = 0.16  # For a larger p k, the moments are too noisy to start from.
+# Beside the uniform limit the likelihood dips, so a start keeps 1 + k above this over sqrt(n).
+_START_MARGIN = 0.5
+_TIGHT_BELOW = -0.4  # A start with a smaller k has its edges set by the extreme values.
+_UNIFORM_MOMENTS = -0.8  # A k from moments below this confirms an ascent to the uniform limit.
+_COMPACT_K, _PEAKED_K = -0.3, 0.6  # A fit is compact below the first, and peaked above the second.
+_SKEWED_K = -0.15  # Only a fit with a smaller k can count as skewed.
+_SKEW = 0.015  # It does if loc lies this share of the range away from the midrange.
+_NORMAL_WITHIN = 0.3  # If k = 0 loses by less than this llf per value, a fit beside it may win.
+_HIGHER = 1e-9  # A rise of less than this llf per value is the same maximum, found again.
+_COLLAPSING_K = 1.0  # An ascent that fails with heavier tails than this was closing on a spike.
 
-_CLUSTERS_FROM_K = 0.5  # a held k must exceed this for a peak to ignore the other values
+_CLUSTERS_FROM_K = 0.5  # A held k must exceed this for a peak to ignore the other values.
 _LEAST_CLUSTER, _LEAST_SMALL_CLUSTER = 12, 3  # in pilot values
-# A cluster is tried if its surplus exceeds a base, a price for the number of places searched, and
-# two standard errors of its count.
+# A cluster is tried if its surplus exceeds a base, plus a term for the number of places searched,
+# plus two standard errors of its count.
 _SURPLUS, _SURPLUS_PER_PLACE, _SURPLUS_ERRORS = 1.15, 0.15, 2.0
 
-_RUGGED_K, _RUGGED_CORE = 1.0, 30.0  # heavier tails, with fewer values in the core, may be rugged
-_CORE_LOW, _CORE_HIGH = 0.15, 0.8  # the shares of the core on which a neighbouring peak may sit
-_NEIGHBOUR_SURPLUS = 0.9  # it is about as dense as the fit expects,
-_NEIGHBOUR_SCALES = 20.0  # lies within this many scales of it,
-_NEIGHBOUR_DROP = 2.0  # and starts within this much of its log-likelihood
+_MULTIMODAL_K = 1.0  # With heavier tails, the likelihood may have several peaks in loc.
+_MULTIMODAL_CORE = 30.0  # That also needs fewer values than this in the law's core.
+_CORE_LOW, _CORE_HIGH = 0.15, 0.8  # A neighbouring peak sits on between these shares of the core.
+_NEIGHBOUR_SURPLUS = 0.9  # It must be about as dense as the fit expects.
+_NEIGHBOUR_SCALES = 20.0  # It must lie within this many scales of the fit.
+_NEIGHBOUR_DROP = 2.0  # Its start must be within this much of the fit's log-likelihood.
 
 
-class _Signs(NamedTuple):
+class _RestartSigns(NamedTuple):
     """What the first ascent showed."""
 
-    lost: bool
+    no_maximum: bool
     peaked: bool
     compact: bool
     skewed: bool
 
 
 @routine
-def _ascend(problem: Problem, start: Point) -> Outcome:
+def _ascend(problem: Objective, start: Point) -> Outcome:
     """Run Newton's method from `start`; keep its maximum in the record if it is the best so far."""
     fit, free = problem.fit, problem.free
     k = start.k if free.k else fit.held_k
@@ -420,7 +356,7 @@ def _ascend(problem: Problem, start: Point) -> Outcome:
     elif outcome == Outcome.STALLED and llf == -math.inf and k < 0.0:
         return Outcome.OUTSIDE
     elif fit.has_intervals and free.k and point.k < SHARP_K:
-        return Outcome.UNIFORM  # the likelihood of intervals grows kinks as the edges sharpen
+        return Outcome.UNIFORM  # The likelihood of intervals grows kinks as the edges sharpen.
     elif not fit.has_intervals and free.scale and point.k > _COLLAPSING_K:
         return Outcome.COLLAPSED
     elif outcome == Outcome.FLAT or outcome == Outcome.STALLED:
@@ -437,7 +373,9 @@ def is_narrow_peak(p: int, k: float, llf: float, count: float, normal_scale: flo
 
 
 @routine
-def _read_signs(problem: Problem, outcome: Outcome, moment_k: float, normal: Point) -> _Signs:
+def _read_signs(
+    problem: Objective, outcome: Outcome, moment_k: float, normal: Point
+) -> _RestartSigns:
     """Judge the first ascent. If it found no maximum, ``fit.k`` is NaN."""
     fit, free = problem.fit, problem.free
     small = fit.effective_size < _SMALL
@@ -445,8 +383,8 @@ def _read_signs(problem: Problem, outcome: Outcome, moment_k: float, normal: Poi
     off_centre = abs(fit.offset - midrange(fit)) > _SKEW * (fit.high - fit.low)
     skewed = free.loc and fit.k < _SKEWED_K and off_centre
     compact = not fit.k > _COMPACT_K if small else skewed and fit.k < _COMPACT_K
-    return _Signs(
-        lost=outcome != Outcome.CONVERGED and not surely_uniform,
+    return _RestartSigns(
+        no_maximum=outcome != Outcome.CONVERGED and not surely_uniform,
         peaked=is_narrow_peak(fit.p, fit.k, fit.llf, fit.count, normal.scale),
         compact=free.k and compact,
         skewed=free.k and skewed,
@@ -454,103 +392,93 @@ def _read_signs(problem: Problem, outcome: Outcome, moment_k: float, normal: Poi
 
 
 @routine
-def _is_due(rule: int, problem: Problem, signs: _Signs) -> bool:
+def _is_due(rule: int, problem: Objective, signs: _RestartSigns) -> bool:
     fit = problem.fit
     if fit.skipped_rules >> rule & 1:
         return False
-    if rule == Rule.NO_MAXIMUM:
-        return signs.lost
-    if rule == Rule.NARROW_PEAK:
+    if rule == RestartRule.NO_MAXIMUM:
+        return signs.no_maximum
+    if rule == RestartRule.NARROW_PEAK:
         return signs.peaked
-    if rule == Rule.FLATTER_COMPACT:
+    if rule == RestartRule.FLATTER_COMPACT:
         return signs.compact
-    if rule == Rule.HIDDEN_EDGES:
+    if rule == RestartRule.HIDDEN_EDGES:
         return fit.truncated != 0 and not fit.k > _COMPACT_K
-    if rule == Rule.TINY_SAMPLE:
+    if rule == RestartRule.TINY_SAMPLE:
         return problem.free.k and fit.effective_size < _TINY and not fit.k > _PEAKED_K
-    if rule == Rule.SMALL_SKEWED:
+    if rule == RestartRule.SMALL_SKEWED:
         return fit.effective_size < _SMALL and signs.skewed
-    if rule == Rule.CLUSTER:
+    if rule == RestartRule.CLUSTER:
         return problem.free.k or fit.held_k > _CLUSTERS_FROM_K
-    few_in_core = fit.effective_size < _RUGGED_CORE * (1.0 + fit.k)
-    return problem.free.loc and fit.k > _RUGGED_K and few_in_core
+    few_in_core = fit.effective_size < _MULTIMODAL_CORE * (1.0 + fit.k)
+    return problem.free.loc and fit.k > _MULTIMODAL_K and few_in_core
 
 
 @routine
-def _try_clusters(problem: Problem, pilot: FloatArray, normal: Point, signs: _Signs) -> None:
+def _try_clusters(
+    problem: Objective, pilot: FloatArray, normal: Point, signs: _RestartSigns
+) -> None:
     """Try a peak on the tightest half of the pilot, on its tightest quarter, and so on."""
     fit = problem.fit
     size = pilot.size // 2
     while size >= (_LEAST_SMALL_CLUSTER if fit.effective_size < _SMALL else _LEAST_CLUSTER):
         core = pilot.size / (1.0 + fit.k)
-        rugged = _is_due(Rule.NEIGHBOURING_PEAK.value, problem, signs)
-        rugged &= _CORE_LOW * core < size < _CORE_HIGH * core
-        stride = size if rugged else pilot.size
-        notable = _SURPLUS + _SURPLUS_PER_PLACE * pilot.size / size
-        notable += _SURPLUS_ERRORS / math.sqrt(size)
+        multimodal = _is_due(RestartRule.NEIGHBOURING_PEAK.value, problem, signs)
+        multimodal &= _CORE_LOW * core < size < _CORE_HIGH * core
+        stride = size if multimodal else pilot.size
+        least_surplus = _SURPLUS + _SURPLUS_PER_PLACE * pilot.size / size
+        least_surplus += _SURPLUS_ERRORS / math.sqrt(size)
         for first in range(0, pilot.size, stride):
             best = Point(fit.k, fit.offset, fit.scale) if fit.llf > -math.inf else normal
-            start, surplus = from_cluster(pilot, fit, size, first, first + stride, best)
+            start, surplus = _from_cluster(pilot, fit, size, first, first + stride, best)
             near = abs(start.offset - best.offset) < _NEIGHBOUR_SCALES * best.scale
-            if surplus > notable:
+            if surplus > least_surplus:
                 _ascend(problem, start)
-            elif rugged and surplus > _NEIGHBOUR_SURPLUS and near:
+            elif multimodal and surplus > _NEIGHBOUR_SURPLUS and near:
                 start = Point(best.k, start.offset, start.scale)
-                if evaluate(problem, start).llf > fit.llf - _NEIGHBOUR_DROP:
+                if block.evaluate(problem, start).llf > fit.llf - _NEIGHBOUR_DROP:
                     _ascend(problem, start)
         size //= 2
 
 
 @routine
-def search_interior(problem: Problem, pilot: FloatArray) -> Outcome:
+def _search_interior(problem: Objective, sample: FloatArray, pilot: FloatArray) -> Outcome:
     """Leave the best interior maximum in the record; return why there is none, if there is none."""
     fit = problem.fit
-    k, normal = from_moments(problem.values, fit)
-    k = max(k, -1.0 + _START_MARGIN / math.sqrt(problem.values.size))
+    k, normal = _from_moments(sample, fit)
+    k = max(k, -1.0 + _START_MARGIN / math.sqrt(sample.size))
     if not problem.free.k:
         k = fit.held_k
     start = from_quantiles(pilot, fit)
     if k < _MOMENTS_BELOW / fit.p or not 0.0 < start.scale < math.inf:
-        start = broad(fit.p, k, normal)
+        start = _from_variance(fit.p, k, normal)
     outcome = _ascend(problem, start)
 
     signs, tried = _read_signs(problem, outcome, k, normal), math.nan
-    for restart in _RESTARTS:
-        if restart.k != tried and _is_due(restart.rule, problem, signs):
-            again, tried = _ascend(problem, broad(fit.p, restart.k, normal)), restart.k
+    for rule, shape in _RESTARTS:
+        if shape != tried and _is_due(rule, problem, signs):
+            again, tried = _ascend(problem, _from_variance(fit.p, shape, normal)), shape
             # An ascent from k = 0 tells more than a first one that reached neither limit.
             if tried == 0.0 and outcome != Outcome.UNIFORM and outcome != Outcome.COLLAPSED:
                 outcome = again
-    if _is_due(Rule.CLUSTER.value, problem, signs):
+    if _is_due(RestartRule.CLUSTER.value, problem, signs):
         _try_clusters(problem, pilot, normal, signs)
     return outcome
 
 
-# The estimate: the best interior maximum of the likelihood, or the uniform limit if higher.
-#
-# With a free scale the likelihood has no global maximum, since a spike on one value has an infinite
-# one. Such spikes are never the estimate.
-
-_TIE = 1e-10  # in llf per value: the uniform limit wins a tie with a maximum next to it
-_PLATEAU_ABOVE = 1e-6  # in llf: a plateau no higher than this above a maximum is level with it
-_PLATEAU_WINS = 3.0  # in llf: a test at 5% with 2 df would reject the uniform limit
+_TIE = 1e-10  # Within this llf per value, the uniform limit wins a tie with a maximum next to it.
+_PLATEAU_ABOVE = 1e-6  # A plateau that is no more than this above a maximum is level with it.
+_PLATEAU_WINS = 3.0  # From this much higher, a test at 5% with 2 df would reject the uniform limit.
 # With intervals the uniform limit takes a search of its own. It cannot beat a fit that is 10
 # standard errors away, (1 + k) sqrt(count), unless that is a narrow peak on a flat background.
 _CLEAR_ERRORS, _CLEAR_BELOW_K = 10.0, 0.7
 
 
 @routine
-def _describe(values: FloatArray, fit: Record) -> None:
-    fit.low, fit.high, _, second, third = extent(values)
-    fit.distinct = 1 if math.isnan(second) else 2 if math.isnan(third) else ENOUGH_DISTINCT
-    fit.count, fit.effective_size = values.size, max(values.size, ENOUGH_DISTINCT)
-
-
-@routine
-def _refusal(problem: Problem) -> Outcome:
+def _refusal(problem: Objective) -> Outcome:
     """Return the reason not to fit the data, or RUNNING."""
     fit, free = problem.fit, problem.free
-    if problem.values.size == 0:
+    if problem.values.size == fit.sample_at:
         return Outcome.EMPTY
     if not math.isfinite(fit.high - fit.low):
         return Outcome.NOT_FINITE
@@ -563,7 +491,7 @@ def _refusal(problem: Problem) -> Outcome:
 
 
 @routine
-def _choose(problem: Problem, outcome: Outcome) -> Outcome:
+def _choose(problem: Objective, outcome: Outcome) -> Outcome:
     """Choose between the record's interior maximum, if it has one, and the uniform limit."""
     fit, free = problem.fit, problem.free
     if fit.truncated and fit.plateau > fit.llf + _PLATEAU_ABOVE:
@@ -571,12 +499,11 @@ def _choose(problem: Problem, outcome: Outcome) -> Outcome:
         outcome, fit.llf = Outcome.UNIFORM if free.k else Outcome.FLAT, -math.inf
     if fit.llf > -math.inf:
         outcome = Outcome.CONVERGED
-    clear = (
-        SHARP_K < fit.k < _CLEAR_BELOW_K and math.sqrt(fit.count) * (1.0 + fit.k) > _CLEAR_ERRORS
-    )
+    errors_away = math.sqrt(fit.count) * (1.0 + fit.k)
+    clear = SHARP_K < fit.k < _CLEAR_BELOW_K and errors_away > _CLEAR_ERRORS
     contested = outcome == Outcome.CONVERGED and free.k and not (fit.has_intervals and clear)
     if outcome == Outcome.UNIFORM or contested:
-        point, llf = uniform_limit(problem, Point(-1.0, 0.0, fit.held_scale))
+        point, llf = block.uniform_limit(problem, Point(-1.0, 0.0, fit.held_scale))
         if llf > fit.llf - _TIE * fit.count:
             fit.k, fit.offset, fit.scale = point
             fit.llf, outcome = llf, Outcome.UNIFORM
@@ -593,10 +520,10 @@ def _is_deferred(values: FloatArray, fit: Record) -> bool:
     screen, fit.screen = fit.screen, 0
     if not (screen and math.isfinite(fit.high - fit.low)):
         return False
-    if screen & Screen.IF_SIGNS.value:
-        floor = fit.held_loc if screen & Screen.OPEN_START.value else math.nan
+    if screen & block.Screen.IF_SIGNS.value:
+        floor = fit.held_loc if screen & block.Screen.OPEN_START.value else math.nan
         fit.shows_signs = shows_signs(values, fit.low, fit.high, floor)
-    return fit.shows_signs != 0 or screen & Screen.ALWAYS.value != 0
+    return fit.shows_signs != 0 or screen & block.Screen.ALWAYS.value != 0
 
 
 @kernel
@@ -605,17 +532,19 @@ def estimate_all(values: FloatArray, fits: NDArray[np.void]) -> bool:
     settled = True
     for i in range(fits.size):
         fit = fits[i]
-        problem = Problem(values[fit.start : fit.stop], fit, free_parameters(fit))
+        problem = Objective(values[fit.start : fit.stop], fit, block.free_parameters(fit))
         fit.k = fit.offset = fit.scale = math.nan
         fit.llf = fit.plateau = -math.inf
-        if not fit.block:
-            _describe(problem.values, fit)
-        deferred = _is_deferred(problem.values, fit)
+        if not fit.packed:
+            block.describe_values(problem.values, fit)
+        sample = problem.values[fit.sample_at :]
+        deferred = _is_deferred(sample, fit)
         outcome = Outcome.RUNNING if deferred else _refusal(problem)
         if outcome == Outcome.RUNNING and not deferred:
-            pilot = sorted_pilot(problem.values)
-            fit.centre = quantile(pilot, 0.5) if problem.free.loc else fit.held_loc
-            outcome = Outcome.UNIFORM if fit.held_k == -1.0 else search_interior(problem, pilot)
+            pilot = block.sorted_pilot(sample)
+            fit.centre = _quantile(pilot, 0.5) if problem.free.loc else fit.held_loc
+            uniform = fit.held_k == -1.0
+            outcome = Outcome.UNIFORM if uniform else _search_interior(problem, sample, pilot)
             outcome = _choose(problem, outcome)
         fit.outcome = outcome
         if failed(fit.outcome):

@@ -5,23 +5,23 @@ import pytest
 from scipy import stats
 
 import qfit
-from qfit.sample.search_kernels import Rule
+from qfit.sample.search_kernels import RestartRule
 from tests.sample import oracle
 from validation.search_rules import OPTIONS, WINDOW, sample, sure_gain
 
 NEEDED_FOR = {
-    Rule.NO_MAXIMUM: ("free", "q = 2", 5, 239),
-    Rule.NARROW_PEAK: ("q held", "beta(1.3, 1.3)", 6, 330),
-    Rule.HIDDEN_EDGES: ("window", "truncated", 150, 62),
-    Rule.TINY_SAMPLE: ("free", "beta(1.3, 1.3)", 50, 377),
-    Rule.FLATTER_COMPACT: ("free", "beta(1, 2)", 500, 1915),
-    Rule.SMALL_SKEWED: ("free", "outliers", 200, 187),
-    Rule.CLUSTER: ("free", "outliers", 500, 1),
-    Rule.NEIGHBOURING_PEAK: ("scale held", "q = 2.85", 50, 715),
+    RestartRule.NO_MAXIMUM: ("free", "q = 2", 5, 239),
+    RestartRule.NARROW_PEAK: ("q held", "beta(1.3, 1.3)", 6, 330),
+    RestartRule.HIDDEN_EDGES: ("window", "truncated", 150, 62),
+    RestartRule.TINY_SAMPLE: ("free", "beta(1.3, 1.3)", 50, 377),
+    RestartRule.FLATTER_COMPACT: ("free", "beta(1, 2)", 500, 1915),
+    RestartRule.SMALL_SKEWED: ("free", "outliers", 200, 187),
+    RestartRule.CLUSTER: ("free", "outliers", 500, 1),
+    RestartRule.NEIGHBOURING_PEAK: ("scale held", "q = 2.85", 50, 715),
 }
 
 
-@pytest.mark.parametrize("rule", Rule, ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", RestartRule, ids=lambda rule: rule.name)
 def test_the_fit_is_less_likely_without(rule):
     options, *_ = case = NEEDED_FOR[rule]
     x = sample(*case)
