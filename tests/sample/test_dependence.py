@@ -138,7 +138,7 @@ def test_influence_predicts_the_effect_of_leaving_a_value_out():
     without = qfit.fit(np.delete(x, positions[7]), "qexponential", threshold=0.5, nan_policy="omit")
     assert result.q - without.q == pytest.approx(on_q[7], rel=0.03)
     groups = qfit.fit_groups(CLEAN, np.arange(2000) % 2)
-    assert_array_equal(groups[1]._influence().positions, np.arange(1, 2000, 2))
+    assert_array_equal(groups[1].fit.influence().positions, np.arange(1, 2000, 2))
     ratios = qfit.fit(CLEAN[:400].repeat(5)).fit.sandwich.error_ratios()
     assert 100 < 2000 / ratios.max() ** 2 < 500
 
