@@ -1,11 +1,17 @@
-"""A regression's covariance: whether a sandwich is needed, and which."""
+"""Linear regression with q-Gaussian errors, as a statsmodels model and its results.
+
+The model is y = X b + scale z, where z has a density proportional to (1 + k z^2)^(1 / (1 - q)), and
+k = (q - 1) / (3 - q). The parameters are the coefficients b, then q, then the scale. `elliptical`
+finds the maximum and the intervals. This module adds a regression's sandwich, whose influences are
+the inverse of the information times each row's scores, and what statsmodels expects of a model.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -20,182 +26,93 @@ from statsmodels.tools.sm_exceptions import MissingDataError
 from ._core import FloatArray, IntArray
 from ._core.arrays import as_column, as_float, in_order_of, label_codes, read_only
 from ._core.checks import one_of
-from .data.settings import ESTIMATORS
+from ._runtime import optimize
+from .data.settings import ESTIMATORS, EstimatorName, Limits, Rounding, Step
 from .distributions.standard_kernels import shape_from_q
+from .distributions.univariate import Frozen, qgaussian
+from .elliptical import problem as problems
 from .elliptical.kernels import radial_likelihood
-from .elliptical.likelihood import LOG_SCALE, ON_EDGE, Iterate, K
+from .elliptical.likelihood import LOG_SCALE, ON_EDGE, K
 from .elliptical.linear import RegressionLikelihood, coefficient_derivatives, row_scores
-from .elliptical.model import EllipticalFit, Problem, solve
-from .elliptical.recording import (
-    Caps,
-    Resolution,
-    check_finite,
-    check_rows,
-    held_q,
-    screen_response,
-    without_fills,
-)
-from .elliptical.result import EllipticalResult
+from .elliptical.problem import JointProblem, check_finite, check_rows
+from .elliptical.result import EllipticalFit, EllipticalResult
 from .elliptical.search import EllipticalMaximum
 from .engine.dependence_kernels import is_dependent, values_are_sorted
 from .engine.maximum import failure
 from .engine.newton_kernels import Outcome
-from .engine.sandwich import CovKeywords, CovType, Sandwich, check_cov_type, sandwich
+from .engine.sandwich import CovKeywords, CovName, CovType, Sandwich, check_cov_type, sandwich
+from .results import plots, report
 from .results.fit import Covariance, Influence
-from .results.report import (
-    Estimate,
-    Record,
-    Summary,
-    Table,
-    as_html,
-    estimate_cells,
-    format_count,
-    wrap,
-    write_summary,
-)
+from .results.vuong import Candidate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from scipy.stats._distn_infrastructure import rv_continuous_frozen
 
-
-def robust_covariance(
-    fit: EllipticalMaximum,
-    cov_type: CovType,
-    clusters: IntArray | None,
-) -> Sandwich | None:
-    """Return the sandwich in local coordinates, or None if the rows count as independent."""
-    likelihood = fit.likelihood
-    assert isinstance(likelihood, RegressionLikelihood)
-    point, shape = fit.point, likelihood.n_nuisance if fit.free else None
-    if cov_type.kind == "auto":
-        # Rows that are sorted by the response have residuals that rise with it.
-        dependent = is_dependent(point.nuisance.distances, 0.0, point.scale)
-        cov_type = cov_type.decided(dependent=dependent and not values_are_sorted(likelihood.y))
-    if cov_type.kind == "nonrobust":
-        return None
-    if fit.q > 0:
-        influences = fit.covariance @ likelihood.scores(point)
-        return sandwich(fit.covariance, influences, cov_type, clusters=clusters, shape=shape)
-    # There is no influence function, so the normal law's scores stand in; the scale's for q too.
-    scores = likelihood.scores(Iterate(0.0, point.scale, point.nuisance))
-    scores[K] = scores[LOG_SCALE]
-    scores -= scores.mean(axis=1, keepdims=True)
-    return sandwich(None, scores, cov_type, clusters=clusters, shape=shape)
-
-
-# A regression's summary, laid out in statsmodels' tables.
-
+_REMEDY = "missing='drop'"
+_OWN_NAMES = ("q", "scale")
 _WIDTH = 78  # of statsmodels' tables
-
-
-class _LiteralSummary(TableSummary):
-    """statsmodels would write column names into a notebook or LaTeX as markup."""
-
-    lead: Sequence[str] = ()  # These lines stand above the tables.
-    plain: Summary  # The same content, for LaTeX.
-
-    def as_text(self) -> str:
-        return "\n".join([*self.lead, super().as_text()])
-
-    def as_html(self) -> str:
-        return as_html(self.as_text())
-
-    def as_latex(self) -> str:
-        return self.plain.as_latex()
-
-
-def regression_tables(
-    result: LikelihoodModelResults,
-    title: str,
-    warning: Iterable[str],
-    frame: pd.DataFrame,
-    sentences: Iterable[str],
-    alpha: float,
-    estimates_q: bool,
-) -> TableSummary:
-    """Lay out the `frame` of estimates, with any `warning` above it and `sentences` below."""
-    lags = "" if result.maxlags is None else f", {format_count(result.maxlags, 'lag')}"
-    left = {
-        "Dep. Variable:": result.model.endog_names,
-        "No. Observations:": f"{result.nobs:,}",
-        "Covariance Type:": result.cov_type + lags,
-    }
-    right = {"Log-Likelihood:": result.llf, "AIC:": result.aic, "BIC:": result.bic}
-    rows = []
-    for row in frame.itertuples():
-        value, error, low, high = estimate_cells(Estimate(row.estimate, row.se, row.low, row.high))
-        tests = ["", ""]
-        if not math.isnan(row.statistic):
-            tests = [f"{row.statistic:.3f}", f"{row.pvalue:.3f}"]
-        rows.append([value, error, *tests, low, high])
-    if not estimates_q:
-        rows[K][1:] = ["fixed", "", "", "", ""]
-    letter = "t" if result.use_t else "z"
-    header = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    summary = _LiteralSummary()
-    summary.lead = wrap(warning, _WIDTH)
-    summary.add_table_2cols(
-        result,
-        title,
-        [(label, [str(value)]) for label, value in left.items()],
-        [(label, [f"{value:.2f}"]) for label, value in right.items()],
-    )
-    summary.tables.append(SimpleTable(rows, header, list(result.param_names), txt_fmt=fmt_params))
-    cells = [
-        [name, *row] for name, row in zip(["", *result.param_names], [header, *rows], strict=True)
-    ]
-    described = ", ".join(f"{label} {value}" for label, value in left.items())
-    summary.plain = write_summary(title, [*warning, f"{described}."], [Table("", cells)], sentences)
-    summary.add_extra_txt(wrap(sentences, _WIDTH))
-    return summary
-
-
-# The results of a regression.
-
-_BANDS = (0.5, 0.95, 0.999)  # the shares of the law that the plot marks
-
-
-def _scale_holding(residuals: FloatArray, point: Iterate) -> float:
-    """Return the scale, raised if rounding in the coefficients has put a row past the edge."""
-    if point.gap >= ON_EDGE:
-        return point.scale
-    least = float(np.abs(residuals).max()) * math.sqrt(-point.k)
-    if point.k > -1:  # only the uniform law has a density on the edge itself
-        least *= 1 + 1e-15
-    return max(point.scale, least)
+_BANDS = {0.5: "-", 0.95: "--", 0.999: ":"}  # The plot marks these shares of the law.
+_MOST_POINTS, _LARGEST_KEPT = 4000, 200  # A sample alone would miss the outliers.
+_CROWDED = 500  # From so many points on, the markers are small.
+_WIDE = 30  # Residuals this many times the innermost band need a logarithmic axis.
 
 
 class RegressionFit(EllipticalFit):
     """The parameters are the coefficients, q and the scale."""
 
-    def __init__(
-        self,
-        model: LikelihoodModel,
-        problem: Problem,
-        best: EllipticalMaximum,
-        cov_type: CovType,
-        clusters: IntArray | None,
-    ) -> None:
-        likelihood, keep = best.likelihood, problem.recording.keep
-        assert isinstance(likelihood, RegressionLikelihood)
-        self.kept_rows = slice(None) if keep is None else keep
-        coefficients, scale = likelihood.coefficients(best.point), best.point.scale
-        if not likelihood.is_coarse:
-            residuals = model.endog - model.exog @ coefficients
-            scale = _scale_holding(residuals[self.kept_rows], best.point)
-        super().__init__(problem, best, np.r_[coefficients, best.q, scale], coefficients.size)
-        self.names, self.cov_asked = tuple(map(str, model.data.param_names)), cov_type.kind
-        self.sandwich, self._basis = robust_covariance(best, cov_type, clusters), likelihood.basis
+    def __init__(self, model: LikelihoodModel, problem: JointProblem, cov_type: CovType) -> None:
+        self.kept_rows = slice(None) if problem.recording.keep is None else problem.recording.keep
         self._dropped, self._nobs = getattr(model.data, "missing_row_idx", []), model.nobs
-        self._intercept, self._covariance = model.exog[0, 0], self.irregular_covariance()
+        groups = cov_type.groups
+        clusters = None if groups is None else self._cluster_codes(groups, model.data.row_labels)
+        problem, best = problems.solve(problem)
+        params, k = best.params, best.point.k
+        if best.point.gap < ON_EDGE and not best.likelihood.is_coarse:
+            # Rounding in the coefficients must not put a row past the edge. Only the uniform law
+            # has a density on the edge itself.
+            largest = np.abs(model.endog - model.exog @ params[:K])[self.kept_rows].max()
+            params[-1] = max(params[-1], largest * math.sqrt(-k) * (1 + 1e-15 if k > -1 else 1))
+        super().__init__(problem, best, params)
+        self.names, self.cov_asked = tuple(map(str, model.data.param_names)), cov_type.kind
+        self.sandwich, self._intercept = self._sandwich(cov_type, clusters), model.exog[0, 0]
         if self.regular:
             local = self.sandwich.matrix[0] if self.sandwich else best.covariance
-            errors, matrix = likelihood.in_users_units(local, best.point, self.q_slope)
-            self.errors, self._covariance = (
-                errors[None],
-                self._covariance._replace(unitless=matrix[None]),
-            )
+            self._covariance = self.likelihood.in_users_units(local, best.point, self.q_slope)
+        else:
+            self._covariance = self.irregular_covariance()
+
+    @property
+    def likelihood(self) -> RegressionLikelihood:
+        assert isinstance(self.best.likelihood, RegressionLikelihood)
+        return self.best.likelihood
+
+    def _cluster_codes(self, groups: ArrayLike, rows: pd.Index | None) -> IntArray:
+        """Return each fitted row's cluster. `groups` may label the missing rows too."""
+        if isinstance(groups, pd.Series) and rows is not None and groups.index.is_unique:
+            groups = in_order_of(pd.Series(0, rows), groups, "groups")
+        groups = np.asarray(as_column(groups))
+        if groups.shape == (self._nobs + len(self._dropped),):
+            groups = np.delete(groups, self._dropped)
+        return label_codes(groups, self._nobs, "groups")[0][self.kept_rows]
+
+    def _sandwich(self, cov_type: CovType, clusters: IntArray | None) -> Sandwich | None:
+        """Return the sandwich in local coordinates, or None if the rows count as independent."""
+        best, point, likelihood = self.best, self.best.point, self.likelihood
+        if cov_type.kind == "auto":
+            # Rows that are sorted by the response have residuals that rise with it.
+            dependent = is_dependent(point.nuisance.distances, 0.0, point.scale)
+            cov_type = cov_type.decided(dependent=dependent and not values_are_sorted(likelihood.y))
+        if cov_type.kind == "nonrobust":
+            return None
+        shape = self.q_index if best.free else None
+        if self.regular:
+            influences = best.covariance @ likelihood.scores(point)
+            return sandwich(best.covariance, influences, cov_type, clusters=clusters, shape=shape)
+        # There is no influence function, so the normal law's scores stand in: the scale's for q.
+        scores = likelihood.scores(point._replace(k=0.0))
+        scores[K] = scores[LOG_SCALE]
+        scores -= scores.mean(axis=1, keepdims=True)
+        return sandwich(None, scores, cov_type, clusters=clusters, shape=shape)
 
     def covariance(self) -> Covariance:
         return self._covariance
@@ -203,20 +120,36 @@ class RegressionFit(EllipticalFit):
     def error_ratio(self, index: int) -> FloatArray | float:
         if not self.sandwich or index >= self.q_index:
             return super().error_ratio(index)
-        slopes = self._basis[index]
+        slopes = self.likelihood.basis[index]
         return self.sandwich.error_ratio_along(np.r_[slopes / np.abs(slopes).max(), 0.0, 0.0])
 
     def influence(self, row: int = 0) -> Influence:
         best = self.best
-        assert isinstance(best.likelihood, RegressionLikelihood)
         rows = np.delete(np.arange(self._nobs + len(self._dropped)), self._dropped)[self.kept_rows]
         if not self.regular:
             return Influence(rows, np.full(rows.size, math.nan))
-        on_k = best.covariance[K] @ best.likelihood.scores(best.point)
+        on_k = best.covariance[K] @ self.likelihood.scores(best.point)
         return Influence(rows, self.q_slope * on_k)
 
-    def one_column_bounds(self, index: int, bounds: Callable[[str], FloatArray]) -> FloatArray:
-        return bounds("scale") if index else np.sort(bounds("loc") / self._intercept)
+    def profile(self, index: int, z: FloatArray | float, calibrated: bool) -> FloatArray:
+        bounds = super().profile(index, z, calibrated)
+        return np.sort(bounds / self._intercept) if self.one_column and index == 0 else bounds
+
+
+class _LiteralSummary(TableSummary):
+    """statsmodels would write column names into a notebook or LaTeX as markup."""
+
+    lead: Sequence[str] = ()  # These lines stand above the tables.
+    plain: report.Summary  # The same content, for LaTeX.
+
+    def as_text(self) -> str:
+        return "\n".join([*self.lead, super().as_text()])
+
+    def as_html(self) -> str:
+        return report.as_html(self.as_text())
+
+    def as_latex(self) -> str:
+        return self.plain.as_latex()
 
 
 class QGaussianRegressionResults(EllipticalResult, LikelihoodModelResults):
@@ -238,7 +171,8 @@ class QGaussianRegressionResults(EllipticalResult, LikelihoodModelResults):
     -----
     `resid` and `fittedvalues` cover every row of the model, and `nobs` counts those that were
     fitted. `estimate` takes a coefficient's name, "q", "scale", or a function of q such as "df". A
-    regressor that is itself called q or scale gets an underscore after its name.
+    regressor that is itself called q or scale gets an underscore after its name. A function of
+    several parameters gets Wald's interval, which is NaN for q <= 0.
 
     Examples
     --------
@@ -254,19 +188,18 @@ class QGaussianRegressionResults(EllipticalResult, LikelihoodModelResults):
         "Look for a missing regressor or groups that differ, or try the logarithm or the"
         " differences of the response."
     )
-    cov_params = LikelihoodModelResults.cov_params  # its tests pass it contrasts
+    cov_params = LikelihoodModelResults.cov_params  # The tests of statsmodels pass it contrasts.
 
     fit: RegressionFit
 
-    def __init__(self, model: LikelihoodModel, fit: RegressionFit, asked: Record) -> None:
+    def __init__(self, model: LikelihoodModel, fit: RegressionFit, asked: report.Record) -> None:
         EllipticalResult.__init__(self, fit, [model.endog_names], asked)
-        self.fittedvalues = model.exog @ self.params[:K]
+        params = self.params
+        self.fittedvalues = model.exog @ params[:K]
         self.resid = model.endog - self.fittedvalues
         # The rest is what statsmodels' methods read.
         self.cov_params_default = fit.covariance().matrix()[0]
-        LikelihoodModelResults.__init__(
-            self, model, self.params, self.cov_params_default, self.params[-1]
-        )
+        LikelihoodModelResults.__init__(self, model, params, self.cov_params_default, params[-1])
         self.df_model, self.df_resid = model.df_model, self.nobs - fit.q_index
         if fit.sandwich and math.isfinite(fit.sandwich.df[0]):
             self.use_t, self.df_resid_inference = True, float(fit.sandwich.df[0])
@@ -280,13 +213,15 @@ class QGaussianRegressionResults(EllipticalResult, LikelihoodModelResults):
         self.model, self.k_constant = model, model.k_constant
 
     def __repr__(self) -> str:
-        return (
-            f"QGaussianRegressionResults(q={self.q:.6g}, scale={self.scale:.6g}, nobs={self.nobs},"
-            f" status={self.status!r})"
-        )
+        law = f"q={self.q:.6g}, scale={self.scale:.6g}"
+        return f"QGaussianRegressionResults({law}, nobs={self.nobs}, status={self.status!r})"
 
     def remove_data(self) -> None:
-        """Drop the data, to save space. The summary stays; intervals but at 95% become Wald's."""
+        """Drop the data, to save space.
+
+        The summary and the 95% intervals stay, and other intervals become Wald's. `resid` and
+        `fittedvalues` become None.
+        """
         if self.fit.data is not None:
             self.to_dict()  # This finds and keeps all that a summary needs.
             self.fit.data = None
@@ -297,10 +232,8 @@ class QGaussianRegressionResults(EllipticalResult, LikelihoodModelResults):
         return super()._interval(index, alpha, "wald" if lost and method is None else method)
 
     @property
-    def dist(self) -> rv_continuous_frozen:
+    def dist(self) -> Frozen:
         """The fitted law of the errors, as a frozen SciPy distribution."""
-        from .distributions.univariate import qgaussian
-
         return qgaussian(self.q, 0.0, self.scale)
 
     @cached_property
@@ -316,18 +249,61 @@ class QGaussianRegressionResults(EllipticalResult, LikelihoodModelResults):
         columns |= {"pvalue": self.pvalues, "low": low, "high": high}
         return pd.DataFrame(columns, index=self.model.data.param_names)
 
-    def _title(self) -> str:
-        return "q-Gaussian Regression Results"
+    def _other_rivals(self, best: EllipticalMaximum) -> dict[str, Candidate]:
+        """Return Laplace errors, at the least absolute deviations, if the response is exact."""
+        likelihood, (k, scale, nuisance) = best.likelihood, best.point
+        if not isinstance(likelihood, RegressionLikelihood) or likelihood.is_coarse:
+            return {}
+        y, x = nuisance.distances / scale, likelihood.regressors
+        # The dual maximises y . u with x u = 0 and |u| <= 1. Its multipliers change the fit.
+        dual = optimize.linprog(-y, None, None, x, np.zeros(len(x)), (-1, 1), method="highs-ipm")
+        sizes = np.abs(y + dual.eqlin.marginals @ x) if dual.success else np.full(y.size, math.nan)
+        reach = max(scale, nuisance.max_distance * math.sqrt(max(-k, 0)))
+        own = qgaussian.logpdf(nuisance.distances / reach * (1 - 1e-15), best.q)
+        gains = own + (np.log(2 * sizes.mean()) + sizes / sizes.mean())
+        return {"laplace": Candidate(best.llf - gains.sum(), likelihood.n_others, (), gains=gains)}
+
+    def _cells(self, alpha: float) -> list[list[str]]:
+        """Return the table of estimates. It starts with the header, and each row with a name."""
+        letter, ends = "t" if self.use_t else "z", [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        rows = [["", "coef", "std err", letter, f"P>|{letter}|", *ends]]
+        each = zip(self.param_names, self.to_frame(alpha).to_numpy().tolist(), strict=True)
+        for name, (value, error, statistic, pvalue, low, high) in each:
+            cells = report.estimate_cells(report.Estimate(value, error, low, high))
+            tests = ["", ""] if math.isnan(statistic) else [f"{statistic:.3f}", f"{pvalue:.3f}"]
+            rows.append([name, *cells[:2], *tests, *cells[2:]])
+        if not self.fit.estimates_q:
+            rows[K][2:] = ["fixed", "", "", "", ""]
+        return rows
 
     def summary(self, alpha: float = 0.05) -> TableSummary:
-        """Return the estimates, their intervals and what they mean, in statsmodels' tables."""
-        notes, title = self.notes, self._title()
+        """Return the estimates, their intervals and what they mean, in statsmodels' tables.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the coverage of the intervals.
+        """
+        notes, title = self.notes, "q-Gaussian Regression Results"
         warning, notes = ((), notes) if self.adequate else (notes[:1], notes[1:])
-        sentences = [*notes, *self._remarks(alpha)]
-        frame = self.to_frame(alpha)
-        return regression_tables(
-            self, title, warning, frame, sentences, alpha, self.fit.estimates_q
-        )
+        sentences, cells = [*notes, *self._remarks(alpha)], self._cells(alpha)
+        lags = "" if self.maxlags is None else f", {report.format_count(self.maxlags, 'lag')}"
+        left = [
+            ("Dep. Variable:", [str(self.model.endog_names)]),
+            ("No. Observations:", [f"{self.nobs:,}"]),
+            ("Covariance Type:", [self.cov_type + lags]),
+        ]
+        above = [*warning, ", ".join(f"{label} {text}" for label, (text,) in left) + "."]
+        criteria = {"Log-Likelihood:": self.llf, "AIC:": self.aic, "BIC:": self.bic}
+        right = [(label, [f"{value:.2f}"]) for label, value in criteria.items()]
+        summary = _LiteralSummary()
+        summary.lead = report.wrap(warning, _WIDTH)
+        summary.add_table_2cols(self, title, left, right)
+        header, *rows = (row[1:] for row in cells)
+        summary.tables.append(SimpleTable(rows, header, list(self.param_names), txt_fmt=fmt_params))
+        summary.add_extra_txt(report.wrap(sentences, _WIDTH))
+        summary.plain = report.write_summary(title, above, [report.Table("", cells)], sentences)
+        return summary
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the residuals against the fitted values, with the bands that the law predicts.
@@ -340,12 +316,26 @@ class QGaussianRegressionResults(EllipticalResult, LikelihoodModelResults):
         -------
         Axes
         """
-        from .elliptical.result import draw_residuals
-
-        rows = self.fit.kept_rows
-        bands = {share: self.dist.isf((1 - share) / 2) for share in _BANDS}
-        name = self.model.endog_names
-        return draw_residuals(ax, self.fittedvalues[rows], self.resid[rows], bands, self.q, name)
+        count, rows = self.fit.likelihood.count, self.fit.kept_rows
+        fitted, residuals = self.fittedvalues[rows], self.resid[rows]
+        ax, shown, label = plots.get_axes(ax), plots.thin(count, _MOST_POINTS), "residuals"
+        if shown.size < count:
+            largest = np.argpartition(np.abs(residuals), -_LARGEST_KEPT)[-_LARGEST_KEPT:]
+            shown, label = np.union1d(shown, largest), f"a sample, and the {_LARGEST_KEPT} largest"
+        size = 5 if shown.size < _CROWDED else 2
+        ax.plot(fitted[shown], residuals[shown], ".", markersize=size, alpha=0.6, label=label)
+        halves = self.dist.isf((1 - np.array(list(_BANDS))) / 2)
+        for (share, style), half in zip(_BANDS.items(), halves, strict=True):
+            if math.isfinite(half):
+                ax.axhline(half, color="C1", linestyle=style, label=f"{100 * share:g}% of the law")
+                ax.axhline(-half, color="C1", linestyle=style)
+        if np.abs(residuals[shown]).max() > _WIDE * halves[0]:
+            halves = halves[np.isfinite(halves)]
+            plots.compress(ax, "y", np.r_[residuals[shown], halves, -halves], halves[0])
+        name = plots.short(self.model.endog_names)
+        ax.set(xlabel=f"fitted {name}", ylabel="residual", title=plots.q_label(self.q))
+        plots.add_legend(ax)
+        return ax
 
 
 class ResultsWrapper(LikelihoodResultsWrapper):
@@ -357,37 +347,28 @@ class ResultsWrapper(LikelihoodResultsWrapper):
     def __str__(self) -> str:
         return str(self._results)
 
+    def remove_data(self) -> None:
+        """Drop the data. `resid` and `fittedvalues` become None, which can take no labels."""
+        self._results.remove_data()
+        self._wrap_attrs = {name: how for name, how in self._attrs.items() if how != "rows"}
+
 
 wrapper.populate_wrapper(ResultsWrapper, QGaussianRegressionResults)
 
 
-# The model: its data, its likelihood in the user's parameters, and `fit`.
-
-_REMEDY = "missing='drop'"
-_OWN_NAMES = ("q", "scale")
-
-
-class _Local(NamedTuple):
-    """Parameters as the kernels take them, with the slopes of the kernels' coordinates in them."""
-
-    residuals: FloatArray
-    k: float
-    scale: float
-    slopes: FloatArray
-
-
 def _numeric(values: ArrayLike, name: str) -> FloatArray | pd.Series | pd.DataFrame:
     """Return `values` as floats, with NaN for what is missing, keeping any labels."""
-    if hasattr(values, "design_info") or hasattr(values, "model_spec"):  # a formula's matrix
+    if hasattr(values, "design_info") or hasattr(values, "model_spec"):
+        # This is a formula's matrix.
         return values
     array = as_float(values, name)
     if not 0 < array.ndim < 3:
         raise ValueError(f"{name} must have a row for each observation; its shape is {array.shape}")
-    array = np.asfortranarray(array)  # every pass runs along the columns
+    array = np.asfortranarray(array)  # Every pass runs along the columns.
     index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
     if hasattr(values, "columns"):
         return pd.DataFrame(array, index, list(values.columns), copy=False)
-    name_of_series = getattr(values, "name", None)  # a tensor has the attribute too
+    name_of_series = getattr(values, "name", None)  # A tensor has the attribute too.
     if array.ndim == 1 and (index is not None or name_of_series is not None):
         return pd.Series(array, index, name=name_of_series)
     return array
@@ -447,7 +428,7 @@ class QGaussianRegression(LikelihoodModel):
         self,
         endog: ArrayLike,
         exog: ArrayLike | None = None,
-        missing: str = "none",
+        missing: Literal["none", "drop", "raise"] = "none",
         hasconst: bool | None = None,
         **kwargs: object,
     ) -> None:
@@ -459,7 +440,7 @@ class QGaussianRegression(LikelihoodModel):
         x = np.ones((len(y), 1)) if exog is None else _numeric(exog, "exog")
         if isinstance(y, pd.Series | pd.DataFrame) and isinstance(x, pd.Series | pd.DataFrame):
             if missing == "drop" and x.index.is_unique and y.index.isin(x.index).any():
-                x = x.reindex(y.index)  # a row that it lacks is missing
+                x = x.reindex(y.index)  # A row that it lacks is missing.
             x = in_order_of(y, x, "exog")
         if len(x) != len(y):
             raise ValueError(f"endog has {len(y)} rows and exog has {len(x)}; they must match")
@@ -476,12 +457,10 @@ class QGaussianRegression(LikelihoodModel):
             super().__init__(y, x, missing=missing, hasconst=hasconst, **kwargs)
         except MissingDataError:
             values = np.asarray(x)
-            check_finite(
-                values[~np.isnan(values)] if missing == "drop" else values, "exog", _REMEDY
-            )
-            raise failure(
-                Outcome.MISSING, f"endog holds NaN. Pass {_REMEDY} to leave such rows out"
-            ) from None
+            remaining = values[~np.isnan(values)] if missing == "drop" else values
+            check_finite(remaining, "exog", _REMEDY)
+            cause = f"endog holds NaN. Pass {_REMEDY} to leave such rows out"
+            raise failure(Outcome.MISSING, cause) from None
         check_finite(self.endog, "endog", _REMEDY)
         check_finite(self.exog, "exog", _REMEDY)
         self.nobs = whole
@@ -493,11 +472,11 @@ class QGaussianRegression(LikelihoodModel):
         self,
         *,
         fixed: Mapping[str, float] | None = None,
-        estimator: str = "auto",
-        resolution: Resolution = "auto",
-        rounding: str = "auto",
-        censored: Caps | None = None,
-        cov_type: str = "auto",
+        estimator: EstimatorName = "auto",
+        resolution: Step = "auto",
+        rounding: Rounding = "auto",
+        censored: Limits | None = None,
+        cov_type: CovName = "auto",
         cov_kwds: CovKeywords | None = None,
     ) -> ResultsWrapper:
         """Estimate the coefficients, q and the scale.
@@ -540,31 +519,18 @@ class QGaussianRegression(LikelihoodModel):
         >>> model.fit(fixed={"q": 1}).params[:2].round(6)
         array([-0.1,  0.9])
         """
-        q = held_q(fixed, 1)
+        q = problems.held_q(fixed, 1)
         one_of(estimator, "estimator", ESTIMATORS)
         robust = check_cov_type(cov_type, cov_kwds)
         y, x = as_float(self.endog, "endog"), np.asarray(self.exog, float)
-        recording = screen_response(y, self.endog_names, resolution, rounding, censored)
+        recording = problems.screen_response(y, self.endog_names, resolution, rounding, censored)
         if resolution is not None:
-            recording = without_fills(recording, x, self.exog_names)
-        clusters = None if robust.groups is None else self._cluster_codes(robust.groups)
-        if clusters is not None and recording.keep is not None:
-            clusters = clusters[recording.keep]
-        problem = Problem(y[:, None], x, self.exog_names, recording, q, estimator)
-        problem, fit = solve(problem.screened())
-        asked: Record = {"fixed": fixed, "estimator": estimator, "resolution": resolution}
+            recording = problems.without_markers(recording, x, self.exog_names)
+        problem = JointProblem(y[:, None], x, self.exog_names, recording, q, estimator)
+        found = RegressionFit(self, problem.screened(), robust)
+        asked: report.Record = {"fixed": fixed, "estimator": estimator, "resolution": resolution}
         asked |= {"rounding": rounding, "censored": censored, **robust.keywords()}
-        found = RegressionFit(self, problem, fit, robust, clusters)
         return ResultsWrapper(QGaussianRegressionResults(self, found, asked))
-
-    def _cluster_codes(self, groups: ArrayLike) -> np.ndarray:
-        rows = self.data.row_labels
-        if isinstance(groups, pd.Series) and rows is not None and groups.index.is_unique:
-            groups = in_order_of(pd.Series(0, rows), groups, "groups")
-        groups, dropped = np.asarray(as_column(groups)), getattr(self.data, "missing_row_idx", [])
-        if groups.shape == (self.nobs + len(dropped),):
-            groups = np.delete(groups, dropped)
-        return label_codes(groups, self.nobs, "groups")[0]
 
     def predict(self, params: ArrayLike, exog: ArrayLike | None = None) -> FloatArray:
         """Return the centre of the response for each row of `exog`, by default the model's."""
@@ -584,8 +550,6 @@ class QGaussianRegression(LikelihoodModel):
 
     def loglikeobs(self, params: ArrayLike) -> FloatArray:
         """Return each row's log-likelihood. `params` holds the coefficients, q and the scale."""
-        from .distributions.univariate import qgaussian
-
         residuals, q, scale = self._unpack(params)
         return np.asarray(qgaussian.logpdf(residuals, q, 0.0, scale))
 
@@ -593,14 +557,16 @@ class QGaussianRegression(LikelihoodModel):
         """Return the log-likelihood."""
         return float(self.loglikeobs(params).sum())
 
-    def _local(self, params: ArrayLike) -> _Local:
-        """Convert `params`. The slopes are NaN where the likelihood is zero or undefined."""
+    def _local(self, params: ArrayLike) -> tuple[FloatArray, float, float, FloatArray]:
+        """Return the residuals, k and the scale, with the slopes of the kernels' coordinates.
+
+        The slopes are NaN where the likelihood is zero or undefined.
+        """
         residuals, q, scale = self._unpack(params)
         if not (math.isfinite(q) and math.isfinite(self.loglike(params))):
-            undefined = np.full(self.exog.shape[1] + 2, math.nan)
-            return _Local(read_only(0 * residuals), 0.0, 1.0, undefined)
+            return read_only(0 * residuals), 0.0, 1.0, np.full(self._n_coefficients + 2, math.nan)
         slopes = np.r_[np.full(self.exog.shape[1], 1 / scale), 2 / (3 - q) ** 2, 1 / scale]
-        return _Local(residuals, shape_from_q(2, q), scale, slopes)
+        return residuals, shape_from_q(2, q), scale, slopes
 
     def score_obs(self, params: ArrayLike) -> FloatArray:
         """Return the gradient of each row's log-likelihood."""

@@ -1,4 +1,9 @@
-"""The discrete q-exponential, as a SciPy object."""
+"""The discrete q-exponential, as a SciPy object.
+
+On the whole numbers from loc, the probability of k is proportional to
+exp_q(-(k - loc) / ((2 - q) scale)). The public methods go straight to the compiled sums, since
+SciPy's generic ones add terms one by one, and stop too soon for a heavy tail.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,21 +17,15 @@ from .._core import BoolArray, FloatArray, IntArray
 from .._core.arrays import Seed, Values, as_float
 from .._core.checks import whole_number
 from ..algebra import qexp
-from ..distributions.scipy_interface import (
-    DiscreteHooks,
-    RandomStateLike,
-    Size,
-    as_shape,
-    choose_generator,
-    rv_discrete_frozen,
-)
+from ..distributions import scipy_interface
+from ..distributions.scipy_interface import DiscreteHooks, RandomStateLike, Size, as_shape
 from . import kernels
 from .likelihood import entropy, evaluate, last_value, moment
 
-_HIGHEST_ORDER = 50  # beyond it, the powers of the terms overflow
+_HIGHEST_ORDER = 50  # Beyond it, the powers of the terms overflow.
 _INTEGERS_END = 2.0**63
-_SUMMED = 100_000  # terms of an expectation; an integral stands for the rest
-_HALF_STEP = 2.0**-54  # of a uniform random float, which may be 0
+_SUMMED = 100_000  # An expectation adds so many terms, and an integral for the rest.
+_HALF_STEP = 2.0**-54  # A uniform random float may be 0, so it is raised to half its step.
 
 
 def _function(function: int, summary: str) -> Callable[..., Values]:
@@ -40,7 +39,7 @@ def _function(function: int, summary: str) -> Callable[..., Values]:
     return method
 
 
-class _Frozen(rv_discrete_frozen):
+class FrozenDiscrete(scipy_interface.rv_discrete_frozen):
     def rvs(
         self, size: Size | None = None, random_state: RandomStateLike = None, *, rng: Seed = None
     ) -> IntArray | FloatArray | int | float:
@@ -101,9 +100,8 @@ class DiscreteQExponential(DiscreteHooks):
         if not np.isnan(found).any():
             return found
         valid, top = self._argcheck(q, scale), 1 if function == kernels.PPF else 0
-        return np.select(
-            [valid & (p == top), valid & (p == 1 - top)], [last_value(q, scale), -1], found
-        )
+        at_ends = [valid & (p == top), valid & (p == 1 - top)]
+        return np.select(at_ends, [last_value(q, scale), -1], found)
 
     def rvs(
         self,
@@ -123,15 +121,15 @@ class DiscreteQExponential(DiscreteHooks):
         shape = own if size is None else as_shape(size)
         if np.broadcast_shapes(own, shape) != shape:
             raise ValueError(f"size {shape} does not hold parameters of shape {own}")
-        shares = np.maximum(choose_generator(self, random_state, rng).random(shape), _HALF_STEP)
-        draws = evaluate(kernels.ISF, shares, q, scale)
+        shares = scipy_interface.choose_generator(self, random_state, rng).random(shape)
+        draws = evaluate(kernels.ISF, np.maximum(shares, _HALF_STEP), q, scale)
         draws += loc
         counts = draws.astype(np.int64) if draws.max(initial=0) < _INTEGERS_END else draws
         return counts if shape else counts.item()
 
-    def freeze(self, *args: ArrayLike, **kwds: ArrayLike) -> _Frozen:
+    def freeze(self, *args: ArrayLike, **kwds: ArrayLike) -> FrozenDiscrete:
         """Return the law with these parameters."""
-        return _Frozen(self, *args, **kwds)
+        return FrozenDiscrete(self, *args, **kwds)
 
     def _argcheck(self, q: FloatArray, scale: FloatArray) -> BoolArray:
         return (q > -math.inf) & (q < 2) & (scale > 0) & (scale < math.inf)
@@ -140,7 +138,7 @@ class DiscreteQExponential(DiscreteHooks):
         return 0, last_value(q, scale)[()]
 
     def _munp(self, order: int, q: FloatArray, scale: FloatArray) -> FloatArray:
-        with np.errstate(all="ignore"):  # the kernels leave flags from lanes that they discard
+        with np.errstate(all="ignore"):  # The kernels leave flags from lanes that they discard.
             return np.vectorize(partial(moment, int(order)), otypes="d")(q, scale)
 
     def _stats(

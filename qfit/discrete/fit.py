@@ -11,36 +11,37 @@ standard error. The choice then goes on to a candidate with fewer counts, where 
 
 import math
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import kl_div
 
-from .._core import FloatArray, IntArray
+from .._core import FloatArray
 from .._core.arrays import RealArray, as_float, as_real, in_order_of, label_codes
 from .._core.checks import held_parameters, one_of, whole_number
 from ..data.screening import real_values
 from ..engine.maximum import failure, maximise
 from ..engine.newton_kernels import Outcome
-from ..engine.sandwich import CovKeywords, check_cov_type
+from ..engine.sandwich import CovKeywords, CovName, check_cov_type
 from .kernels import LOGPMF, LOGSF, PMF, climb
-from .likelihood import DiscreteLikelihood, Tally, evaluate
+from .likelihood import CountTally, DiscreteLikelihood, evaluate
 from .result import DiscreteFit, DiscreteResult
 
-_PLAIN_ZEROS = 8.0  # a likelihood ratio statistic that clean counts pass once in 400 times
-_PLAIN_PILE = 25.0  # the same at the top, where any of many values could have been the greatest
-_FEWEST_DISTINCT = 5  # fewer leave nothing to judge an end by
+_PLAIN_ZEROS = 8.0  # Clean counts pass this likelihood ratio statistic once in 400 times.
+_PLAIN_PILE = 25.0  # The top needs more, since any of many values could have been the greatest.
+_FEWEST_DISTINCT = 5  # Fewer leave nothing to judge an end by.
+# A pile is this many times its neighbour, and so many of that count's standard errors more.
 _OVER_NEIGHBOUR, _ERRORS = 1.5, 3.0
+_FEWEST = 5  # A fit needs so many counts.
+_REFUTED = 8.0  # A statistic above this refutes a candidate for the minimum.
+_KEPT = 0.6  # The choice keeps this share of the counts at the lowest candidate that stands.
+_THINNING = 1.5  # Each candidate keeps about this many times fewer counts than the last.
+_FEWEST_CHOSEN = 50
+_FEWEST_IN_CANDIDATE = 4
 
 
-def has_fill(values: RealArray, tally: Tally) -> bool:
-    """Tell whether the greatest count is a marker for missing data, such as 9999."""
-    if tally.weights[-1] < 2 or tally.values.size < _FEWEST_DISTINCT:
-        return False
-    return not real_values(values)[np.nanargmax(values)]
-
-
-def has_extra_zeros(tally: Tally) -> bool:
+def _has_extra_zeros(tally: CountTally) -> bool:
     """Tell whether zeros are too many for the law that the other counts follow."""
     if tally.values[0] != 0 or tally.values.size < _FEWEST_DISTINCT:
         return False
@@ -53,39 +54,12 @@ def has_extra_zeros(tally: Tally) -> bool:
     return 2 * (apart - together) > _PLAIN_ZEROS
 
 
-def has_pile_at_top(excesses: Tally) -> bool:
-    """Tell whether the greatest count is far more frequent than its neighbour and the law allow."""
-    if excesses.values.size < _FEWEST_DISTINCT:
-        return False
-    neighbour, seen = excesses.weights[-2:]
-    if seen < _OVER_NEIGHBOUR * neighbour + _ERRORS * math.sqrt(neighbour):
-        return False
-    q, scale, _ = climb(*excesses)
-    expected = excesses.total * float(evaluate(PMF, excesses.values[-1], q, scale))
-    return bool(seen > expected and 2 * kl_div(seen, expected) > _PLAIN_PILE)
-
-
-_FEWEST = 5
-
-
-_REFUTED = 8.0
-_KEPT = 0.6  # of the counts at the lowest candidate that stands
-_THINNING = 1.5  # each candidate keeps about this many times fewer counts than the last
-FEWEST_CHOSEN = 50
-_FEWEST_IN_CANDIDATE = 4
-
-
-def _candidates(tally: Tally) -> IntArray:
-    """Return the places in the tally from which to try fits."""
+def _choose_minimum(tally: CountTally) -> float:
+    """Return the minimum for a tally of at least `_FEWEST_CHOSEN` counts."""
     reaching = tally.reaching()[: max(tally.values.size - _FEWEST_IN_CANDIDATE + 1, 1)]
-    rungs = np.floor(np.log(reaching[0] / reaching[reaching >= FEWEST_CHOSEN]) / np.log(_THINNING))
-    return np.flatnonzero(np.diff(rungs, prepend=-1))
-
-
-def choose_minimum(tally: Tally) -> float:
-    """Return the minimum for a tally of at least `FEWEST_CHOSEN` counts."""
-    places = _candidates(tally)
-    minima, sizes = tally.values[places], tally.reaching()[places]
+    rungs = np.floor(np.log(reaching[0] / reaching[reaching >= _FEWEST_CHOSEN]) / np.log(_THINNING))
+    places = np.flatnonzero(np.diff(rungs, prepend=-1))  # The candidates stand here in the tally.
+    minima, sizes = tally.values[places], reaching[places]
     tails = [tally.excesses(minimum) for minimum in minima]
     fits = [climb(*tail) for tail in tails]
     own = np.array([llf for _, _, llf in fits])
@@ -129,7 +103,7 @@ def _as_frequencies(counts: ArrayLike, weights: ArrayLike, size: int) -> FloatAr
     return times
 
 
-def _checked(tally: Tally, nan_policy: str) -> Tally:
+def _checked(tally: CountTally, nan_policy: str) -> CountTally:
     """Return the tally without its NaN, if the rest are counts."""
     values, weights = tally
     if (missing := np.isnan(values)).any():
@@ -149,26 +123,26 @@ def _checked(tally: Tally, nan_policy: str) -> Tally:
             f"counts must be whole numbers; got the fractional value {fractional[0]}. For"
             " measurements, use fit(x, 'qexponential') or fit_tail"
         )
-    return Tally(values, weights)
+    return CountTally(values, weights)
 
 
-def _minimum(minimum: float | str | None, tally: Tally) -> float:
+def _minimum(minimum: float | str | None, tally: CountTally) -> float:
     if minimum is None:
         return float(tally.values[0])
     if not isinstance(minimum, str):
         return float(whole_number(minimum, "minimum", least=0))
     if minimum != "auto":
         raise ValueError(f"minimum must be None, a whole number or 'auto'; got {minimum!r}")
-    if tally.total < FEWEST_CHOSEN:
+    if tally.total < _FEWEST_CHOSEN:
         raise failure(
             Outcome.TOO_FEW,
             f"{tally.total:.0f} counts are too few to choose a minimum from: that needs"
-            f" {FEWEST_CHOSEN}. Give the minimum as a number, or leave it out",
+            f" {_FEWEST_CHOSEN}. Give the minimum as a number, or leave it out",
         )
-    return choose_minimum(tally)
+    return _choose_minimum(tally)
 
 
-def _check_enough(excesses: Tally, minimum: float, free: int) -> None:
+def _check_enough(excesses: CountTally, minimum: float, free: int) -> None:
     remedy = "Supply more data, or lower the minimum"
     if excesses.total < _FEWEST:
         raise failure(
@@ -184,26 +158,32 @@ def _check_enough(excesses: Tally, minimum: float, free: int) -> None:
         )
 
 
-def _check_top(excesses: Tally, minimum: float) -> None:
-    if has_pile_at_top(excesses):
-        top = minimum + excesses.values[-1]
+def _check_top(excesses: CountTally, minimum: float) -> None:
+    """Refuse a greatest count that is far more frequent than its neighbour and the law allow."""
+    if excesses.values.size < _FEWEST_DISTINCT:
+        return
+    top, (neighbour, seen) = excesses.values[-1], excesses.weights[-2:]
+    if seen < _OVER_NEIGHBOUR * neighbour + _ERRORS * math.sqrt(neighbour):
+        return
+    expected = excesses.total * float(evaluate(PMF, top, *climb(*excesses)[:2]))
+    if seen > expected and 2 * kl_div(seen, expected) > _PLAIN_PILE:
         raise failure(
             Outcome.AMBIGUOUS,
-            f"{excesses.weights[-1]:,.0f} counts pile up at the greatest, {top:.0f}. If it marks"
-            " missing data, leave them out. If it is a cap, use fit(counts, 'qexponential'), which"
+            f"{seen:,.0f} counts pile up at the greatest, {minimum + top:.0f}. If it marks missing"
+            " data, leave them out. If it is a cap, use fit(counts, 'qexponential'), which"
             " censors it",
         )
 
 
 def fit_discrete(
     counts: ArrayLike,
-    minimum: float | str | None = None,
+    minimum: float | Literal["auto"] | None = None,
     *,
     weights: ArrayLike | None = None,
     fixed: Mapping[str, float] | None = None,
-    cov_type: str = "auto",
+    cov_type: CovName = "auto",
     cov_kwds: CovKeywords | None = None,
-    nan_policy: str = "raise",
+    nan_policy: Literal["raise", "omit"] = "raise",
 ) -> DiscreteResult:
     """Fit `discrete_qexponential` to counts, such as word frequencies or a network's degrees.
 
@@ -240,13 +220,14 @@ def fit_discrete(
     one_of(nan_policy, "nan_policy", ("raise", "omit"))
     values = _as_counts(counts)
     times = None if weights is None else _as_frequencies(counts, weights, values.size)
-    tally = _checked(Tally.of(values, times), nan_policy)
+    tally = _checked(CountTally.of(values, times), nan_policy)
     spikes: dict[int, int] = {}
-    if has_fill(values, tally):
+    repeated = tally.weights[-1] >= 2 and tally.values.size >= _FEWEST_DISTINCT
+    if repeated and not real_values(values)[np.nanargmax(values)]:  # It is a marker, such as 9999.
         spikes[int(tally.values[-1])] = int(tally.weights[-1])
-        tally = Tally(tally.values[:-1], tally.weights[:-1])
+        tally = CountTally(tally.values[:-1], tally.weights[:-1])
     start = _minimum(minimum, tally)
-    if minimum is None and has_extra_zeros(tally):
+    if minimum is None and _has_extra_zeros(tally):
         spikes[0], start = int(tally.weights[0]), float(tally.values[1])
     excesses = tally.excesses(start)
     _check_enough(excesses, start, len(DiscreteLikelihood.space.names) - len(held))
@@ -258,7 +239,7 @@ def fit_discrete(
         clusters = label_codes(labels, values.size, "groups")[0][kept]
     likelihood = DiscreteLikelihood(excesses, start, values[kept] if times is None else None)
     best = maximise(likelihood, held)
-    if not best.converged:  # the law's end hugs the greatest count, too closely for differences
+    if not best.converged:  # The law's end hugs the greatest count, too closely for differences.
         likelihood.smooth = False
         best = maximise(likelihood, held)
     fit = DiscreteFit(best, wanted, clusters, kept, chosen=minimum == "auto")

@@ -1,4 +1,6 @@
-"""Sums of the weights f(j) = exp_q(-j / w) over whole numbers, for any q below 2.
+"""The discrete q-exponential on 0, 1, 2, ...: its functions, its likelihood and the maximum.
+
+All rest on sums of the weights f(j) = exp_q(-j / w) over whole numbers, for any q below 2.
 
 With d = q - 1 and w = (2 - q) scale, the weights from j on are again of that form, with the width
 w + d j. Where the width is large they are smooth, and Euler and Maclaurin's formula gives
@@ -8,6 +10,9 @@ w + d j. Where the width is large they are smooth, and Euler and Maclaurin's for
 
 Elsewhere a few dozen are added one by one: at the start for q > 1, and before the end for q < 1.
 Nothing is divided by d, so q = 1 is no special case, as it is for Hurwitz's zeta function.
+
+The compiled search serves the many fits of a scan or a simulation. Its coordinates are -log(2 - q)
+and log(scale), and its derivatives are central differences.
 """
 
 import math
@@ -32,13 +37,13 @@ _BERNOULLI = (  # B_2n / (2n)!
     43867 / 5109094217170944000,
     -174611 / 802857662698291200000,
 )
-_SMOOTH = 8.0  # those terms reach full precision once the width is 1 + _SMOOTH |d|
-_SOFT_END = -1 / 16  # for a d above this, the weights fade out too gently for their end to matter
+_SMOOTH = 8.0  # Those terms reach full precision once the width is 1 + _SMOOTH |d|.
+_SOFT_END = -1 / 16  # For a d above this, the weights fade out too gently for their end to matter.
 _NEGLIGIBLE = 1e-17
-_MOST_TERMS = 200  # never reached, unless j is too large to be counted in floats
+_MOST_TERMS = 200  # This is never reached, unless j is too large to be counted in floats.
 
 
-class Weights(NamedTuple):
+class LawWeights(NamedTuple):
     """d and w, each with what rounding took from it: the last weights for q < 1 depend on that."""
 
     d: float
@@ -49,21 +54,21 @@ class Weights(NamedTuple):
 
 
 @routine
-def make_weights(q: float, scale: float) -> Weights:
+def make_weights(q: float, scale: float) -> LawWeights:
     d, room = q - 1.0, 2.0 - q
     d_lost = q - (d + 1.0) if abs(q) < 1.0 else (q - d) - 1.0
     room_lost = (2.0 - room) - q if abs(q) < 2.0 else 2.0 - (room + q)
     w = room * scale
-    return Weights(d, d_lost, w, fma(room, scale, -w) + room_lost * scale, room)
+    return LawWeights(d, d_lost, w, fma(room, scale, -w) + room_lost * scale, room)
 
 
 @inline
-def width(f: Weights, j: float) -> float:
+def width(f: LawWeights, j: float) -> float:
     return fma(f.d, j, f.w) + fma(f.d_lost, j, f.w_lost)
 
 
 @inline
-def log_fall(f: Weights, start: float, steps: float) -> float:
+def log_fall(f: LawWeights, start: float, steps: float) -> float:
     """Return the log of f(start + steps) / f(start)."""
     inverse, last = 1.0 / width(f, start), width(f, start + steps)
     u = steps * inverse
@@ -72,7 +77,7 @@ def log_fall(f: Weights, start: float, steps: float) -> float:
 
 
 @routine
-def log_weight(f: Weights, start: float, steps: float) -> float:
+def log_weight(f: LawWeights, start: float, steps: float) -> float:
     """Return `log_fall`, which is compiled once here for the loops that do not vectorise."""
     return log_fall(f, start, steps)
 
@@ -92,7 +97,7 @@ def _end_term(d: float, w: float) -> float:
 
 
 @routine
-def _smooth_sum(f: Weights, start: float, steps: float) -> float:
+def _smooth_sum(f: LawWeights, start: float, steps: float) -> float:
     w = width(f, start)
     if steps == math.inf:
         return w / f.room + _end_term(f.d, w)
@@ -104,7 +109,7 @@ def _smooth_sum(f: Weights, start: float, steps: float) -> float:
 
 
 @routine
-def weight_sum(f: Weights, start: float, count: float) -> float:
+def weight_sum(f: LawWeights, start: float, count: float) -> float:
     """Return the sum of `count` weights from `start`, over the first. `count` may be infinite."""
     least = 1.0 + _SMOOTH * abs(f.d)
     total = done = 0.0
@@ -128,21 +133,19 @@ def weight_sum(f: Weights, start: float, count: float) -> float:
 
 
 @routine
-def log_total(f: Weights) -> float:
+def log_total(f: LawWeights) -> float:
     """Return the log of the sum of all the weights."""
     return math.log1p(math.exp(log_weight(f, 0.0, 1.0)) * weight_sum(f, 1.0, math.inf))
 
 
-# The functions of the discrete q-exponential on 0, 1, 2, ..., and its log-likelihood.
-
 PMF, LOGPMF, CDF, LOGCDF, SF, LOGSF, PPF, ISF, LOG_WEIGHT = range(9)
-_LOG_NEAR_ONE = -0.1  # above this log sf, the cdf has more digits from a sum of its own
+_LOG_NEAR_ONE = -0.1  # Above this log sf, the cdf has more digits from a sum of its own.
 _LONGEST_TABLE, _USES_PER_ENTRY = 2048, 16
 _LARGEST = 1e308
 
 
 @routine
-def _tail(function: int, f: Weights, log_z: float, k: float) -> float:
+def _tail(function: int, f: LawWeights, log_z: float, k: float) -> float:
     """Return the cdf, the sf or the log of either, at a whole number k."""
     if k < 0.0:
         log_above = 0.0
@@ -166,13 +169,13 @@ def _tail(function: int, f: Weights, log_z: float, k: float) -> float:
 
 
 @routine
-def _rank(upper: bool, f: Weights, log_z: float, k: float) -> float:
+def _rank(upper: bool, f: LawWeights, log_z: float, k: float) -> float:
     """Return the cdf, or minus the sf: either rises with k."""
     return -_tail(SF, f, log_z, k) if upper else _tail(CDF, f, log_z, k)
 
 
 @routine
-def _quantile(upper: bool, f: Weights, log_z: float, share: float) -> float:
+def _quantile(upper: bool, f: LawWeights, log_z: float, share: float) -> float:
     """Return the least k whose cdf reaches `share`, or whose sf has fallen to it."""
     goal = -share if upper else share
     # The first guess takes the sum beyond k for the integral beyond k + 1/2.
@@ -201,7 +204,7 @@ def _quantile(upper: bool, f: Weights, log_z: float, share: float) -> float:
 
 @routine
 def _fill_quantiles(
-    out: FloatArray, upper: bool, f: Weights, log_z: float, shares: FloatArray, table: FloatArray
+    out: FloatArray, upper: bool, f: LawWeights, log_z: float, shares: FloatArray, table: FloatArray
 ) -> None:
     for k in range(table.size):
         table[k] = _rank(upper, f, log_z, float(k))
@@ -211,7 +214,7 @@ def _fill_quantiles(
             out[i] = math.nan
         elif table.size and goal <= table[-1]:
             first, size = 0, table.size
-            while size > 1:  # without branches, which random shares would mispredict
+            while size > 1:  # This has no branches, which random shares would mispredict.
                 half = size >> 1
                 first += half if table[first + half - 1] < goal else 0
                 size -= half
@@ -222,9 +225,9 @@ def _fill_quantiles(
 
 @routine
 def _fill_tails(
-    out: FloatArray, function: int, f: Weights, log_z: float, x: FloatArray, table: FloatArray
+    out: FloatArray, function: int, f: LawWeights, log_z: float, x: FloatArray, table: FloatArray
 ) -> None:
-    table[:] = math.nan  # filled as it is needed
+    table[:] = math.nan  # It is filled as it is needed.
     for i in range(out.size):
         k = np.floor(x[i])
         if 0.0 <= k < table.size:
@@ -236,7 +239,7 @@ def _fill_tails(
 
 
 @routine
-def _fill_log_masses(out: FloatArray, f: Weights, log_z: float, x: FloatArray) -> None:
+def _fill_log_masses(out: FloatArray, f: LawWeights, log_z: float, x: FloatArray) -> None:
     for i in range(out.size):
         k = x[i]
         possible = (k >= 0.0) & (k == np.floor(k)) & (k < math.inf)
@@ -300,10 +303,6 @@ def log_likelihoods(values: FloatArray, weights: FloatArray, params: FloatArray)
     return out
 
 
-# The maximum of the likelihood of counts, for the many fits of a scan or a simulation.
-#
-# The coordinates are -log(2 - q) and log(scale), and derivatives are central differences.
-
 LOWEST_Q = 0.0
 """Below it the likelihood has a cusp wherever the law gains a value."""
 _LOWEST = -math.log(2.0 - LOWEST_Q)
@@ -311,55 +310,52 @@ _STEP = 1e-4
 _STARTS = (0.05, 0.4, 1.0, 3.0)  # Pareto shapes
 
 Point = tuple[float, float]
+Tallied = tuple[FloatArray, FloatArray]  # the distinct excesses, and their frequencies
 
 
-class Problem(NamedTuple):
-    excesses: FloatArray
-    weights: FloatArray
-
-
-class State(NamedTuple):
+class CountState(NamedTuple):
     llf: float
     system: FloatArray
 
 
 @routine
-def _height(problem: Problem, t: float, u: float) -> float:
-    return log_likelihood(problem.excesses, problem.weights, 2.0 - math.exp(-t), math.exp(u))
+def _height(counts: Tallied, t: float, u: float) -> float:
+    excesses, weights = counts
+    return log_likelihood(excesses, weights, 2.0 - math.exp(-t), math.exp(u))
 
 
 @routine
-def _evaluate(problem: Problem, point: Point) -> State:
+def _evaluate(counts: Tallied, point: Point) -> CountState:
     t, u = point
-    llf, system, h = _height(problem, t, u), np.empty((3, 2)), _STEP
+    llf, system, h = _height(counts, t, u), np.empty((3, 2)), _STEP
     for axis in range(2):
         dt, du = (0.0, h) if axis else (h, 0.0)
-        up, down = _height(problem, t + dt, u + du) - llf, _height(problem, t - dt, u - du) - llf
+        up, down = _height(counts, t + dt, u + du) - llf, _height(counts, t - dt, u - du) - llf
         system[axis, axis], system[2, axis] = (up + down) / (h * h), (up - down) / (2.0 * h)
-    bend = _height(problem, t + h, u + h) + _height(problem, t - h, u - h) - 2.0 * llf
+    bend = _height(counts, t + h, u + h) + _height(counts, t - h, u - h) - 2.0 * llf
     system[0, 1] = system[1, 0] = 0.5 * (bend / (h * h) - system[0, 0] - system[1, 1])
-    if t <= _LOWEST and system[2, 0] < 0.0:  # q presses on its limit, and stays there
+    if t <= _LOWEST and system[2, 0] < 0.0:  # Here q presses on its limit, and stays there.
         system[0, 0], system[1, 0], system[2, 0] = -1.0, 0.0, 0.0
-    return State(llf if math.isfinite(system[0, 1]) else -math.inf, system)
+    return CountState(llf if math.isfinite(system[0, 1]) else -math.inf, system)
 
 
 @routine
-def _linearise(problem: Problem, point: Point, state: State) -> FloatArray:
+def _linearise(counts: Tallied, point: Point, state: CountState) -> FloatArray:
     return state.system
 
 
 @routine
-def _move(problem: Problem, point: Point, step: FloatArray, length: float) -> Point:
+def _move(counts: Tallied, point: Point, step: FloatArray, length: float) -> Point:
     return max(point[0] + length * step[0], _LOWEST), point[1] + length * step[1]
 
 
 @routine
-def _stop_reason(problem: Problem, point: Point, state: State) -> Outcome:
+def _stop_reason(counts: Tallied, point: Point, state: CountState) -> Outcome:
     return Outcome.RUNNING
 
 
 @routine
-def _kinked(problem: Problem, point: Point) -> bool:
+def _kinked(counts: Tallied, point: Point) -> bool:
     return False
 
 
@@ -369,7 +365,7 @@ _newton = routine(make_newton(_evaluate, _linearise, _move, _stop_reason, _kinke
 @kernel
 def climb(excesses: FloatArray, weights: FloatArray) -> tuple[float, float, float]:
     """Return q, scale and the log-likelihood at the maximum, for distinct values in order."""
-    problem, count = Problem(excesses, weights), 0.0
+    counts, count = (excesses, weights), 0.0
     for weight in weights:
         count += weight
     middle, below = 0, weights[0]
@@ -377,11 +373,11 @@ def climb(excesses: FloatArray, weights: FloatArray) -> tuple[float, float, floa
         middle += 1
         below += weights[middle]
     start, highest = (0.0, 0.0), -math.inf
-    for shape in _STARTS:  # each with the scale that gives about the right median
+    for shape in _STARTS:  # Each gets the scale that gives about the right median.
         scale = (excesses[middle] + 0.5) * shape / math.expm1(shape * math.log(2.0))
         t, u = math.log1p(shape), math.log(scale)
-        llf = _height(problem, t, u)
+        llf = _height(counts, t, u)
         if llf > highest:
             start, highest = (t, u), llf
-    _, point, reached, _ = _newton(problem, start, count, 0.0)
+    _, point, reached, _ = _newton(counts, start, count, 0.0)
     return 2.0 - math.exp(-point[0]), math.exp(point[1]), reached

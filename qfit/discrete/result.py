@@ -1,14 +1,19 @@
 """The result of a fit of counts, with its quantiles, rivals and plot.
 
-After an automatic choice of the minimum, every error and critical value is multiplied by one factor.
+After an automatic choice of the minimum, one factor multiplies every error and critical value.
+
+Counts below the minimum are not fitted, but they count among all. So if a share r reaches the
+minimum, the quantile at p is the law's with the `share` (1 - p) / r beyond it. Its interval is the
+profile interval of a continuous function whose ceiling is the quantile. The error of r is added in
+quadrature, on the scale of log(2 + excess).
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.random import Generator
@@ -17,82 +22,70 @@ from numpy.typing import ArrayLike
 from .._core import BoolArray, FloatArray, IntArray
 from .._core.arrays import read_only
 from .._core.checks import one_of, probability
-from .._runtime import pd
+from .._runtime import holding_interrupts, pd
 from ..engine.likelihood import Likelihood
 from ..engine.maximum import Maximum, function_interval, maximise
 from ..engine.newton_kernels import Outcome
 from ..engine.sandwich import CovType
+from ..results import plots, report
 from ..results.adequacy_kernels import MOST_CHECKED, distance, moves, probability_distance
 from ..results.checks import DISTANCES, LEAST_TAIL, EngineReplicator, Replicator
 from ..results.fit import Covariance, EngineFit, Function, Influence, Misfit, Ratio, function_error
-from ..results.plots import AxesArray, add_legend, get_axes, pyplot, q_label
-from ..results.report import (
-    Derived,
-    Estimate,
-    Record,
-    derived_from_q,
-    for_each,
-    format_pvalue,
-    two_sided_pvalue,
-)
+from ..results.report import Derived, Estimate, Record
 from ..results.result import ModelResult
 from ..results.vuong import Candidate, NestedTest, Terms, comparison, own_candidate
-from . import likelihood
-from .kernels import LOWEST_Q, PMF, SF, climb
-from .likelihood import (
-    DiscreteLikelihood,
-    RivalFit,
-    Tally,
-    evaluate,
-    fit_rivals,
-    last_value,
-    power_law,
-    power_law_scale,
-)
+from . import likelihood as law
+from .kernels import ISF, LOWEST_Q, PMF, SF, climb
+from .likelihood import CountRivals, CountTally, DiscreteLikelihood, evaluate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from scipy.stats.distributions import rv_frozen
 
-    from ..sample.rivals import Rivals
+FAMILY = "discrete_qexponential"
+CHOICE_FACTOR = 1.2
+"""The factor on errors after the choice of a minimum. The validation study checks it."""
 
+_INFINITE_MEAN = 1.5  # From this q on, the law has no mean.
+_MOST_BLOCKS = 20_000
+_BINS, _POINTS = 40, 400
 _LABELS = {"pmf": ("Probability", "share equal to k"), "tail": ("Tail", "share at least k")}
 
-
-class Curve(NamedTuple):
-    counts: FloatArray
-    shares: FloatArray
+_Measure = Callable[[float, FloatArray, FloatArray], FloatArray]
 
 
-def new_panels(title: str) -> AxesArray:
-    figure, axes = pyplot().subplots(1, 2, figsize=(9, 3.8), layout="constrained")
-    figure.suptitle(title)
-    return axes
+def _smooth_quantile(share: float, q: FloatArray, scale: FloatArray) -> FloatArray:
+    """Return a continuous function of the parameters, whose ceiling is the quantile."""
+    k = evaluate(ISF, share, q, scale)
+    reaching, beyond = evaluate(SF, np.stack([k - 1, k]), q, scale)
+    return k - np.where(reaching > beyond, (share - beyond) / (reaching - beyond), 0.0)
 
 
-def panel(
-    ax: Axes, kind: str, data: Curve, curves: Mapping[str, Curve], minimum: int | None
-) -> None:
-    """Draw the data and the laws on log-log axes, and mark the minimum if it leaves counts out."""
-    ax.plot(*data, "o", markersize=3.5, color="C0", label="data")
-    for (name, curve), color, line in zip(
-        curves.items(), ("C3", "0.45"), ("-", "--"), strict=False
-    ):
-        ax.plot(*curve, color=color, linestyle=line, label=name)
-    if minimum is not None:
-        ax.axvline(minimum, color="0.3", linewidth=0.8, label=f"minimum, {minimum:,}")
-    if data.counts[0] < 1:
-        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
-        ax.set_xlim(-0.3, 1.3 * data.counts[-1])
-    else:
-        ax.set_xscale("log")
-    title, ylabel = _LABELS[kind]
-    ax.set(yscale="log", title=title, xlabel="count k", ylabel=ylabel)
-    ax.set_ylim(data.shares.min() / 5, 2 * data.shares.max())
-    add_legend(ax)
+def _mean_beyond(k: float, q: float, scale: float) -> float:
+    """Return the mean of max(X - k, 0)."""
+    if not (beyond := float(evaluate(SF, k, q, scale))) > 0:
+        return beyond
+    return beyond * (1 + law.moment(1, q, float(law.scale_from(k + 1, q, scale))))
 
 
-_BINS, _POINTS = 40, 400
+def _upper_shortfall(share: float, q: FloatArray, scale: FloatArray) -> FloatArray:
+    """Return the mean of the highest `share` of the law, which may split a value's probability."""
+    k = evaluate(ISF, share, q, scale)
+    return k + np.vectorize(_mean_beyond, otypes="d")(k, q, scale) / share
+
+
+def _lower_shortfall(share: float, q: FloatArray, scale: FloatArray) -> FloatArray:
+    """Return the mean of the lowest ``1 - share`` of the law."""
+
+    def one(k: float, q: float, scale: float) -> float:
+        if not math.isfinite(k):
+            return math.nan
+        # The sum of the cdf below k, in blocks that are single values unless k is very large.
+        edges = np.unique(np.linspace(0, k, min(int(k), _MOST_BLOCKS) + 1).round())
+        below = 1 - evaluate(SF, (edges[1:] + edges[:-1] - 1) // 2, q, scale)
+        return k - float(below @ np.diff(edges)) / (1 - share)
+
+    return np.vectorize(one, otypes="d")(evaluate(ISF, share, q, scale), q, scale)
 
 
 def _spread(low: float, high: float, most: int) -> FloatArray:
@@ -100,114 +93,22 @@ def _spread(low: float, high: float, most: int) -> FloatArray:
     return np.unique(np.geomspace(low + 1, high + 1, most).round()) - 1
 
 
-def _observed(kind: str, tally: Tally) -> Curve:
+def _observed(kind: str, tally: CountTally) -> tuple[FloatArray, FloatArray]:
+    """Return the counts to draw, and their shares."""
     values, shares = tally.values, np.append(tally.reaching(), 0) / tally.total
     if kind == "tail":
         shown = np.unique(values.searchsorted(_spread(values[0], values[-1], _POINTS)))
         shown = shown.clip(max=values.size - 1)
-        return Curve(values[shown], shares[shown])
+        return values[shown], shares[shown]
     edges = _spread(values[0], values[-1] + 1, _BINS)
     heights = -np.diff(shares[values.searchsorted(edges)]) / np.diff(edges)
     centres = np.sqrt(edges[:-1] + 1) * np.sqrt(edges[1:]) - 1
-    return Curve(centres[heights > 0], heights[heights > 0])
+    return centres[heights > 0], heights[heights > 0]
 
 
-def plot(
-    tally: Tally,
-    minimum: float,
-    params: FloatArray,
-    exponent: float | None,
-    title: str,
-    ax: Axes | np.ndarray | None,
-    kind: str | None,
-) -> Axes | np.ndarray:
-    """Draw shares of all the counts. `exponent` is the pure power law's, if there is one."""
-    kind = one_of(kind, "kind", (None, "pmf", "tail", "all"))
-    laws = {f"fit, {q_label(params[0])}": tuple(params)}
-    if exponent is not None:
-        laws["pure power law"] = 1 + 1 / exponent, power_law_scale(exponent, minimum)
-    grid, rate = (
-        _spread(minimum, tally.values[-1], _POINTS),
-        tally.excesses(minimum).total / tally.total,
-    )
-
-    def draw(ax: Axes, kind: str) -> Axes:
-        function, at = (PMF, grid - minimum) if kind == "pmf" else (SF, grid - minimum - 1)
-        curves = {
-            name: Curve(grid, rate * evaluate(function, at, *law)) for name, law in laws.items()
-        }
-        panel(ax, kind, _observed(kind, tally), curves, int(minimum) if rate < 1 else None)
-        return ax
-
-    if kind != "all" and not isinstance(ax, np.ndarray) and (kind or ax is not None):
-        return draw(get_axes(ax), kind or "tail")
-    if ax is not None and not (
-        isinstance(ax, np.ndarray) and ax.size == 2 and kind in (None, "all")
-    ):
-        raise ValueError("pass one Axes for one panel, or an array of two for kind='all'")
-    axes = new_panels(title) if ax is None else np.asarray(ax).ravel()
-    for each, name in zip(axes, ("pmf", "tail"), strict=True):
-        draw(each, name)
-    return axes
-
-
-FAMILY = "discrete_qexponential"
-
-
-def _survival(tail: Tally, q: float, scale: float) -> FloatArray:
+def _survival(tail: CountTally, q: float, scale: float) -> FloatArray:
     """Return the probabilities of reaching each value, and of exceeding it, in two rows."""
     return evaluate(SF, np.stack([tail.values - 1, tail.values]), q, scale)
-
-
-WIDENING = 1.2
-"""The factor on errors after the choice. The validation study checks it."""
-
-
-def findings(best: Maximum, minimum: int, tally: Tally, *, chosen: bool) -> Iterator[str]:
-    if (fitted := best.likelihood.count) < tally.total:
-        yield f"Only counts of {minimum:,} or more are fitted: {fitted:,.0f} of {tally.total:,.0f}."
-    if chosen:
-        yield (
-            f"The minimum, {minimum:,}, was chosen from the data. Errors and intervals are"
-            f" {WIDENING:g} times as wide to allow for that."
-        )
-    if best.status == "q_limit":
-        yield f"The search stops at q = {LOWEST_Q:g}, and the counts ask for a lower q."
-
-
-def meaning(q: Estimate, exponent: Estimate, scale: float, minimum: int) -> Iterator[str]:
-    if q.value > 1:
-        shift = (2 - q.value) * scale * exponent.value - minimum
-        yield (
-            f"P(k) is proportional to (k {'-' if shift < 0 else '+'} {abs(shift):.4g})"
-            f"^-{exponent.value:.4g}, from k = {minimum:,}. The exponent's interval is"
-            f" [{exponent.low:.4g}, {exponent.high:.4g}]."
-        )
-    if q.high < 1:
-        yield f"The law has a last value, about {minimum + last_value(q.value, scale):,.0f}."
-    elif q.low <= 1 and q.low < q.high:
-        yield "The interval holds q = 1: the data cannot tell a bounded tail from a heavy one."
-    if q.low >= 3 / 2:
-        yield "The interval lies at or above q = 3/2, so the mean is infinite."
-    elif q.low >= 4 / 3:
-        yield "The interval lies at or above q = 4/3, so the variance is infinite."
-    elif q.high < 4 / 3:
-        yield "The interval lies below q = 4/3, so the variance is finite."
-
-
-def power_law_verdict(statistic: float, pvalue: float, exponent: float) -> str:
-    return (
-        f"Test of a pure power law (exponent {exponent:.4g}): statistic {statistic:.5g},"
-        f" {format_pvalue(pvalue)}."
-    )
-
-
-def spike_notes(frequencies: Mapping[int, int]) -> Iterator[str]:
-    for value, times in frequencies.items():
-        if value == 0:
-            yield f"The {times:,} zeros are too many for the law. Pass minimum=0 to fit them too."
-        else:
-            yield f"The {times:,} counts of {value} were taken for missing data, and left out."
 
 
 class DiscreteFit(EngineFit):
@@ -224,7 +125,7 @@ class DiscreteFit(EngineFit):
         super().__init__(best, "Discrete q-exponential", cov_type, clusters)
         assert isinstance(best.likelihood, DiscreteLikelihood)
         self.likelihood, self._kept = best.likelihood, kept
-        self.chosen, self.for_choice = chosen, WIDENING if chosen else 1.0
+        self.chosen, self.for_choice = chosen, CHOICE_FACTOR if chosen else 1.0
 
     def covariance(self) -> Covariance:
         unitless, units = super().covariance()
@@ -245,12 +146,6 @@ class DiscreteFit(EngineFit):
     def influence(self, row: int = 0) -> Influence:
         return super().influence(row)._replace(positions=np.flatnonzero(self._kept))
 
-    @property
-    def effective_nobs(self) -> float:
-        """How many independent counts would give the most widened error; at most all of them."""
-        error_ratio = max(float(self.sandwich.error_ratios().max()), 1.0) if self.sandwich else 1.0
-        return self.likelihood.count / error_ratio**2
-
     @cached_property
     def misfit(self) -> Misfit:  # type: ignore[override]
         best, likelihood = self.best, self.likelihood
@@ -258,14 +153,14 @@ class DiscreteFit(EngineFit):
         lower, upper = 1 - _survival(tail, *best.values)
         crossings = size
         if likelihood.series is not None:
-            levels = likelihood.levels(-(-likelihood.series.size // MOST_CHECKED))
-            crossings = moves(read_only(levels), float(levels.mean()), float(levels.std()) or 1.0)
-            crossings *= size / levels.size
+            logs = likelihood.logs(-(-likelihood.series.size // MOST_CHECKED))
+            crossings = moves(read_only(logs), float(logs.mean()), float(logs.std()) or 1.0)
+            crossings *= size / logs.size
         distance = probability_distance(lower, upper, tail.weights)
         return Misfit(np.array([distance]), np.array([size]), np.array([crossings]), len(best.held))
 
 
-def _distance(statistic: str, sample: Tally, q: float, scale: float) -> float:
+def _distance(statistic: str, sample: CountTally, q: float, scale: float) -> float:
     above = _survival(sample, q, scale)
     lower, upper = (np.maximum([1 - side, side], LEAST_TAIL) for side in above)
     below = np.append(0.0, sample.weights.cumsum() / sample.total)
@@ -277,10 +172,6 @@ class _DiscreteReplicator(EngineReplicator):
 
     fit: DiscreteFit
 
-    def for_test(self) -> Replicator[Likelihood]:
-        self.statistics = Replicator.statistics
-        return self
-
     def distance(self, statistic: str, generator: Generator) -> float:
         return _distance(statistic, self.fit.likelihood.tally, *self.estimate)
 
@@ -291,10 +182,8 @@ class _DiscreteReplicator(EngineReplicator):
         sample, best = data.tally, self.best
         if sample.values.size <= max(best.free.sum(), 1):
             return math.nan, Outcome.TOO_FEW
-        q, scale = (
-            maximise(data, best.held, [best.values]).values if best.held else climb(*sample)[:2]
-        )
-        return _distance(statistic, sample, q, scale), Outcome.CONVERGED
+        found = maximise(data, best.held, [best.values]).values if best.held else climb(*sample)
+        return _distance(statistic, sample, *found[:2]), Outcome.CONVERGED
 
 
 class PowerLawTest(NamedTuple):
@@ -330,7 +219,7 @@ class DiscreteResult(ModelResult):
     _RECORDED = (*ModelResult._RECORDED, "minimum", "rate", "spikes")
 
     def __init__(
-        self, fit: DiscreteFit, tally: Tally, spikes: dict[int, int], asked: Record
+        self, fit: DiscreteFit, tally: CountTally, spikes: dict[int, int], asked: Record
     ) -> None:
         self.fit, self._tally, self.spikes, self._asked = fit, tally, spikes, asked
         self.minimum, self.rate = int(fit.likelihood.minimum), fit.likelihood.count / tally.total
@@ -347,31 +236,63 @@ class DiscreteResult(ModelResult):
     @cached_property
     def dist(self) -> rv_frozen:
         """The fitted law of the counts that reach the minimum, as a frozen SciPy distribution."""
-        from .distribution import discrete_qexponential
-
+        with holding_interrupts():
+            from .distribution import discrete_qexponential
         return discrete_qexponential(self.q, self.scale, loc=self.minimum)
 
     @property
     def _functions(self) -> Mapping[str, Derived]:
-        return derived_from_q(1)
+        return report.derived_from_q(1)
 
     def _findings(self) -> Iterator[str]:
-        chosen = self.fit.chosen
+        chosen, minimum, total = self.fit.chosen, self.minimum, self._tally.total
         advice = "Try compare()." if chosen else "Try minimum='auto', or compare()."
         yield from self.fit.misfit.sentences(advice)
-        yield from spike_notes(self.spikes)
-        yield from findings(self.fit.best, self.minimum, self._tally, chosen=chosen)
+        for value, n in self.spikes.items():
+            if value == 0:
+                yield f"The {n:,} zeros are too many for the law. Pass minimum=0 to fit them too."
+            else:
+                yield f"The {n:,} counts of {value} were taken for missing data, and left out."
+        if (fitted := self.fit.likelihood.count) < total:
+            yield f"Only counts of {minimum:,} or more are fitted: {fitted:,.0f} of {total:,.0f}."
+        if chosen:
+            yield (
+                f"The minimum, {minimum:,}, was chosen from the data. Errors and intervals are"
+                f" {CHOICE_FACTOR:g} times as wide to allow for that."
+            )
+        if self.status == "q_limit":
+            yield f"The search stops at q = {LOWEST_Q:g}, and the counts ask for a lower q."
 
     def _meaning(self, alpha: float) -> Iterator[str]:
         q, exponent = self.estimate("q", alpha), self.estimate("exponent", alpha)
-        yield from meaning(q, exponent, self.scale, self.minimum)
-        if self.minimum >= 1 and not self.fit.best.held and self.q > 1:
-            yield power_law_verdict(*self.test_power_law())
+        scale, minimum = self.scale, self.minimum
+        if q.value > 1:
+            shift = (2 - q.value) * scale * exponent.value - minimum
+            yield (
+                f"P(k) is proportional to (k {'-' if shift < 0 else '+'} {abs(shift):.4g})"
+                f"^-{exponent.value:.4g}, from k = {minimum:,}. The exponent's interval is"
+                f" [{exponent.low:.4g}, {exponent.high:.4g}]."
+            )
+        if q.high < 1:
+            last = minimum + law.last_value(q.value, scale)
+            yield f"The law has a last value, about {last:,.0f}."
+        elif q.low <= 1 and q.low < q.high:
+            yield "The interval holds q = 1: the data cannot tell a bounded tail from a heavy one."
+        if q.low >= 3 / 2:
+            yield "The interval lies at or above q = 3/2, so the mean is infinite."
+        elif q.low >= 4 / 3:
+            yield "The interval lies at or above q = 4/3, so the variance is infinite."
+        elif q.high < 4 / 3:
+            yield "The interval lies below q = 4/3, so the variance is finite."
+        if minimum >= 1 and not self.fit.best.held and q.value > 1:
+            statistic, pvalue, pure = self.test_power_law()
+            verdict = f"statistic {statistic:.5g}, {report.format_pvalue(pvalue)}"
+            yield f"Test of a pure power law (exponent {pure:.4g}): {verdict}."
 
     @cached_property
-    def _power_law(self) -> RivalFit:
+    def _power_law(self) -> law.RivalFit:
         with np.errstate(all="ignore"):
-            return power_law(self.fit.likelihood.tally, self.minimum)
+            return CountRivals(self.fit.likelihood.tally, self.minimum).power_law()
 
     def test_power_law(self) -> PowerLawTest:
         """Test the pure power law, ``k**-exponent``, against the fitted ``(k + shift)**-exponent``.
@@ -402,7 +323,7 @@ class DiscreteResult(ModelResult):
             slopes = np.array([-(self.scale + self.minimum), self.scale])
             statistic /= self.fit.sandwich.error_ratio_along(slopes / np.abs(slopes).max())[0] ** 2
             df = self.fit.sandwich.df
-        pvalue = two_sided_pvalue(np.sqrt([statistic]) / self.fit.for_choice, df)[0]
+        pvalue = report.two_sided_pvalue(np.sqrt([statistic]) / self.fit.for_choice, df)[0]
         return PowerLawTest(float(statistic), float(pvalue), pure.params[0])
 
     def _share_beyond(self, p: float) -> float:
@@ -414,38 +335,56 @@ class DiscreteResult(ModelResult):
             )
         return min(share, math.nextafter(1, 0))
 
-    def _risk(
-        self, measure: likelihood.Measure, share: float, alpha: float, unbounded: bool
-    ) -> Estimate:
+    def _least_shortfall(self, share: float, alpha: float) -> float:
+        """Return the lower limit of an upper shortfall whose estimate is infinite.
+
+        The shortfall rises so steeply towards q = 3/2 that the limit lies at the lowest q of the
+        interval, to a good approximation.
+        """
+        best, lowest_q = self.fit.best, self._interval(0, alpha)[0, 0]
+        if not lowest_q < _INFINITE_MEAN:
+            return math.inf
+        held = {**best.held, "q": max(lowest_q, LOWEST_Q)}
+        q, scale = maximise(best.likelihood, held, [best.values]).values
+        return self.minimum + float(_upper_shortfall(share, q, scale))
+
+    def _risk(self, measure: _Measure, share: float, alpha: float, unbounded: bool) -> Estimate:
         """Return a measure's profile interval, with the error of `rate` added in quadrature."""
-        z = float(np.asarray(self.fit.critical_value(alpha)).item()) * self.fit.for_choice
-        function, (q, scale) = partial(measure, share), self.fit.estimates.params.T
+        fit = self.fit
+        z = float(np.asarray(fit.critical_value(alpha)).item()) * fit.for_choice
+        function, (q, scale) = partial(measure, share), fit.estimates.params.T
         with np.errstate(all="ignore"):
-            value, error = function(q, scale)[0], function_error(self.fit, function)[0]
+            value, error = function(q, scale)[0], function_error(fit, function)[0]
             if value == math.inf:
-                low = likelihood.least_shortfall(
-                    self.fit.best, share, self._interval(0, alpha)[0, 0]
-                )
-                return Estimate(math.inf, math.nan, self.minimum + low, math.inf)
+                return Estimate(math.inf, math.nan, self._least_shortfall(share, alpha), math.inf)
             if math.isnan(z):
                 return Estimate(self.minimum + float(value), math.nan, math.nan, math.nan)
-            bounds = np.array(
-                function_interval(self.fit.best, function, z, self.fit.sandwich, unbounded)
-            )
+            bounds = np.array(function_interval(fit.best, function, z, fit.sandwich, unbounded))
             if self.rate < 1:
-                spread = z * math.sqrt((1 - self.rate) / self.fit.effective_nobs)
+                # Dependence acts on the rate as on the parameter whose error it raises most.
+                ratio = max(fit.sandwich.error_ratios().max(), 1.0) if fit.sandwich else 1.0
+                spread = z * math.sqrt((1 - self.rate) / (fit.likelihood.count / ratio**2))
                 shares = np.minimum(share * np.exp([spread, -spread]), math.nextafter(1, 0))
                 moved = np.concatenate([measure(each, q, scale) for each in shares])
-                error = math.hypot(error, (moved[1] - moved[0]) * self.fit.for_choice / (2 * z))
+                error = math.hypot(error, (moved[1] - moved[0]) * fit.for_choice / (2 * z))
                 gaps = np.hypot(*np.log((2 + np.array([bounds, moved])) / (2 + value)))
                 bounds = (2 + value) * np.exp([-gaps[0], gaps[1]]) - 2
         low, high = (self.minimum + np.maximum(bounds, 0)).tolist()
         return Estimate(self.minimum + float(value), float(error), low, high)
 
+    @overload
+    def quantile(self, p: float, alpha: float = ...) -> Estimate[float]: ...
+    @overload
+    def quantile(self, p: ArrayLike, alpha: float = ...) -> Estimate[FloatArray]: ...
     def quantile(self, p: ArrayLike, alpha: float = 0.05) -> Estimate:
         """Return the least count that a share `p` of all counts do not exceed, with its interval.
 
-        Counts below the minimum are part of that share, so `p` must be above ``1 - rate``.
+        Parameters
+        ----------
+        p : float or list of floats
+            Counts below the minimum are part of that share, so it must be above ``1 - rate``.
+        alpha : float, default 0.05
+            One minus the coverage.
 
         Examples
         --------
@@ -455,19 +394,27 @@ class DiscreteResult(ModelResult):
         >>> bool(level.low < law.ppf(0.999) < level.high)
         True
         """
-        return for_each(p, self._quantile, alpha)
+        return report.for_each(p, self._quantile, alpha)
 
     def _quantile(self, p: float, alpha: float) -> Estimate:
-        value, error, low, high = self._risk(
-            likelihood.smooth_quantile, self._share_beyond(p), alpha, False
-        )
-        value, low, high = np.abs(np.ceil([value, low, high])).tolist()  # no -0.0
+        value, error, low, high = self._risk(_smooth_quantile, self._share_beyond(p), alpha, False)
+        value, low, high = np.abs(np.ceil([value, low, high])).tolist()  # A count is never -0.0.
         return Estimate(value, error, low, high)
 
+    @overload
+    def expected_shortfall(self, p: float, alpha: float = ...) -> Estimate[float]: ...
+    @overload
+    def expected_shortfall(self, p: ArrayLike, alpha: float = ...) -> Estimate[FloatArray]: ...
     def expected_shortfall(self, p: ArrayLike, alpha: float = 0.05) -> Estimate:
         """Return the mean of the highest ``1 - p`` of all counts; below 0.5, of the lowest `p`.
 
         The upper limit is infinite if the interval for q reaches 3/2, from where there is no mean.
+
+        Parameters
+        ----------
+        p : float or list of floats
+        alpha : float, default 0.05
+            One minus the coverage.
 
         Examples
         --------
@@ -476,21 +423,21 @@ class DiscreteResult(ModelResult):
         >>> result.expected_shortfall(0.99).value > result.quantile(0.99).value
         True
         """
-        return for_each(p, self._shortfall, alpha)
+        return report.for_each(p, self._shortfall, alpha)
 
     def _shortfall(self, p: float, alpha: float) -> Estimate:
         share = self._share_beyond(p)
         if p >= 0.5:
-            unbounded = self._interval(0, alpha)[0, 1] >= likelihood.INFINITE_MEAN
-            return self._risk(likelihood.upper_shortfall, share, alpha, unbounded)
+            unbounded = self._interval(0, alpha)[0, 1] >= _INFINITE_MEAN
+            return self._risk(_upper_shortfall, share, alpha, unbounded)
         if self.rate < 1:
             raise ValueError(
                 f"the lower tail lies below the minimum, {self.minimum}, where nothing was fitted."
                 " Fit with minimum=None"
             )
-        return self._risk(likelihood.lower_shortfall, share, alpha, False)
+        return self._risk(_lower_shortfall, share, alpha, False)
 
-    def compare(self, rivals: Rivals | None = None) -> pd.DataFrame:
+    def compare(self, rivals: law.RivalChoice | None = None) -> pd.DataFrame:
         """Compare the fit with other laws of counts, by AIC and by Vuong's test.
 
         Parameters
@@ -517,21 +464,45 @@ class DiscreteResult(ModelResult):
             "geometric": lambda *_: self.test_q(1).pvalue,
         }
         own, models = likelihood.terms(self.params[None])[0], {FAMILY: own_candidate(fit)}
-        for name, (terms, params, status) in fit_rivals(
-            rivals, likelihood.tally, self.minimum
-        ).items():
+        fitted = CountRivals(likelihood.tally, self.minimum).fit(rivals)
+        for name, (terms, params, status) in fitted.items():
             if not math.isfinite(llf := float(terms @ likelihood.weights)):
                 status = "outside_support" if llf < 0 else "no_estimate"
             test = None if fit.best.held else nested.get(name)
             models[name] = Candidate(llf, len(params), params, status, own - terms, test)
         rows = likelihood.rows if fit.sandwich else np.empty(0, np.int64)
         frequencies = None if likelihood.ordered else likelihood.frequencies
-        return comparison(
-            models, Terms(likelihood.weights, rows, frequencies, fit.clusters), fit.sandwich
-        )
+        observed = Terms(likelihood.weights, rows, frequencies, fit.clusters)
+        return comparison(models, observed, fit.sandwich)
+
+    def _draw(self, ax: Axes, kind: str) -> Axes:
+        """Draw shares of all the counts, and mark the minimum if it leaves any out."""
+        minimum = float(self.minimum)  # NumPy has no type for an int beyond 2**64.
+        counts, shares = _observed(kind, self._tally)
+        ax.plot(counts, shares, "o", markersize=3.5, color="C0", label="data")
+        grid = _spread(minimum, self._tally.values[-1], _POINTS)
+        function, at = (PMF, grid - minimum) if kind == "pmf" else (SF, grid - minimum - 1)
+        curve = self.rate * evaluate(function, at, *self.params)
+        ax.plot(grid, curve, color="C3", linestyle="-", label=f"fit, {plots.q_label(self.q)}")
+        if minimum >= 1:
+            exponent = self._power_law.params[0]
+            pure = evaluate(function, at, 1 + 1 / exponent, law.power_law_scale(exponent, minimum))
+            ax.plot(grid, self.rate * pure, color="0.45", linestyle="--", label="pure power law")
+        if self.rate < 1:
+            ax.axvline(minimum, color="0.3", linewidth=0.8, label=f"minimum, {self.minimum:,}")
+        if counts[0] < 1:
+            ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+            ax.set_xlim(-0.3, 1.3 * counts[-1])
+        else:
+            ax.set_xscale("log")
+        title, ylabel = _LABELS[kind]
+        ax.set(yscale="log", title=title, xlabel="count k", ylabel=ylabel)
+        ax.set_ylim(shares.min() / 5, 2 * shares.max())
+        plots.add_legend(ax)
+        return ax
 
     def plot(
-        self, ax: Axes | np.ndarray | None = None, kind: str | None = None
+        self, ax: Axes | np.ndarray | None = None, kind: Literal["pmf", "tail", "all"] | None = None
     ) -> Axes | np.ndarray:
         """Draw the counts, the fit and the pure power law on log-log axes.
 
@@ -545,7 +516,14 @@ class DiscreteResult(ModelResult):
         -------
         Axes, or an array of Axes for "all"
         """
-
-        exponent = self._power_law.params[0] if self.minimum >= 1 else None
-        minimum = float(self.minimum)  # NumPy has no type for an int beyond 2**64
-        return plot(self._tally, minimum, self.params, exponent, self._title(), ax, kind)
+        one_of(kind, "kind", (None, "pmf", "tail", "all"))
+        if kind != "all" and not isinstance(ax, np.ndarray) and (kind or ax is not None):
+            return self._draw(plots.get_axes(ax), kind or "tail")
+        if ax is None:
+            figure, ax = plots.pyplot().subplots(1, 2, figsize=(9, 3.8), layout="constrained")
+            figure.suptitle(self._title())
+        if not isinstance(ax, np.ndarray) or ax.size != 2 or kind not in (None, "all"):
+            raise ValueError("pass one Axes for one panel, or an array of two for kind='all'")
+        for each, name in zip(ax.flat, _LABELS, strict=True):
+            self._draw(each, name)
+        return ax.ravel()

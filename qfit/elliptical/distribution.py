@@ -1,9 +1,14 @@
-"""The multivariate q-Gaussian, in the manner of `scipy.stats.multivariate_t`."""
+"""The multivariate q-Gaussian, in the manner of `scipy.stats.multivariate_t`.
+
+With r the Mahalanobis distance from loc under the shape matrix, and k = (q - 1) / (2 + d - d q) in
+d dimensions, the density is proportional to (1 + k r^2)^(-(1 + d k) / (2 k)) where the base is
+positive. Every marginal has the same k, and the covariance is the shape over 1 - 2 k.
+"""
 
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,34 +18,22 @@ from .._core import FloatArray
 from .._core.arrays import Seed, Values, as_float, read_only
 from .._core.checks import number
 from .._core.threads import map_chunks
-from ..distributions.scipy_interface import (
-    RandomStateLike,
-    Seeded,
-    Size,
-    as_shape,
-    choose_generator,
-)
+from ..distributions import scipy_interface
+from ..distributions.scipy_interface import RandomStateLike, Seeded, Size, as_shape
 from ..distributions.univariate import Frozen, qgaussian
 from ..distributions.univariate_kernels import UNIFORM_Q
 from . import kernels
 
-_CHUNK_VALUES = 1 << 15  # coordinates in one task, which stay in the cache
-_FEWEST_POINTS = 264  # in one task, so that its matrix product is efficient in many dimensions
-_ASYMMETRY = 1e-6  # allows for a matrix that was rounded to float32
-_SINGULAR = 3e-8  # a pivot this small, relative to its coordinate, is the root of a rounding error
+Centre = ArrayLike | None
+"""A vector, one number for every coordinate, or None for the origin."""
+
+_CHUNK_VALUES = 1 << 15  # So many coordinates in one task stay in the cache.
+_FEWEST_POINTS = 264  # With so many, the matrix product is efficient in many dimensions.
+_ASYMMETRY = 1e-6  # This allows for a matrix that was rounded to float32.
+_SINGULAR = 3e-8  # A pivot this small, relative to its coordinate, is the root of a rounding error.
 
 
-class _Density(NamedTuple):
-    """The last arguments of `elliptical.fill_density`."""
-
-    loc: FloatArray
-    whitener: FloatArray
-    k: float
-    weight: float
-    peak: float
-
-
-def _as_loc_and_shape(loc: ArrayLike | None, shape: ArrayLike) -> tuple[FloatArray, FloatArray]:
+def _as_loc_and_shape(loc: Centre, shape: ArrayLike) -> tuple[FloatArray, FloatArray]:
     """Return private copies of a vector and a matrix, from any of their short forms."""
     matrix = as_float(shape, "shape")
     vector = as_float(0.0 if loc is None else loc, "loc")
@@ -66,11 +59,7 @@ class FrozenMultivariate(Seeded):
     """
 
     def __init__(
-        self,
-        q: float,
-        loc: ArrayLike | None = None,
-        shape: ArrayLike = 1.0,
-        seed: RandomStateLike = None,
+        self, q: float, loc: Centre = None, shape: ArrayLike = 1.0, seed: RandomStateLike = None
     ) -> None:
         self.q, self.random_state = number(q, "q"), seed
         self.loc, self.shape = _as_loc_and_shape(loc, shape)
@@ -97,9 +86,10 @@ class FrozenMultivariate(Seeded):
         return f"multivariate_qgaussian(q={self.q!r}, loc={self.loc!r}, shape={self.shape!r})"
 
     @cached_property
-    def _model(self) -> _Density:
+    def _model(self) -> tuple[FloatArray, FloatArray, float, float, float]:
+        """The last arguments of `kernels.fill_density`."""
         whitener = np.ascontiguousarray(lapack.dtrtri(self._factor, lower=True)[0])
-        return _Density(self._centre, whitener, self._k, self._weight, self._peak)
+        return self._centre, whitener, self._k, self._weight, self._peak
 
     def _density(self, x: ArrayLike, *, logarithm: bool) -> Values:
         values = as_float(x, "x")
@@ -134,7 +124,7 @@ class FrozenMultivariate(Seeded):
         """Draw points, of shape ``(*size, dim)``. As in SciPy, axes of length 1 are dropped."""
         shape = () if size is None else as_shape(size)
         out = np.empty((math.prod(shape), self.dim))
-        key = choose_generator(self, random_state, rng).random()
+        key = scipy_interface.choose_generator(self, random_state, rng).random()
 
         def run(part: slice) -> None:
             kernels.fill_draws(out[part], self._centre, self._factor, self._k, key, part.start)
@@ -163,6 +153,10 @@ class FrozenMultivariate(Seeded):
         """Return the differential (Shannon) entropy."""
         return self._entropy
 
+    @overload
+    def marginal(self, dimensions: int) -> Frozen: ...
+    @overload
+    def marginal(self, dimensions: Sequence[int]) -> "FrozenMultivariate": ...
     def marginal(self, dimensions: int | Sequence[int]) -> "Frozen | FrozenMultivariate":
         """Return the distribution of some coordinates. Its q differs from the joint's.
 
@@ -236,30 +230,22 @@ class MultivariateQGaussian(Seeded):
         self.random_state = None
 
     def __call__(
-        self,
-        q: float,
-        loc: ArrayLike | None = None,
-        shape: ArrayLike = 1.0,
-        seed: RandomStateLike = None,
+        self, q: float, loc: Centre = None, shape: ArrayLike = 1.0, seed: RandomStateLike = None
     ) -> FrozenMultivariate:
         return FrozenMultivariate(q, loc, shape, self.random_state if seed is None else seed)
 
-    def logpdf(
-        self, x: ArrayLike, q: float, loc: ArrayLike | None = None, shape: ArrayLike = 1.0
-    ) -> Values:
+    def logpdf(self, x: ArrayLike, q: float, loc: Centre = None, shape: ArrayLike = 1.0) -> Values:
         """Return the logarithm of the density at the points along the last axis of `x`."""
         return self(q, loc, shape).logpdf(x)
 
-    def pdf(
-        self, x: ArrayLike, q: float, loc: ArrayLike | None = None, shape: ArrayLike = 1.0
-    ) -> Values:
+    def pdf(self, x: ArrayLike, q: float, loc: Centre = None, shape: ArrayLike = 1.0) -> Values:
         """Return the density at the points along the last axis of `x`."""
         return self(q, loc, shape).pdf(x)
 
     def rvs(
         self,
         q: float,
-        loc: ArrayLike | None = None,
+        loc: Centre = None,
         shape: ArrayLike = 1.0,
         size: Size | None = 1,
         random_state: RandomStateLike = None,
@@ -269,24 +255,20 @@ class MultivariateQGaussian(Seeded):
         """Draw points, of shape ``(*size, d)``. As in SciPy, axes of length 1 are dropped."""
         return self(q, loc, shape).rvs(size, random_state, rng=rng)
 
-    def mean(self, q: float, loc: ArrayLike | None = None, shape: ArrayLike = 1.0) -> FloatArray:
+    def mean(self, q: float, loc: Centre = None, shape: ArrayLike = 1.0) -> FloatArray:
         """Return the mean, or NaN where it does not exist."""
         return self(q, loc, shape).mean()
 
-    def cov(self, q: float, loc: ArrayLike | None = None, shape: ArrayLike = 1.0) -> FloatArray:
+    def cov(self, q: float, loc: Centre = None, shape: ArrayLike = 1.0) -> FloatArray:
         """Return the covariance matrix, with inf or NaN where it does not exist."""
         return self(q, loc, shape).cov()
 
-    def entropy(self, q: float, loc: ArrayLike | None = None, shape: ArrayLike = 1.0) -> float:
+    def entropy(self, q: float, loc: Centre = None, shape: ArrayLike = 1.0) -> float:
         """Return the differential (Shannon) entropy."""
         return self(q, loc, shape).entropy()
 
     def marginal(
-        self,
-        dimensions: int | Sequence[int],
-        q: float,
-        loc: ArrayLike | None = None,
-        shape: ArrayLike = 1.0,
+        self, dimensions: int | Sequence[int], q: float, loc: Centre = None, shape: ArrayLike = 1.0
     ) -> "Frozen | FrozenMultivariate":
         """Return the frozen distribution of the coordinates `dimensions`, which has its own q."""
         return self(q, loc, shape).marginal(dimensions)

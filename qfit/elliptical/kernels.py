@@ -1,8 +1,11 @@
-"""The multivariate q-Gaussian, whose density is a power of 1 + k r^2, with k = 1 / df for q > 1.
+"""The multivariate q-Gaussian, and the likelihood of distances from a centre.
 
-Given the earlier ones, coordinate j is a univariate q-Gaussian of shape k / (1 + j k). Constants
-and draws follow from that chain, on both sides of q = 1. Standardised points are columns, so that
-the costly loops run along many points, however few the dimensions.
+The density is a power of 1 + k r^2, with k = 1 / df for q > 1. Given the earlier ones, coordinate j
+is a univariate q-Gaussian of shape k / (1 + j k). Constants and draws follow from that chain, on
+both sides of q = 1. Standardised points are columns, so that the costly loops run along many
+points, however few the dimensions.
+
+The distances r of a likelihood are a regression's residuals, or Mahalanobis radii.
 """
 
 import math
@@ -15,12 +18,12 @@ from .._core.jit import inline, kernel, reduction, routine
 from .._core.math_kernels import exp, fma, log, select
 from ..distributions import standard_kernels
 from ..distributions.likelihood_kernels import exact_sums
-from ..distributions.standard_kernels import decay, log_norm, log_norm_slopes
+from ..distributions.standard_kernels import LARGEST_Z, decay, log_norm, log_norm_slopes
 from ..distributions.univariate_kernels import fill_standard, make_seed
 
-_TILE = 16  # points transposed at a time, so that both sides stay in the cache
-_PANEL = 24  # the fewest rows for which a matrix product of its own pays
-_MOST_PANELS = 8  # more would skip little more of the zero triangle
+_TILE = 16  # If so many points are transposed at a time, both sides stay in the cache.
+_PANEL = 24  # From so many rows on, a matrix product of their own pays.
+_MOST_PANELS = 8  # More would skip little more of the zero triangle.
 
 
 @inline
@@ -84,7 +87,7 @@ def fill_density(
         _whiten_one(whitened.reshape(loc.size), whitener, centred.reshape(loc.size))
     else:
         step = max(_PANEL, loc.size // _MOST_PANELS) if out.size > _PANEL else loc.size
-        for start in range(0, loc.size, step):  # panels of rows skip the whitener's zero triangle
+        for start in range(0, loc.size, step):  # Panels of rows skip the whitener's zero triangle.
             stop = start + step
             panel = np.ascontiguousarray(whitener[start:stop, :stop])
             np.dot(panel, centred[:stop], whitened[start:stop])
@@ -126,9 +129,8 @@ def _fill_factored_draws(
             for i in range(magnitude.size):
                 magnitude[i] = select(abs(row[i]) > 1.0, abs(row[i]), 1.0)
                 row[i] = select(abs(row[i]) > 1.0, math.copysign(1.0, row[i]), row[i])
-                width[i] = math.sqrt(
-                    abs(fma(k, row[i] * row[i], 1.0 / (magnitude[i] * magnitude[i])))
-                )
+                floor = 1.0 / (magnitude[i] * magnitude[i])
+                width[i] = math.sqrt(abs(fma(k, row[i] * row[i], floor)))
         else:
             for i in range(magnitude.size):
                 growth = math.sqrt(abs(fma(shape, row[i] * row[i], 1.0)))
@@ -149,9 +151,6 @@ def fill_draws(
             out[i, j] = out[i, j] * magnitude[i] + loc[j]
 
 
-# The likelihood of distances from a centre: a regression's residuals, or Mahalanobis radii.
-
-
 class RadialState(NamedTuple):
     """The log-likelihood, with its gradient and Hessian in k and log scale."""
 
@@ -168,7 +167,7 @@ def radial_likelihood(distances: FloatArray, dim: int, k: float, scale: float) -
     """Return n (log f(0) - dim log scale) - (1 + dim k) / (2 k) sum log(1 + k r^2 / scale^2)."""
     count, total, a, a_squared, cubic, _, _, _ = exact_sums(distances, 2, k, 0.0, 0.0, scale)
     slope = curvature = 0.0
-    for j in range(dim):  # the chain of conditional shapes, as in `peak_and_entropy`
+    for j in range(dim):  # This is the chain of conditional shapes, as in `peak_and_entropy`.
         shrink = 1.0 / fma(j, k, 1.0)
         first, second = log_norm_slopes(2, k * shrink)
         slope += shrink * (first * shrink + 0.5 * j)
@@ -186,18 +185,15 @@ def radial_likelihood(distances: FloatArray, dim: int, k: float, scale: float) -
 
 @inline
 def _bounded(z: float) -> float:
-    return select(
-        abs(z) > standard_kernels.LARGEST_Z, math.copysign(standard_kernels.LARGEST_Z, z), z
-    )
+    return select(abs(z) > LARGEST_Z, math.copysign(LARGEST_Z, z), z)
 
 
 @kernel
 def fill_location_terms(out: FloatArray, residuals: FloatArray, k: float, scale: float) -> None:
     """Write each row's slope in loc, and the slopes of that in k, log scale and loc, to `out`."""
     for i in range(residuals.size):
-        _, _, zw, zwa, bend = standard_kernels.rational_terms(
-            2, k, _bounded(residuals[i] * (1.0 / scale))
-        )
+        z = _bounded(residuals[i] * (1.0 / scale))
+        _, _, zw, zwa, bend = standard_kernels.rational_terms(2, k, z)
         terms = standard_kernels.Terms(0.0, 0.0, 0.0, 0.0, 0.0, zw, zwa, bend)
         state = standard_kernels.derivatives(2, k, (0.0, 0.0, 0.0), terms)
         out[0, i], out[1, i] = state.g_loc, state.h_k_loc
@@ -231,9 +227,10 @@ def fill_damped(
     k: float,
     scale: float,
 ) -> None:
-    """Write each (z, 1) times sqrt(w) to `out`, and a, with z, w and a as in `scores`.
+    """Write each (z, 1) times sqrt(w) to `out`, and |z|^2 w to `a`, for w = 1 / (1 + k |z|^2).
 
-    Points are taken from `start` on. The result is bounded however far out a point lies.
+    The z are the columns from `start` on, over the scale. The result is bounded however far out a
+    point lies.
     """
     dim, radii = columns.shape[0], radii[start:]
     for i in range(a.size):

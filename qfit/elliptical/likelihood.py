@@ -1,297 +1,55 @@
-"""The effects of overfitting. Written by ``python -m validation.overfitting``.
+"""What the likelihoods of a regression and of a multivariate fit have in common.
 
-Each table has a row for each load, and a column for each flatness (1 - q) / (3 - q).
+Both describe n rows by their distances r from a centre, in d dimensions: a regression's residuals,
+or Mahalanobis distances. With k = (q - 1) / (2 - d (q - 1)), the log-likelihood is
+
+    n (log f(0) - d log scale - log volume) - (1 + d k) / (2 k) sum log(1 + k r^2 / scale^2).
+
+For k > 0 this is `scipy.stats.multivariate_t` with 1 / k degrees of freedom. k = 0 is the normal
+law, and k = -1 / d the uniform limit. The *nuisance* parameters are those that set the distances:
+the coefficients, or an affine map. A gradient has them first, and then k and log scale.
+
+At the uniform limit the likelihood depends on the volume of the support alone. Its maximum is the
+narrowest band, or the smallest ellipsoid, that holds every row. The file ends with their solvers.
 """
 
 import copy
 import math
 from abc import ABC, abstractmethod
-from bisect import bisect
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy import linalg
 
-from .._core import FloatArray
-from .._core.arrays import read_only
+from .._core import BoolArray, FloatArray, IntArray
 from .._core.checks import FitError
 from .._core.threads import map_chunks
+from .._runtime import optimize
 from ..data.screening import pilot
 from ..distributions.standard_kernels import q_from_shape, shape_from_q
+from ..engine.maximum import failure
 from ..engine.newton_kernels import Outcome
 from ..engine.sandwich import invert_information
 from .kernels import RadialState, peak_and_entropy, radial_likelihood
+from .overfitting import Overfitting
 
-# fmt: off
-FLATNESS = (0.002, 0.05, 0.1, 0.15, 0.2, 0.27, 0.33, 0.4, 0.5, 0.62, 0.75, 0.88, 0.96, 0.995)
-
-BAND_LOADS = (0.001, 0.003, 0.01, 0.03, 0.06, 0.12, 0.25, 0.5, 0.8)
-BAND = (
-    (  # slope
-        (1.01,1.26,1.75,2.72,4.23,6.65,8.25,9.17,8.93,7.5,5.92,4.86,4.71,5.46),
-        (1.01,1.26,1.72,2.48,3.47,4.84,5.7,6.23,6.22,5.58,4.74,4.16,4.19,5.01),
-        (1,1.24,1.63,2.16,2.72,3.4,3.82,4.1,4.18,3.97,3.64,3.44,3.64,4.52),
-        (.985,1.2,1.49,1.81,2.11,2.44,2.64,2.79,2.88,2.86,2.8,2.83,3.14,4.06),
-        (.962,1.15,1.36,1.57,1.75,1.95,2.07,2.17,2.25,2.29,2.32,2.45,2.82,3.77),
-        (.915,1.05,1.19,1.31,1.41,1.52,1.59,1.66,1.73,1.79,1.88,2.08,2.5,3.46),
-        (.816,.893,.959,1.01,1.06,1.11,1.15,1.19,1.24,1.31,1.43,1.67,2.11,3.09),
-        (.626,.65,.67,.687,.702,.722,.739,.76,.795,.856,.965,1.2,1.64,2.61),
-        (.4,.404,.408,.412,.416,.421,.426,.433,.448,.477,.54,.704,1.06,1.96),
-    ),
-    (  # variance
-        (.996,.895,.778,.65,.515,.339,.22,.126,.0537,.0196,.00718,.00299,.00189,.0016),
-        (.996,.895,.779,.654,.526,.363,.252,.159,.0798,.0354,.0158,.00778,.0054,.00476),
-        (.996,.895,.782,.663,.546,.4,.299,.21,.125,.068,.0372,.0221,.017,.0157),
-        (.996,.896,.788,.679,.576,.45,.36,.277,.19,.124,.0811,.0567,.0479,.0458),
-        (.996,.898,.795,.695,.603,.491,.41,.333,.249,.18,.131,.101,.0903,.0884),
-        (.996,.9,.805,.716,.636,.54,.47,.402,.325,.258,.207,.175,.165,.165),
-        (.996,.904,.818,.742,.675,.596,.539,.483,.418,.36,.316,.289,.286,.292),
-        (.996,.908,.83,.763,.706,.639,.591,.543,.489,.439,.401,.38,.381,.393),
-        (.996,.909,.833,.769,.714,.649,.602,.556,.501,.449,.405,.373,.363,.367),
-    ),
-    (  # shrinkage
-        (.00302,.085,.208,.421,.775,1.43,1.97,2.37,2.45,2.07,1.54,1.1,.89,.812),
-        (.00302,.0848,.205,.391,.653,1.08,1.41,1.67,1.78,1.62,1.32,1.02,.871,.811),
-        (.00301,.0843,.198,.351,.533,.797,.994,1.16,1.28,1.25,1.12,.952,.852,.811),
-        (.00301,.0832,.187,.308,.438,.613,.742,.861,.967,1.01,.972,.896,.84,.815),
-        (.00301,.0818,.177,.281,.386,.523,.626,.725,.826,.888,.898,.869,.839,.824),
-        (.00301,.0797,.166,.255,.34,.452,.536,.622,.718,.797,.842,.854,.849,.844),
-        (.003,.0767,.154,.229,.301,.394,.467,.544,.639,.733,.81,.864,.887,.894),
-        (.003,.0738,.144,.212,.275,.36,.428,.503,.604,.716,.829,.935,.996,1.02),
-        (.003,.0728,.142,.207,.27,.356,.426,.508,.623,.763,.925,1.11,1.25,1.32),
-    ),
-)
-
-ELLIPSOID_LOADS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-ELLIPSOID = (
-    (  # slope
-        (1.02,1.4,2.2,3.92,6.68,10.6,12.6,13.1,11.5,8.66,6.25,4.81,4.54,5.26),
-        (1.01,1.4,2.17,3.58,5.39,7.5,8.45,8.61,7.8,6.31,4.92,4.07,4.01,4.8),
-        (1.01,1.4,2.11,3.12,4.12,5.07,5.42,5.44,5.05,4.37,3.7,3.31,3.44,4.29),
-        (1.01,1.39,1.98,2.62,3.11,3.49,3.59,3.55,3.35,3.04,2.76,2.65,2.91,3.79),
-        (1.01,1.35,1.75,2.04,2.18,2.25,2.23,2.18,2.07,1.96,1.9,1.97,2.3,3.15),
-        (1.01,1.28,1.45,1.51,1.5,1.45,1.4,1.35,1.28,1.24,1.25,1.37,1.69,2.44),
-        (1.01,1.1,1.06,.981,.911,.832,.781,.737,.696,.676,.693,.79,1.01,1.53),
-        (1,.85,.691,.586,.514,.448,.409,.377,.348,.333,.339,.388,.501,.771),
-        (.972,.517,.352,.273,.227,.187,.165,.148,.133,.124,.123,.138,.176,.269),
-    ),
-    (  # variance
-        (.996,.895,.778,.649,.511,.331,.211,.118,.0497,.0181,.00677,.00289,.00186,.00159),
-        (.996,.895,.778,.651,.519,.351,.239,.148,.0735,.0327,.0148,.00752,.00533,.00474),
-        (.996,.895,.779,.656,.533,.382,.281,.193,.114,.0624,.0348,.0213,.0167,.0155),
-        (.996,.895,.782,.665,.555,.423,.333,.252,.172,.112,.075,.0539,.0463,.0445),
-        (.996,.896,.789,.686,.594,.487,.413,.345,.272,.211,.168,.141,.132,.131),
-        (.996,.899,.804,.72,.65,.571,.517,.465,.409,.36,.324,.302,.297,.299),
-        (.996,.908,.835,.781,.738,.693,.664,.636,.607,.582,.565,.556,.557,.561),
-        (.996,.924,.881,.853,.834,.816,.805,.795,.785,.777,.772,.77,.771,.772),
-        (.996,.951,.936,.928,.924,.92,.918,.916,.914,.913,.912,.911,.911,.911),
-    ),
-    (  # shrinkage
-        (.502,.567,.698,.999,1.57,2.58,3.27,3.6,3.33,2.53,1.72,1.15,.903,.813),
-        (.502,.567,.696,.956,1.36,1.97,2.35,2.54,2.42,1.98,1.48,1.07,.882,.811),
-        (.502,.566,.689,.896,1.15,1.49,1.68,1.78,1.74,1.53,1.25,.993,.859,.806),
-        (.502,.566,.678,.832,.992,1.17,1.27,1.33,1.32,1.22,1.08,.923,.836,.8),
-        (.502,.564,.657,.757,.843,.931,.978,1.01,1.01,.977,.918,.848,.803,.783),
-        (.502,.561,.63,.689,.734,.777,.8,.815,.822,.816,.799,.775,.758,.75),
-        (.502,.552,.594,.622,.642,.66,.67,.678,.685,.689,.689,.687,.685,.684),
-        (.502,.54,.561,.573,.581,.589,.593,.597,.601,.604,.606,.608,.609,.609),
-        (.502,.524,.532,.535,.537,.539,.54,.541,.542,.543,.544,.544,.544,.544),
-    ),
-)
-
-
-# What fitting many other parameters does to the estimates of q and the scale.
-#
-# Fitted parameters draw the rows in, so that their tails look lighter than they are. The adjusted
-# likelihood is the restricted one (REML), plus a term in q that brings the mean slope of its profile
-# to zero at the true q [1]. Without it, that mean is
-#
-#     -(1 + q) / (2 (2 q - 1) (3 - q)) in one dimension, and -1 / (2 (2 q - 1)) in many,
-#
-# for each parameter, to first order. That serves for q >= 1. For q < 1 the rows next to the edge
-# count most, and the slope depends on the *load*, the number of parameters for each row. It then
-# comes from the equations for a fit with many parameters [2], which validation/overfitting.py solves.
-# They also give the other parameters' errors, where Fisher's information is infinite. Between one
-# dimension and many, each effect is interpolated in 1 / dim.
-#
-# References
-# ----------
-# [1] P. McCullagh and R. Tibshirani, "A simple method for the adjustment of profile likelihoods".
-# [2] D. Donoho and A. Montanari, "High dimensional robust M-estimation", arXiv:1310.7320.
-
-# The table's first and last columns stand for the normal law and the uniform limit.
-_FLATNESS = (0.0, *FLATNESS[1:-1], 1.0)
-_WIDTHS = np.diff(_FLATNESS)
-_BAND, _ELLIPSOID = np.log(BAND), np.log(ELLIPSOID)
-
-
-class Correction(NamedTuple):
-    """What to add to the log-likelihood, with its two derivatives in q."""
-
-    value: float
-    slope: float
-    curvature: float
-
-
-def _at_load(logs: FloatArray, loads: tuple[float, ...], load: float) -> FloatArray:
-    """Interpolate a table as a power of the load, which also carries it on to small loads."""
-    load = min(load, loads[-1])
-    row = min(max(bisect(loads, load) - 1, 0), len(loads) - 2)
-    share = math.log(load / loads[row]) / math.log(loads[row + 1] / loads[row])
-    return np.exp(logs[:, row] + share * (logs[:, row + 1] - logs[:, row]))
-
-
-def _effects(load: float, dim: int) -> FloatArray:
-    """Return the slopes, the variances and the shrinkages. The tables are for dim = 1 and many."""
-    one = _at_load(_BAND, BAND_LOADS, load)
-    if dim == 1:
-        return one
-    many = _at_load(_ELLIPSOID, ELLIPSOID_LOADS, load)
-    return many + (one - many) / dim
-
-
-def _flatness(q: float) -> float:
-    """Return (1 - q) / (3 - q), which runs from 0 at q = 1 to 1 at the uniform limit."""
-    return 1 - 2 / (3 - min(q, 1.0))
-
-
-class Overfitting:
-    """The effects of `size` parameters that are fitted to `count` rows of `dim` columns.
-
-    Rounding errors whose variance is `blur` hide an edge as a fit with that load does.
-    """
-
-    def __init__(self, size: int, count: int, dim: int, blur: float = 0.0) -> None:
-        self._size, self._load, self._dim = size, size / count, dim
-        slopes, self._variances, self._shrinkages = _effects(self._load, dim)
-        if blur > self._load:
-            slopes, _, self._shrinkages = _effects(blur, dim)
-        self._slopes: list[float] = slopes.tolist()
-        self._totals: list[float] = [0, *np.cumsum(_WIDTHS * (slopes[1:] + slopes[:-1]) / 2)]
-
-    def correction(self, q: float) -> Correction:
-        """Return the term that the adjusted likelihood adds."""
-        value, slope, curvature = self._unbounded(q) if q >= 1 else self._compact(q)
-        return Correction(self._size * value, self._size * slope, self._size * curvature)
-
-    def _unbounded(self, q: float) -> Correction:
-        # In partial fractions, the slope is near / (2 q - 1) + far / (3 - q).
-        size = self._slopes[0]  # 1 at first order; the table's value keeps the slope continuous
-        far = 0.4 * size / self._dim
-        near, low, high = (size - far) / 2, 2 * q - 1, 3 - q
-        return Correction(
-            value=near / 2 * math.log(low) - far * math.log(high / 2),
-            slope=near / low + far / high,
-            curvature=far / high**2 - 2 * near / low**2,
-        )
-
-    def _compact(self, q: float) -> Correction:
-        flatness = _flatness(q)
-        i = min(bisect(_FLATNESS, flatness), len(_WIDTHS)) - 1
-        run, first = flatness - _FLATNESS[i], self._slopes[i]
-        growth = (self._slopes[i + 1] - first) / (_FLATNESS[i + 1] - _FLATNESS[i])
-        slope, rate = first + growth * run, (1 - flatness) ** 2 / 2  # rate is -d flatness / dq
-        value = -float(self._totals[i]) - run * (first + slope) / 2
-        return Correction(value, slope * rate, rate * (slope * (1 - flatness) - growth * rate))
-
-    def variance(self, q: float) -> float:
-        """Return a location's variance, over that of least squares with normal errors."""
-        if q >= 1:
-            return q
-        return math.exp(np.interp(_flatness(q), _FLATNESS, np.log(self._variances)))
-
-    def shrinkage(self, q: float) -> float:
-        """Return by how much the restricted estimate of log scale falls short."""
-        if q < 1:
-            each = float(np.interp(_flatness(q), _FLATNESS, self._shrinkages))
-        else:
-            many, one = q / (4 * q - 2), 3 * (1 - q) / (3 - q) * q / (4 * q - 2)
-            each = many + (one - many) / self._dim
-        return each * self._load / self._dim
-
-
-# Medians of a subsample: enough for a start or a unit, at a cost that does not grow.
-
-def rough_median(values: FloatArray) -> FloatArray:
-    """Return a rough median along the last axis, which is one of the values."""
-    sample = values[..., pilot(values.shape[-1])]
-    return np.partition(sample, sample.shape[-1] // 2)[..., sample.shape[-1] // 2]
-
-
-def typical_size(values: FloatArray) -> float:
-    """Return a rough median of the absolute values; if that is 0, of those that are not."""
-    if size := rough_median(np.abs(values[pilot(values.size)])):
-        return float(size)
-    return float(rough_median(np.abs(values[values != 0]))) if values.any() else 0.0
-
-
-# Making columns uncorrelated and of one size, or naming those that are collinear.
-
+K, LOG_SCALE = -2, -1
+"""Where k and log scale stand in a gradient, a step or a covariance: after the nuisance."""
+NEAR_EDGE = 0.3
+"""Below this `Iterate.gap` the outermost row holds the edge, so a step in k leaves it in place."""
+ON_EDGE = 1e-6
+"""Below this gap, rounding the estimates could put a row outside the support."""
 ROUNDING = 2.0**-50
 """The relative error that a few operations leave."""
 EXACT_TOLERANCE = 1e-13
 """A column this close to a combination of others has under three digits of its own."""
 
-_SMALL_PIVOT = 1e-3  # below it, Cholesky's method loses six digits, and QR takes over
-_LEAST_SHARE = 1e-4  # of the largest, for a column to be named as part of a combination
-_MOST_NAMED = 6
-
-
-def whitener(
-    columns: FloatArray, shifts: FloatArray, tolerance: float, names: Sequence[Hashable]
-) -> FloatArray:
-    """Return the lower triangular matrix that makes `columns` orthogonal, with mean squares of 1.
-
-    Each of the data's columns is a row of the array, and a constant's name is None. `shifts` is
-    what was subtracted from each, which sets its rounding error. One that differs from a
-    combination of earlier ones by that error, or by `tolerance` of its size, is refused.
-    """
-    count = columns.shape[1]
-    gram = columns @ columns.T / count
-    sizes = np.sqrt(gram.diagonal())
-    factor, failed = lapack.dpotrf(gram, lower=True)
-    if failed or (factor.diagonal() < _SMALL_PIVOT * sizes).any():
-        factor = np.asarray(np.linalg.qr(columns.T, mode="r")).T / math.sqrt(count)
-        pivots, negligible = factor.diagonal(), 1e-20 * sizes + 1e-100  # 0 has no inverse
-        np.fill_diagonal(factor, np.where(pivots == 0, negligible, pivots))
-    inverse = lapack.dtrtri(factor, lower=True)[0]
-    with np.errstate(over="ignore", invalid="ignore"):
-        noise = np.abs(inverse) @ (tolerance * sizes + ROUNDING * np.abs(shifts))
-    if (dependent := ~(noise < 1) | (sizes == 0)).any():
-        first = int(dependent.argmax())
-        raise _collinear(names, first, np.abs(inverse[first, :first]) * sizes[:first])
-    return inverse
-
-
-def _collinear(names: Sequence[Hashable], column: int, shares: FloatArray) -> FitError:
-    involved = np.flatnonzero(shares > _LEAST_SHARE * shares.max(initial=0)).tolist()
-    others = [repr(names[j]) for j in involved if names[j] is not None]
-    if not others:
-        return FitError(f"column {names[column]!r} is constant, so it adds nothing to fit: drop it")
-    if len(others) > _MOST_NAMED:
-        others[_MOST_NAMED:] = ["..."]
-    return FitError(
-        f"the columns are collinear: {names[column]!r} is a linear function of {', '.join(others)},"
-        " exactly or too nearly to tell. Drop one of them"
-    )
-
-
-# What the likelihoods of a regression and of a multivariate fit have in common.
-
-K, LOG_SCALE = -2, -1
-"""Where k and log scale stand in a gradient, a step or a covariance: after the nuisance."""
-
-NEAR_EDGE = 0.3
-"""Below this `Iterate.gap` the outermost row holds the edge, so a step in k leaves it in place."""
-ON_EDGE = 1e-6
-"""Below this gap, rounding the estimates could put a row outside the support."""
-
 # A second maximum next to the uniform limit needs a sharp edge, and few rows for each parameter.
 _SHARP_Q, _FEW_ROWS_EACH = 0.2, 500
 _COMPACT_START_QS = (-1.0, -7.0)
-_UNIFORM_Q = -1e15  # below it, k differs from the uniform limit by rounding alone
+_UNIFORM_Q = -1e15  # Below it, k differs from the uniform limit by rounding alone.
 
 HessianProduct = Callable[[FloatArray], FloatArray]
 
@@ -304,18 +62,6 @@ class Nuisance(NamedTuple):
     max_distance: float
     columns: FloatArray  # the centred and whitened data
     log_volume: float  # of the unit ball of distances, in the data's units, over a unit ball's
-
-
-def make_nuisance(
-    values: FloatArray,
-    distances: FloatArray,
-    columns: FloatArray | None = None,
-    log_volume: float = 0.0,
-) -> Nuisance:
-    """Return the record; without `columns`, the distances are the centred data."""
-    largest = float(max(distances.max(), -distances.min()))
-    columns = distances if columns is None else columns
-    return Nuisance(values, read_only(distances), largest, columns, log_volume)
 
 
 class Iterate(NamedTuple):
@@ -349,14 +95,16 @@ class NuisanceDerivatives(NamedTuple):
     hessian: FloatArray | HessianProduct  # the product with a vector, if too large to form
 
 
+class QSlice(NamedTuple):
+    """Estimates and standard errors with q held. The entries for q itself are unused."""
+
+    values: FloatArray
+    errors: FloatArray
+    logged: BoolArray  # which of them are of logarithms, and so nearer to normal
+
+
 class EllipticalLikelihood(ABC):
-    """The log-likelihood of n rows at distances r from a centre, in d dimensions:
-
-        n (log f(0) - d log scale - log volume) - (1 + d k) / (2 k) sum log(1 + k r^2 / scale^2).
-
-    For k > 0 this is `scipy.stats.multivariate_t` with 1 / k degrees of freedom. k = 0 is the
-    normal law, and k = -1 / d the uniform limit.
-    """
+    """The log-likelihood in k and the scale. A subclass supplies the nuisance parameters."""
 
     dim: int
     count: int
@@ -369,6 +117,11 @@ class EllipticalLikelihood(ABC):
     is_coarse = False  # whether a row is known only to lie in a cell
     blur = 0.0  # how far rounding hides an edge, in squared scales
     restricted_rows = 0.0  # rows' worth of the Jacobian left out, as in restricted likelihood
+
+    @cached_property
+    @abstractmethod
+    def least_squares(self) -> Iterate:
+        """The maximum at k = 0."""
 
     @abstractmethod
     def derivatives(self, point: Iterate, *, approximate: bool = False) -> NuisanceDerivatives:
@@ -395,12 +148,20 @@ class EllipticalLikelihood(ABC):
         """Return the smallest support that holds the rows, unless its log volume tops `largest`."""
 
     @abstractmethod
-    def least_squares(self) -> Iterate:
-        """Return the maximum at k = 0."""
-
-    @abstractmethod
     def from_univariate(self, k: float, centre: float, offset: float, scale: float) -> Iterate:
         """Return the parameters of a univariate fit, when that is all that the model is."""
+
+    @abstractmethod
+    def location_and_factor(self, point: Iterate) -> tuple[FloatArray, FloatArray]:
+        """Return loc or the coefficients, and the matrix that gives standard rows their units."""
+
+    @abstractmethod
+    def parameters(self, point: Iterate, q: float) -> FloatArray:
+        """Return the estimates in the user's units, in the order of the result's `params`."""
+
+    @abstractmethod
+    def describe(self, point: Iterate) -> QSlice:
+        """Return the estimates and their errors with q held, in that order too."""
 
     def preconditioner(self, point: Iterate) -> FloatArray | None:
         """Return, as rows, steps of equal effect, if the nuisance coordinates are not such."""
@@ -449,12 +210,10 @@ class EllipticalLikelihood(ABC):
 
     def evaluate(self, point: Iterate) -> RadialState:
         """Return the log-likelihood, and its derivatives in k and log scale."""
-        k, scale, nuisance = point
         state = self._radial(point)
-        if nuisance.log_volume:
-            jacobian = (self.count - self.restricted_rows) * nuisance.log_volume
-            state = state._replace(llf=state.llf - jacobian)
-        return self._adjust(state, k, scale) if self.is_adjusted else state
+        if log_volume := point.nuisance.log_volume:
+            state = state._replace(llf=state.llf - (self.count - self.restricted_rows) * log_volume)
+        return self._adjust(state, point.k, point.scale) if self.is_adjusted else state
 
     def adjusted(self, *, penalised: bool = False) -> Self:
         """Return the likelihood whose profile in q allows for the number of other parameters.
@@ -469,37 +228,30 @@ class EllipticalLikelihood(ABC):
 
     def _adjust(self, state: RadialState, k: float, scale: float) -> RadialState:
         value, slope, curvature = self.overfitting.correction(self.q_from_k(k))
-        dim, weight = self.dim, 1 + self.dim * k  # dq / dk = 2 / weight^2
-        if self.is_penalised:
-            state = state._replace(
-                llf=state.llf + math.log(weight),
-                g_k=state.g_k + dim / weight,
-                h_k_k=state.h_k_k - (dim / weight) ** 2,
-            )
+        dim, weight = self.dim, 1 + self.dim * k  # The slope of q in k is 2 / weight^2.
+        penalty, rise = (math.log(weight), dim / weight) if self.is_penalised else (0.0, 0.0)
         return state._replace(
-            llf=state.llf + (value + self.restricted_rows * dim * math.log(scale)),
-            g_k=state.g_k + 2 * slope / weight**2,
+            llf=state.llf + penalty + (value + self.restricted_rows * dim * math.log(scale)),
+            g_k=state.g_k + rise + 2 * slope / weight**2,
             g_scale=state.g_scale + self.restricted_rows * dim,
-            h_k_k=state.h_k_k + 4 * (curvature / weight - dim * slope) / weight**3,
+            h_k_k=state.h_k_k - rise**2 + 4 * (curvature / weight - dim * slope) / weight**3,
         )
 
     def plain_llf(self, solution: Solution) -> float:
         """Return the log-likelihood of a solution, without any adjustment."""
+        _, (k, scale, nuisance), llf = solution
         if not self.is_adjusted:
-            return solution.llf
-        k, scale, nuisance = solution.point
+            return llf
         jacobian = self.restricted_rows * (nuisance.log_volume + self.dim * math.log(scale))
         penalty = math.log1p(self.dim * k) if self.is_penalised else 0.0
-        return (
-            solution.llf - jacobian - penalty - self.overfitting.correction(self.q_from_k(k)).value
-        )
+        return llf - jacobian - penalty - self.overfitting.correction(self.q_from_k(k)).value
 
     def uniform_limit(self, near: Nuisance, floor: float) -> Solution | None:
         """Return the uniform limit, unless its log-likelihood is below `floor`."""
         if self.is_penalised:
             return None
         k, rows = -1 / self.dim, self.count - self.restricted_rows
-        narrowing = 0.5 * self.dim * math.log(self.dim)  # the scale is the radius over root dim
+        narrowing = 0.5 * self.dim * math.log(self.dim)  # The scale is the radius over root dim.
         level = self.count * peak_and_entropy(k, self.dim)[0] + rows * narrowing
         if self.is_adjusted:
             level += self.overfitting.correction(-math.inf).value
@@ -514,7 +266,7 @@ class EllipticalLikelihood(ABC):
         """Widen `scale` until the outermost row is about as far inside as at a maximum."""
         if k >= 0:
             return Iterate(k, scale, nuisance)
-        exponent = (1 + self.dim * k) / (-2 * k)  # of the density at its edge
+        exponent = (1 + self.dim * k) / (-2 * k)  # The density falls to its edge with this power.
         gap = (min(exponent, 1) * self.n_others / self.count) ** (1 / (1 + exponent))
         least = nuisance.max_distance * math.sqrt(-k) * (1 + gap / (4 + self.dim))
         return Iterate(k, max(scale, least), nuisance)
@@ -525,7 +277,42 @@ class EllipticalLikelihood(ABC):
         sharp = not best or self.q_from_k(best.point.k) < _SHARP_Q
         if sharp and self.few_rows:
             for q in _COMPACT_START_QS:
-                yield self.feasible_start(self.k_from_q(q), 0.0, self.least_squares().nuisance)
+                yield self.feasible_start(self.k_from_q(q), 0.0, self.least_squares.nuisance)
+
+    def covariance(self, point: Iterate, *, free: bool) -> FloatArray:
+        """Return the inverse of the observed information at a maximum, with k `free` or held.
+
+        If the nuisance parameters' Hessian is too large to form, it covers k and log scale alone.
+        """
+        state, nuisance = self.evaluate(point), self.derivatives(point)
+        zero = np.zeros_like(nuisance.gradient)
+        # With a unit vector for the gradient, Newton's step is a column of the covariance.
+        if free:
+            hessian = [[state.h_k_k, state.h_k_scale], [state.h_k_scale, state.h_scale_scale]]
+            nuisance, unit = nuisance._replace(gradient=zero), [1.0, 0.0]
+        else:
+            hessian = [[-1.0, 0.0], [0.0, state.h_scale_scale]]
+            nuisance, unit = nuisance._replace(gradient=zero, by_k=zero), [0.0, 1.0]
+        system, direction = assemble(nuisance, np.array(hessian), np.array(unit), _TOLERANCE)
+        inverse = invert_information(-system[:-1])
+        if not free:
+            inverse[K, K] = 0.0
+        return inverse if direction is None else inverse[K:, K:]
+
+    def _held_variances(self, point: Iterate) -> tuple[float, float]:
+        """Return the variances of a standardised location and of log scale, with k held.
+
+        They are from theory, since next to an edge the observed information rests on a row or two.
+        Below q = 0 the scale's is that of the edge.
+        """
+        k, dim = point.k, self.dim
+        variance = self.overfitting.variance(self.q_from_k(k))
+        location = variance / (self.count if dim == 1 else self.df_resid)
+        scale = variance * max((1 + dim * k) / 2, -k) / (dim * self.df_resid)
+        if self.is_coarse:  # The theory does not know what rounding loses.
+            observed = self.covariance(point, free=False).diagonal()
+            location, scale = max(location, observed[:K].max()), max(scale, observed[LOG_SCALE])
+        return location, scale
 
 
 def best_interior(found: list[Solution]) -> Solution | None:
@@ -534,21 +321,9 @@ def best_interior(found: list[Solution]) -> Solution | None:
     return max(maxima, key=lambda solution: solution.llf, default=None)
 
 
-# The Hessian and gradient of all the parameters: Newton's system, and the covariance.
-
 _MOST_ITERATIONS = 1000
-_COVARIANCE_TOLERANCE = 1e-6  # of conjugate gradients; the variance's error is its square
-_LEAST_CURVATURE = 1e-100  # in place of 0, which has no inverse
-
-
-class NewtonSystem(NamedTuple):
-    """The Hessian above the gradient, as the optimiser takes them.
-
-    With a `direction`, the nuisance parameters have one coordinate, which runs along it.
-    """
-
-    matrix: FloatArray
-    direction: FloatArray | None
+_TOLERANCE = 1e-6  # This is for a covariance, whose relative error is its square.
+_LEAST_CURVATURE = 1e-100  # This stands for 0, which has no inverse.
 
 
 def _conjugate_gradients(
@@ -576,11 +351,13 @@ def _conjugate_gradients(
 
 def assemble(
     nuisance: NuisanceDerivatives, hessian: FloatArray, gradient: FloatArray, tolerance: float
-) -> NewtonSystem:
+) -> tuple[FloatArray, FloatArray | None]:
     """Join the nuisance parameters' derivatives to the `hessian` and `gradient` of k and log scale.
 
-    If their own Hessian is only a product, they are reduced to their share of Newton's step, which
-    conjugate gradients find to `tolerance` from the Schur complement.
+    Return the whole Hessian above the gradient, as the optimiser takes them, and a direction. That
+    is None unless the nuisance parameters' own Hessian is only a product. They then have one
+    coordinate, which runs along their share of Newton's step. Conjugate gradients find it to
+    `tolerance` from the Schur complement.
     """
     slope, block, direction = nuisance.gradient, nuisance.hessian, None
     mixed = np.array([nuisance.by_k, nuisance.by_scale])
@@ -602,25 +379,241 @@ def assemble(
     whole[:size, :size], whole[:size, size:] = block, mixed.T
     whole[size:, :size], whole[size:, size:] = mixed, hessian
     last[:size], last[size:] = slope, gradient
-    return NewtonSystem(matrix, direction)
+    return matrix, direction
 
 
-def covariance_at(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> FloatArray:
-    """Return the inverse of the observed information at a maximum, with k `free` or held.
+def rough_median(values: FloatArray) -> FloatArray:
+    """Return the median of a subsample along the last axis, which is one of the values.
 
-    If the nuisance parameters' Hessian is too large to form, it covers k and log scale alone.
+    That is enough for a start or a unit, at a cost that does not grow.
     """
-    state, nuisance = likelihood.evaluate(point), likelihood.derivatives(point)
-    zero = np.zeros_like(nuisance.gradient)
-    # With a unit vector for the gradient, Newton's step is a column of the covariance.
-    if free:
-        hessian = [[state.h_k_k, state.h_k_scale], [state.h_k_scale, state.h_scale_scale]]
-        nuisance, unit = nuisance._replace(gradient=zero), [1.0, 0.0]
-    else:
-        hessian = [[-1.0, 0.0], [0.0, state.h_scale_scale]]
-        nuisance, unit = nuisance._replace(gradient=zero, by_k=zero), [0.0, 1.0]
-    system = assemble(nuisance, np.array(hessian), np.array(unit), _COVARIANCE_TOLERANCE)
-    inverse = invert_information(-system.matrix[:-1])
-    if not free:
-        inverse[K, K] = 0.0
-    return inverse if system.direction is None else inverse[K:, K:]
+    sample = values[..., pilot(values.shape[-1])]
+    return np.partition(sample, sample.shape[-1] // 2)[..., sample.shape[-1] // 2]
+
+
+def typical_size(values: FloatArray) -> float:
+    """Return a rough median of the absolute values; if that is 0, of those that are not."""
+    if size := rough_median(np.abs(values[pilot(values.size)])):
+        return float(size)
+    return float(rough_median(np.abs(values[values != 0]))) if values.any() else 0.0
+
+
+_SMALL_PIVOT = 1e-3  # Below it, Cholesky's method loses six digits, and QR takes over.
+_LEAST_SHARE = 1e-4  # A column is named as part of a combination from this share of the largest.
+_MOST_NAMED = 6
+
+
+def whitener(
+    columns: FloatArray, shifts: FloatArray, tolerance: float, names: Sequence[Hashable]
+) -> FloatArray:
+    """Return the lower triangular matrix that makes `columns` orthogonal, with mean squares of 1.
+
+    Each of the data's columns is a row of the array, and a constant's name is None. `shifts` is
+    what was subtracted from each, which sets its rounding error. One that differs from a
+    combination of earlier ones by that error, or by `tolerance` of its size, is refused.
+    """
+    count = columns.shape[1]
+    gram = columns @ columns.T / count
+    sizes = np.sqrt(gram.diagonal())
+    factor, failed = linalg.lapack.dpotrf(gram, lower=True)
+    if failed or (factor.diagonal() < _SMALL_PIVOT * sizes).any():
+        factor = np.asarray(np.linalg.qr(columns.T, mode="r")).T / math.sqrt(count)
+        pivots, negligible = factor.diagonal(), 1e-20 * sizes + 1e-100  # Zero has no inverse.
+        np.fill_diagonal(factor, np.where(pivots == 0, negligible, pivots))
+    inverse = linalg.lapack.dtrtri(factor, lower=True)[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        noise = np.abs(inverse) @ (tolerance * sizes + ROUNDING * np.abs(shifts))
+    if (dependent := ~(noise < 1) | (sizes == 0)).any():
+        first = int(dependent.argmax())
+        raise _collinear(names, first, np.abs(inverse[first, :first]) * sizes[:first])
+    return inverse
+
+
+def _collinear(names: Sequence[Hashable], column: int, shares: FloatArray) -> FitError:
+    involved = np.flatnonzero(shares > _LEAST_SHARE * shares.max(initial=0)).tolist()
+    others = [repr(names[j]) for j in involved if names[j] is not None]
+    if not others:
+        return FitError(f"column {names[column]!r} is constant, so it adds nothing to fit: drop it")
+    if len(others) > _MOST_NAMED:
+        others[_MOST_NAMED:] = ["..."]
+    return FitError(
+        f"the columns are collinear: {names[column]!r} is a linear function of {', '.join(others)},"
+        " exactly or too nearly to tell. Drop one of them"
+    )
+
+
+_OUTSIDE = 1e-10  # A row counts as outside beyond this share of the support's size.
+
+
+def _outermost(distances: FloatArray, count: int) -> IntArray:
+    """Return the indices of the `count` largest distances."""
+    return np.argpartition(distances, max(distances.size - count, 0))[-count:]
+
+
+def _enlarged(working: IntArray, excess: FloatArray, count: int) -> IntArray | None:
+    """Add the `count` outermost of the other rows; return None if all of them lie inside.
+
+    A uniform limit is solved for a working set of the outermost rows, and again with any that fall
+    outside. A part of the rows also bounds the answer, which most often shows at once that the
+    limit is not the estimate.
+    """
+    excess[working] = -math.inf
+    return np.union1d(working, _outermost(excess, count)) if excess.max() > _OUTSIDE else None
+
+
+_LAWSON_STEPS = 8  # These are cheap, and often spare the linear program.
+
+
+def _must_exceed(block: FloatArray, residuals: FloatArray, half_width: float) -> bool:
+    """Tell whether a few steps show that no band of `half_width` holds these rows.
+
+    By duality a weighted least-squares fit gives a lower bound. Lawson's steps raise it: they
+    multiply each weight by the absolute residual.
+    """
+    roots = np.ones(residuals.size)
+    for _ in range(_LAWSON_STEPS):
+        target, weighted = roots * residuals, block * roots[:, None]
+        rest = target - weighted @ np.linalg.lstsq(weighted, target)[0]
+        weights = roots * np.abs(rest)
+        if rest @ rest > half_width * weights.sum() + _OUTSIDE**2:
+            return True
+        roots = np.sqrt(weights / (weights.max() or 1.0))
+    return False
+
+
+def minimax_change(
+    regressors: FloatArray, residuals: FloatArray, widest: float
+) -> FloatArray | None:
+    """Return the change of coefficients that minimises the largest absolute residual.
+
+    This is Chebyshev's fit, the linear program: minimise h with -h <= residual <= h in each row.
+    Return None if h is seen to exceed `widest`.
+    """
+    size = len(regressors)
+    batch = 8 * size + 24  # This is several times the size + 1 rows that touch the band.
+    working = _outermost(np.abs(residuals), batch)
+    unit = np.abs(residuals[working]).max()
+    residuals, widest = residuals / unit, min(widest, 2 * unit) / unit
+    if widest < 1 and _must_exceed(regressors[:, working].T, residuals[working], widest):
+        return None
+
+    options = {f"{side}_feasibility_tolerance": _OUTSIDE for side in ("primal", "dual")}
+    while True:
+        block, ones = regressors[:, working].T, np.ones((working.size, 1))
+        answer = optimize.linprog(
+            np.r_[np.zeros(size), 1.0],
+            np.block([[block, -ones], [-block, -ones]]),
+            np.r_[residuals[working], -residuals[working]],
+            bounds=(-2, 2),  # No better fit moves the fitted values farther, in the mean square.
+            options=options,
+        )
+        if not answer.success:
+            raise failure(Outcome.STALLED)
+        change, half_width = answer.x[:-1], answer.x[-1]
+        if half_width > widest:
+            return None
+        excess = np.abs(residuals - change @ regressors) - half_width
+        if (larger := _enlarged(working, excess, batch)) is None:
+            return change * unit
+        working = larger
+
+
+_MOST_CONTACTS = 10_000  # The interior-point method holds a square matrix of this order.
+_TITTERINGTON_STEPS = 12  # These are cheap, and often spare the exact solver.
+_LEAST_WEIGHT = 1e-9  # Weights keep this share of the mean, since 0 could never grow again.
+_SINGULAR = 1e10  # Points with this condition number lie in a plane.
+_CONTACT_WEIGHT = 1e-6  # A row with more than this share of the mean weight touches.
+_CROWDED = 0.95  # With this share of the working set touching, it is doubled.
+# These steer the interior-point method.
+_MOST_STEPS, _TOLERANCE = 100, 1e-11
+_TO_BOUNDARY = 0.99  # One step may go this share of the way to a zero weight or slack.
+_ENCLOSING_RIDGE = 1e-13  # Repeated rows make the system singular.
+
+
+def _whitened(lifted: FloatArray, weights: FloatArray) -> tuple[FloatArray, float]:
+    """Return the whitener of the weighted points, and a bound on the ellipsoid's log volume."""
+    dim = len(lifted) - 1
+    factor = np.linalg.cholesky((lifted * weights) @ lifted.T)
+    bound = np.log(factor.diagonal()).sum() - 0.5 * (dim + 1) * math.log(weights.sum())
+    return linalg.lapack.dtrtri(factor, lower=True)[0], bound + 0.5 * dim * math.log(dim)
+
+
+def _volume_must_exceed(lifted: FloatArray, largest: float) -> bool:
+    """Tell whether a few of Titterington's multiplicative steps raise the bound above `largest`."""
+    weights = np.ones(lifted.shape[1])
+    for _ in range(_TITTERINGTON_STEPS):
+        white, bound = _whitened(lifted, weights)
+        if bound > largest:
+            return True
+        weights *= np.square(white[1:] @ lifted).sum(axis=0)
+        weights += _LEAST_WEIGHT * weights.mean()
+    return False
+
+
+def _optimal_weights(lifted: FloatArray) -> FloatArray:
+    """Maximise log det(sum u x x') - sum u over u >= 0, by Mehrotra's interior-point method."""
+    size, count = lifted.shape
+    weights, slack = np.full(count, size / count), np.ones(count)
+    for _ in range(_MOST_STEPS):
+        white = _whitened(lifted, weights)[0] @ lifted
+        matrix = white.T @ white
+        excess, gap = matrix.diagonal() - 1, weights @ slack / count
+        if excess.max() < _TOLERANCE and abs(weights @ excess) < _TOLERANCE * size:
+            return weights
+        matrix *= matrix
+        matrix[np.diag_indices(count)] += slack / weights + _ENCLOSING_RIDGE
+        factor = linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+        # The duality gap must not close far ahead of the infeasibility, or the steps jam.
+        least_gap = min(0.1 * gap, 1e-2 * np.abs(excess + slack).max() * size / count)
+        target = np.zeros(count)
+        for _ in range(2):  # The predictor comes first, and then the corrector.
+            step = linalg.cho_solve(factor, excess + target / weights, check_finite=False)
+            slack_step = (target - slack * step) / weights - slack
+            fall = -min((step / weights).min(), (slack_step / slack).min())
+            length = 1 / max(1, fall / _TO_BOUNDARY)
+            reached = (weights + length * step) @ (slack + length * slack_step) / count
+            target = max(gap * (reached / gap) ** 3, least_gap) - length * step * slack_step
+        weights, slack = weights + length * step, slack + length * slack_step
+    raise failure(Outcome.STALLED)
+
+
+def smallest_ellipsoid(points: FloatArray, radii: FloatArray, largest: float) -> FloatArray | None:
+    """Return the map [A | b] under which the least ellipsoid about the columns is a ball.
+
+    Return None if its log volume, less that of the unit ball, is seen to exceed `largest`.
+
+    The dual problem is the D-optimal design on the points x = (1, z): see F. Gürtuna, "Duality of
+    ellipsoidal approximations via semi-infinite programming" (2008). For a working set with an
+    interior-point solver, see Ahipasaoglu, Cipolla and Gondzio, "A column generation approach to
+    exact experimental design", arXiv:2507.03210.
+    """
+    dim = len(points)
+
+    def lift(rows: IntArray | slice) -> FloatArray:
+        return np.vstack([np.ones_like(radii[rows]), points[:, rows]])
+
+    working, batch = _outermost(radii, 10 * dim + 40), 5 * dim + 40
+    block = lift(working)
+    if np.linalg.cond(block @ block.T) > _SINGULAR:
+        spanning = linalg.qr(lift(slice(None)), mode="r", pivoting=True)[1][: dim + 1]
+        working = np.union1d(working, spanning)
+        block = lift(working)
+    if largest < math.inf and _volume_must_exceed(block, largest):
+        return None
+    lifted = lift(slice(None))
+    while True:
+        if working.size > _MOST_CONTACTS:
+            raise ValueError(
+                f"the uniform limit of this data rests on more than {_MOST_CONTACTS:,} rows, which"
+                " is the limit. Use fewer columns, or fix q"
+            )
+        weights = _optimal_weights(lifted[:, working])
+        white, bound = _whitened(lifted[:, working], weights)
+        if bound > largest:
+            return None
+        excess = np.square(white @ lifted).sum(axis=0) - 1
+        touching = int((weights > _CONTACT_WEIGHT * weights.mean()).sum())
+        crowded = touching > _CROWDED * working.size
+        if (larger := _enlarged(working, excess, touching if crowded else batch)) is None:
+            return np.roll(white[1:], -1, axis=1)
+        working = larger

@@ -1,328 +1,48 @@
-"""The uniform limits: the narrowest band, and the smallest ellipsoid, that hold every row.
+"""The likelihood of a linear model with q-Gaussian errors, y = X b + scale z.
 
-Each is solved for a working set of the outermost rows, and again with any that fall outside. A
-part of the rows also bounds the answer, which most often shows at once that the limit is not the
-estimate.
+The regressors are centred and made orthogonal, and their coefficients are the nuisance parameters.
+The distances are the residuals. A rounded or censored response counts by the probability of its
+interval. The uniform limit is Chebyshev's fit, the narrowest band that holds every row.
+
+With q held at 1 or less, there is one maximum. With heavy tails there may be many, so the search
+also starts from a reweighted fit, from exact fits to a few rows, and from the planes of a mixture.
 """
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
-from typing import NamedTuple
+from functools import cache, cached_property
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import linalg
 
-from .._core import BoolArray, FloatArray
+from .._core import BoolArray, FloatArray, IntArray
+from .._core.arrays import read_only
 from .._core.checks import FitError
 from .._core.threads import map_chunks
-from .._runtime import optimize
 from ..data.screening import pilot
 from ..data.settings import make_settings
-from ..distributions.likelihood_kernels import fill_scores
-from ..engine.maximum import failure
-from ..engine.newton_kernels import Outcome
+from ..distributions.likelihood_kernels import fill_scores, interval_likelihood
+from ..results.fit import Covariance
 from ..sample.maxima import maximise_series
 from ..sample.search_kernels import is_narrow_peak
-from .kernels import fill_location_terms
-from .likelihood import (
-    EXACT_TOLERANCE,
-    ROUNDING,
-    EllipticalLikelihood,
-    Iterate,
-    K,
-    Nuisance,
-    NuisanceDerivatives,
-    Solution,
-    best_interior,
-    make_nuisance,
-    rough_median,
-    typical_size,
-    whitener,
-)
+from . import likelihood as shared
+from .kernels import RadialState, fill_location_terms
+from .likelihood import LOG_SCALE, Iterate, K, Nuisance, NuisanceDerivatives, Solution, typical_size
+from .search import CoarseLikelihood
 
-Indices = NDArray[np.intp]
+_BLOCK = 1 << 14  # So many rows stay in the cache, and are enough for a start.
+_PRECONDITION_K = 0.75  # With lighter tails, the orthogonal design serves as it is.
+_LEAST_EIGENVALUE = 1e-10  # This gives a Gram matrix of order 1 an inverse.
+_RIDGE = 1e-14  # Weights near 0 can leave a coefficient undetermined.
+_LARGEST_LOG = 709  # This is the most that exp takes.
 
-_OUTSIDE = 1e-10  # a row counts as outside beyond this share of the support's size
-_MOST_CONTACTS = 10_000  # the interior-point method holds a square matrix of this order
-# Cheap steps that raise the lower bound, before the exact solver is called.
-_LAWSON_STEPS, _TITTERINGTON_STEPS = 8, 12
-_LEAST_WEIGHT = 1e-9  # of the mean: a weight of 0 could never grow again
-_SINGULAR = 1e10  # the condition number of points that lie in a plane
-_CONTACT_WEIGHT = 1e-6  # of the mean: a row with more touches the ellipsoid
-_CROWDED = 0.95  # with this share of the working set touching, it is doubled
-
-# The interior-point method.
-_MOST_STEPS, _TOLERANCE = 100, 1e-11
-_TO_BOUNDARY = 0.99  # the share of the way to a zero weight or slack that one step may go
-_ENCLOSING_RIDGE = 1e-13  # repeated rows make the system singular
-
-
-def _largest(values: FloatArray, count: int) -> Indices:
-    return np.argpartition(values, max(values.size - count, 0))[-count:]
-
-
-def _enlarged(working: Indices, excess: FloatArray, count: int) -> Indices | None:
-    """Add the `count` outermost of the other rows; return None if all of them lie inside."""
-    excess[working] = -math.inf
-    return np.union1d(working, _largest(excess, count)) if excess.max() > _OUTSIDE else None
-
-
-def _must_exceed(block: FloatArray, residuals: FloatArray, half_width: float) -> bool:
-    """Tell whether a few steps show that no band of `half_width` holds these rows.
-
-    By duality a weighted least-squares fit gives a lower bound. Lawson's steps raise it: they
-    multiply each weight by the absolute residual.
-    """
-    roots = np.ones(residuals.size)
-    for _ in range(_LAWSON_STEPS):
-        target, weighted = roots * residuals, block * roots[:, None]
-        rest = target - weighted @ np.linalg.lstsq(weighted, target)[0]
-        weights = roots * np.abs(rest)
-        if rest @ rest > half_width * weights.sum() + _OUTSIDE**2:
-            return True
-        roots = np.sqrt(weights / (weights.max() or 1.0))
-    return False
-
-
-def minimax_change(
-    regressors: FloatArray, residuals: FloatArray, widest: float
-) -> FloatArray | None:
-    """Return the change of coefficients that minimises the largest absolute residual.
-
-    This is Chebyshev's fit, the linear program: minimise h with -h <= residual <= h in each row.
-    Return None if h is seen to exceed `widest`.
-    """
-    size = len(regressors)
-    batch = 8 * size + 24  # several times the size + 1 rows that touch the band
-    working = _largest(np.abs(residuals), batch)
-    unit = np.abs(residuals[working]).max()
-    residuals, widest = residuals / unit, min(widest, 2 * unit) / unit
-    if widest < 1 and _must_exceed(regressors[:, working].T, residuals[working], widest):
-        return None
-
-    options = {"primal_feasibility_tolerance": _OUTSIDE, "dual_feasibility_tolerance": _OUTSIDE}
-    while True:
-        block, ones = regressors[:, working].T, np.ones((working.size, 1))
-        answer = optimize.linprog(
-            np.r_[np.zeros(size), 1.0],
-            np.block([[block, -ones], [-block, -ones]]),
-            np.r_[residuals[working], -residuals[working]],
-            bounds=(-2, 2),  # no better fit moves the fitted values farther, in the mean square
-            options=options,
-        )
-        if not answer.success:
-            raise failure(Outcome.STALLED)
-        change, half_width = answer.x[:-1], answer.x[-1]
-        if half_width > widest:
-            return None
-        larger = _enlarged(working, np.abs(residuals - change @ regressors) - half_width, batch)
-        if larger is None:
-            return change * unit
-        working = larger
-
-
-def _whitened(lifted: FloatArray, weights: FloatArray) -> tuple[FloatArray, float]:
-    """Return the whitener of the weighted points, and a bound on the ellipsoid's log volume."""
-    dim = len(lifted) - 1
-    factor = np.linalg.cholesky((lifted * weights) @ lifted.T)
-    bound = np.log(factor.diagonal()).sum() - 0.5 * (dim + 1) * math.log(weights.sum())
-    return linalg.lapack.dtrtri(factor, lower=True)[0], bound + 0.5 * dim * math.log(dim)
-
-
-def _volume_must_exceed(lifted: FloatArray, largest: float) -> bool:
-    """Tell whether a few of Titterington's multiplicative steps raise the bound above `largest`."""
-    weights = np.ones(lifted.shape[1])
-    for _ in range(_TITTERINGTON_STEPS):
-        whitener, bound = _whitened(lifted, weights)
-        if bound > largest:
-            return True
-        weights *= np.square(whitener[1:] @ lifted).sum(axis=0)
-        weights += _LEAST_WEIGHT * weights.mean()
-    return False
-
-
-def _optimal_weights(lifted: FloatArray) -> FloatArray:
-    """Maximise log det(sum u x x') - sum u over u >= 0, by Mehrotra's interior-point method."""
-    size, count = lifted.shape
-    weights, slack = np.full(count, size / count), np.ones(count)
-    for _ in range(_MOST_STEPS):
-        white = _whitened(lifted, weights)[0] @ lifted
-        matrix = white.T @ white
-        excess, gap = matrix.diagonal() - 1, weights @ slack / count
-        if excess.max() < _TOLERANCE and abs(weights @ excess) < _TOLERANCE * size:
-            return weights
-        matrix *= matrix
-        matrix[np.diag_indices(count)] += slack / weights + _ENCLOSING_RIDGE
-        factor = linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
-        # The duality gap must not close far ahead of the infeasibility, or the steps jam.
-        least_gap = min(0.1 * gap, 1e-2 * np.abs(excess + slack).max() * size / count)
-        target = np.zeros(count)
-        for _ in range(2):  # the predictor, then the corrector
-            step = linalg.cho_solve(factor, excess + target / weights, check_finite=False)
-            slack_step = (target - slack * step) / weights - slack
-            fall = -min((step / weights).min(), (slack_step / slack).min())
-            length = 1 / max(1, fall / _TO_BOUNDARY)
-            reached = (weights + length * step) @ (slack + length * slack_step) / count
-            target = max(gap * (reached / gap) ** 3, least_gap) - length * step * slack_step
-        weights, slack = weights + length * step, slack + length * slack_step
-    raise failure(Outcome.STALLED)
-
-
-def smallest_ellipsoid(points: FloatArray, radii: FloatArray, largest: float) -> FloatArray | None:
-    """Return the map [A | b] under which the least ellipsoid about the columns is a ball.
-
-    Return None if its log volume, less that of the unit ball, is seen to exceed `largest`.
-
-    The dual problem is the D-optimal design on the points x = (1, z): see F. Gürtuna, "Duality of
-    ellipsoidal approximations via semi-infinite programming" (2008). For a working set with an
-    interior-point solver, see Ahipasaoglu, Cipolla and Gondzio, "A column generation approach to
-    exact experimental design", arXiv:2507.03210.
-    """
-    dim = len(points)
-
-    def lift(rows: Indices | slice) -> FloatArray:
-        return np.vstack([np.ones_like(radii[rows]), points[:, rows]])
-
-    working, batch = _largest(radii, 10 * dim + 40), 5 * dim + 40
-    block = lift(working)
-    if np.linalg.cond(block @ block.T) > _SINGULAR:
-        spanning = linalg.qr(lift(slice(None)), mode="r", pivoting=True)[1][: dim + 1]
-        working = np.union1d(working, spanning)
-        block = lift(working)
-    if largest < math.inf and _volume_must_exceed(block, largest):
-        return None
-    lifted = lift(slice(None))
-    while True:
-        if working.size > _MOST_CONTACTS:
-            raise ValueError(
-                f"the uniform limit of this data rests on more than {_MOST_CONTACTS:,} rows, which"
-                " is the limit. Use fewer columns, or fix q"
-            )
-        weights = _optimal_weights(lifted[:, working])
-        whitener, bound = _whitened(lifted[:, working], weights)
-        if bound > largest:
-            return None
-        excess = np.square(whitener @ lifted).sum(axis=0) - 1
-        touching = int((weights > _CONTACT_WEIGHT * weights.mean()).sum())
-        crowded = touching > _CROWDED * working.size
-        larger = _enlarged(working, excess, touching if crowded else batch)
-        if larger is None:
-            return np.roll(whitener[1:], -1, axis=1)
-        working = larger
-
-
-# Starts for rows that follow two regressions, each of which has a maximum of its own.
-#
-# The rows are split in two, each half is fitted, and each row goes to the nearer fit, until they
-# settle. That is tried only if the residuals hint at two planes.
-
-_MOST_ROWS, _LEAST_ROWS_EACH = 512, 6
-_BEYOND_CHANCE = 2.0  # standard errors past the largest eigenvalue of noise
-# The median size over the 90% quantile is 0.56 for uniform errors, and 0.33 for Student's t(3).
-_PEAKED, _HOLLOW = 0.2, 0.62
-_SHORT_TAIL = 2.5  # of the 98% quantile over the 90%; it is 5 for Cauchy's errors
-_LOPSIDED = 4.0  # standard errors in the signs of the larger half of the residuals
-_MOST_ROUNDS = 12
-_MIXTURE_RIDGE = 1e-9
-
-
-def _two_planes(x: FloatArray, residuals: FloatArray, first: BoolArray) -> FloatArray:
-    """Return two changes of the coefficients, from a guess at which rows follow the `first`."""
-    for _ in range(_MOST_ROUNDS):
-        weighted = np.array([first, ~first])[:, None] * x
-        grams = weighted @ x.T + _MIXTURE_RIDGE * np.eye(len(x))
-        changes = np.linalg.solve(grams, (weighted @ residuals)[..., None])[..., 0]
-        one, other = np.abs(residuals - changes @ x)
-        first, before = one < other, first
-        if (first == before).all():
-            break
-    return np.asarray(changes, float)
-
-
-def mixture_changes(regressors: FloatArray, residuals: FloatArray) -> Iterator[FloatArray]:
-    """Yield changes of the coefficients that lead to each of two planes, if there may be two."""
-    rows = pilot(residuals.size, _MOST_ROWS)
-    x, residuals = regressors[:, rows], residuals[rows]
-    size, count = x.shape
-    if not 0 < size <= count // _LEAST_ROWS_EACH:
-        return
-    sizes = np.abs(residuals)
-    middle, high, top = np.sort(sizes)[[count // 2, 9 * count // 10, 49 * count // 50]].tolist()
-    outer, above = sizes > middle, residuals > 0
-    # Planes that cross lie far apart along one direction of x. Parallel ones leave few small
-    # residuals, or large ones of one sign. A fit that lies on one plane has a narrow peak,
-    # but no long tail.
-    spreads, directions = np.linalg.eigh((x * (2.0 * outer - 1)) @ x.T)
-    crossing = spreads[-1] > (math.sqrt(4 * size) + _BEYOND_CHANCE) * math.sqrt(count)
-    lopsided = abs(4 * np.count_nonzero(outer & above) - count) > _LOPSIDED * math.sqrt(2 * count)
-    peaked = middle < _PEAKED * high and top < _SHORT_TAIL * high
-    if not (crossing or lopsided or peaked or middle > _HOLLOW * high):
-        return
-    splits = above == (directions[:, -1] @ x > 0), above, outer
-    pairs = [_two_planes(x, residuals, split) for split in splits]
-    yield from min(pairs, key=lambda pair: np.abs(residuals - pair @ x).min(axis=0).sum())
-
-
-# A regression's data in well-conditioned coordinates, and the way back to the user's.
-
-
-class Design(NamedTuple):
-    """Orthogonal regressors. The user's coefficients are origin + basis @ theirs."""
-
-    regressors: FloatArray  # a row for each, with a mean square of 1
-    origin: FloatArray
-    basis: FloatArray
-    rounding: FloatArray  # the rounding errors that a unit of each coefficient brings in
-    intercept: FloatArray | None  # the coefficients that add 1 to every fitted value, if any do
-    level: float  # what to subtract from the response
-
-
-def orthogonal_design(y: FloatArray, x: FloatArray, names: Sequence[Hashable]) -> Design:
-    """Centre, scale and whiten the columns of `x`; raise `FitError` if they are collinear."""
-    columns = x.T.copy()
-    low, high = columns.min(axis=1), columns.max(axis=1)
-    constants = np.flatnonzero((low == high) & (low != 0))
-    constant = int(constants[0]) if constants.size else None
-
-    labels, shifts, level = list(names), np.zeros(len(columns)), 0.0
-    if constant is not None:  # an intercept lets shifts be taken out without losing a digit
-        shifts, level = rough_median(columns), float(rough_median(y))
-        labels[constant], shifts[constant] = None, 0.0
-    units = np.maximum(high - shifts, shifts - low)
-    units[units == 0] = 1.0
-    columns -= shifts[:, None]
-    columns /= units[:, None]
-
-    white = whitener(columns, shifts / units, EXACT_TOLERANCE, labels)
-    regressors = white @ columns
-    rounding = white * (rough_median(np.abs(columns)) + np.abs(shifts) / units)
-
-    origin, basis, intercept = np.zeros(len(columns)), white.T / units[:, None], None
-    if constant is not None:  # the intercept takes the shifts back
-        origin[constant] = level / low[constant]
-        basis[constant] -= shifts @ basis / low[constant]
-        intercept = regressors.mean(axis=1)
-    return Design(regressors, origin, basis, rounding, intercept, level)
-
-
-# The likelihood of a linear model with q-Gaussian errors.
-
-_BLOCK = 1 << 14  # rows that stay in cache; also enough for a start
-_PRECONDITION_K = 0.75  # with lighter tails, the orthogonal design serves as it is
-_LEAST_EIGENVALUE = 1e-10  # of a Gram matrix of order 1, so that it has an inverse
-_RIDGE = 1e-14  # of the diagonal: weights near 0 can leave a coefficient undetermined
-_LARGEST_LOG = 709  # the most that exp takes
-
-# Starts. The median residual over the root mean square is 0.67 for normal errors.
+# These steer the starts. The median residual over the root mean square is 0.67 for normal errors.
 _HEAVY_RATIO, _WILD_RATIO = 0.4, 0.01
-_MOST_REWEIGHTINGS, _SHRINKING = 30, 0.9  # a reweighting must cut the median residual by a tenth
-_LOWEST_START_K = -0.8  # a flatter start would end at the uniform limit, past any maximum
-_SUBSET_ROWS, _MOST_SUBSET_SIZE = 128, 12  # larger subsets are too seldom free of outliers
-_MUCH_CLOSER = 0.8  # in the median residual, for a subset's fit to be worth a run
-_CORE_SHARE, _MIXTURE_K = 0.2, 2.0  # the rows of the other plane then make a very heavy tail
+_MOST_REWEIGHTINGS, _SHRINKING = 30, 0.9  # A reweighting must cut the median residual by a tenth.
+_LOWEST_START_K = -0.8  # A flatter start would end at the uniform limit, past any maximum.
+_SUBSET_ROWS, _MOST_SUBSET_SIZE = 128, 12  # Larger subsets are too seldom free of outliers.
+_MUCH_CLOSER = 0.8  # A subset's fit is worth a run if it cuts the median residual so far.
+_CORE_SHARE, _MIXTURE_K = 0.2, 2.0  # The rows of the other plane then make a very heavy tail.
 _WIDENINGS = (10, 4)
 
 # The univariate search's rule. Compiled, it can be called only from compiled code.
@@ -339,7 +59,7 @@ def coefficient_derivatives(
         terms = np.empty((4 + len(block), block.shape[1]))
         fill_location_terms(terms, residuals[part], k, scale)
         np.multiply(block, terms[3], out=terms[4:])
-        return terms @ block.T  # one product serves all four
+        return terms @ block.T  # One product serves all four.
 
     total = sum(map_chunks(sums, residuals.size, _BLOCK), np.zeros(()))
     return NuisanceDerivatives(total[0], by_k=total[1], by_scale=total[2], hessian=total[4:])
@@ -357,21 +77,23 @@ def _weighted_least_squares(regressors: FloatArray, roots: FloatArray, y: FloatA
     """Return the coefficients for the weights roots^2. The regressors are well conditioned."""
     weighted = regressors * roots
     gram, moments = weighted @ weighted.T, weighted @ (y * roots)
-    try:
-        solution = np.linalg.solve(gram + np.diag(_RIDGE * gram.diagonal()), moments)
-    except np.linalg.LinAlgError:
-        solution = np.linalg.lstsq(gram, moments)[0]
-    return np.asarray(solution, float)
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.solve(gram + np.diag(_RIDGE * gram.diagonal()), moments).astype(float)
+    return np.linalg.lstsq(gram, moments)[0].astype(float)
 
 
 @cache
-def _subsets(rows: int, size: int) -> NDArray[np.intp]:
+def _subsets(rows: int, size: int) -> IntArray:
     """Return subsets of `size` rows. They are the same on every call, so that fits are too."""
     return np.random.default_rng(0).random((24 + 8 * size, rows)).argsort(axis=1)[:, :size]
 
 
-class RegressionLikelihood(EllipticalLikelihood):
-    """The nuisance parameters are an orthogonal design's coefficients; distances are residuals."""
+class RegressionLikelihood(shared.EllipticalLikelihood):
+    """The likelihood of an exact response.
+
+    `regressors` has a row for each of the orthogonal regressors, with a mean square of 1. The
+    user's coefficients are an origin plus `basis` times theirs.
+    """
 
     dim, n_contacts = 1, 2
     collapse_message = (
@@ -381,35 +103,71 @@ class RegressionLikelihood(EllipticalLikelihood):
     )
 
     def __init__(self, y: FloatArray, x: FloatArray, names: Sequence[Hashable]) -> None:
-        design = orthogonal_design(y, x, names)
+        """Centre, scale and whiten the columns of `x`; raise `FitError` if they are collinear."""
+        columns = x.T.copy()
+        low, high = columns.min(axis=1), columns.max(axis=1)
+        constants = np.flatnonzero((low == high) & (low != 0))
+        constant = int(constants[0]) if constants.size else None
+
+        labels, shifts, self._level = list(names), np.zeros(len(columns)), 0.0
+        if constant is not None:  # An intercept lets shifts be taken out without losing a digit.
+            shifts, self._level = shared.rough_median(columns), float(shared.rough_median(y))
+            labels[constant], shifts[constant] = None, 0.0
+        units = np.maximum(high - shifts, shifts - low)
+        units[units == 0] = 1.0
+        columns -= shifts[:, None]
+        columns /= units[:, None]
+
+        white = shared.whitener(columns, shifts / units, shared.EXACT_TOLERANCE, labels)
+        self.y, self.regressors = y - self._level, white @ columns
+        # These are the rounding errors that a unit of each coefficient brings in.
+        self._rounding = white * (shared.rough_median(np.abs(columns)) + np.abs(shifts) / units)
+        self._origin, self.basis = np.zeros(len(columns)), white.T / units[:, None]
+        self._intercept = None  # These coefficients, if any, add 1 to every fitted value.
+        if constant is not None:  # The intercept takes the shifts back.
+            self._origin[constant] = self._level / low[constant]
+            self.basis[constant] -= shifts @ self.basis / low[constant]
+            self._intercept = self.regressors.mean(axis=1)
+
         self.count, self.n_nuisance = x.shape
-        self.n_locations = self.n_nuisance
-        self.is_univariate = self.n_nuisance == 1 and design.intercept is not None
-        self.y, self.regressors = y - design.level, design.regressors
-        self.basis, self._origin, self._level = design.basis, design.origin, design.level
-        self._rounding, self._intercept = design.rounding, design.intercept
-        self._magnitude = typical_size(y)
-        self._least_squares: Iterate | None = None
+        self.n_locations, self._magnitude = self.n_nuisance, typical_size(y)
+        self.is_univariate = self.n_nuisance == 1 and constant is not None
 
-    def coefficients(self, point: Iterate) -> FloatArray:
-        """Return the coefficients of the user's regressors."""
-        return self._origin + self.basis @ point.nuisance.values
+    def location_and_factor(self, point: Iterate) -> tuple[FloatArray, FloatArray]:
+        return self._origin + self.basis @ point.nuisance.values, np.array([[point.scale]])
 
-    def in_users_units(
-        self, local: FloatArray, point: Iterate, q_slope: float
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return the standard errors and the covariance of the coefficients, q and the scale."""
+    def parameters(self, point: Iterate, q: float) -> FloatArray:
+        return np.concatenate([self.location_and_factor(point)[0], [q, point.scale]])
+
+    def in_users_units(self, local: FloatArray, point: Iterate, q_slope: float) -> Covariance:
+        """Return the covariance of the user's coefficients, q and the scale."""
         # Rows are brought to one size first, so that errors are finite whenever the estimates are.
         sizes = np.abs(self.basis).max(axis=1)
         mixing = np.eye(len(local))
         mixing[:K, :K] = self.basis / sizes[:, None]
-        matrix = mixing @ local @ mixing.T
         units = np.concatenate([sizes * point.scale, [q_slope, point.scale]])
-        with np.errstate(over="ignore"):
-            return np.sqrt(matrix.diagonal()) * units, matrix * units[:, None] * units
+        return Covariance((mixing @ local @ mixing.T)[None], units[None])
+
+    def describe(self, point: Iterate) -> shared.QSlice:
+        """Describe the coefficients, q and log scale."""
+        if point.k > 0:  # Outliers at high leverage count for nothing, as only the data can show.
+            local = self.adjusted().covariance(point, free=False)
+        else:
+            location, scale = self._held_variances(point)
+            local = np.diag([location] * self.n_nuisance + [0.0, scale])
+        values, variance = self.parameters(point, 0.0), local[LOG_SCALE, LOG_SCALE]
+        errors = self.in_users_units(local, point, 0.0).errors()[0]
+        # The fit and the logarithm each take a little from the scale, on average.
+        shortfall = self.overfitting.shrinkage(self.q_from_k(point.k)) + variance
+        values[LOG_SCALE] = math.log(point.scale) + shortfall
+        errors[LOG_SCALE] = math.sqrt(variance)
+        return shared.QSlice(values, errors, np.arange(values.size) == values.size - 1)
+
+    def _reach(self, residuals: FloatArray) -> float:
+        return float(max(residuals.max(), -residuals.min()))
 
     def _nuisance(self, values: FloatArray, residuals: FloatArray) -> Nuisance:
-        return make_nuisance(values, residuals)
+        return Nuisance(values, read_only(residuals), self._reach(residuals), residuals, 0.0)
 
     def relative_steps(self, point: Iterate, steps: FloatArray) -> FloatArray:
         return steps / point.scale
@@ -447,22 +205,20 @@ class RegressionLikelihood(EllipticalLikelihood):
 
     def collapsed(self, point: Iterate) -> bool:
         noise = self._magnitude + np.abs(point.nuisance.values @ self._rounding).sum()
-        return not point.scale > ROUNDING * noise
+        return not point.scale > shared.ROUNDING * noise
 
+    @cached_property
     def least_squares(self) -> Iterate:
-        if self._least_squares is None:
-            first = self._at(self.regressors @ (self.y / self.count))
-            refined = self._at(first.values + self.regressors @ (first.distances / self.count))
-            relative = refined.distances / (refined.max_distance or 1.0)  # squares could overflow
-            scale = refined.max_distance * math.sqrt(relative @ relative / self.count)
-            if self.collapsed(Iterate(0.0, scale / 2, refined)):
-                raise FitError(
-                    "the model fits exactly: every residual is zero to within rounding, so there is"
-                    " no scale and no q. Check that the response is not constant, nor among the"
-                    " regressors"
-                )
-            self._least_squares = Iterate(0.0, scale, refined)
-        return self._least_squares
+        first = self._at(self.regressors @ (self.y / self.count))
+        refined = self._at(first.values + self.regressors @ (first.distances / self.count))
+        relative = refined.distances / (refined.max_distance or 1.0)  # Squares could overflow.
+        scale = refined.max_distance * math.sqrt(relative @ relative / self.count)
+        if self.collapsed(Iterate(0.0, scale / 2, refined)):
+            raise FitError(
+                "the model fits exactly: every residual is zero to within rounding, so there is no"
+                " scale and no q. Check that the response is not constant, nor among the regressors"
+            )
+        return Iterate(0.0, scale, refined)
 
     def _reweighted(self) -> Nuisance:
         """Refit with Cauchy's weights, lowered at high leverage, while the residuals shrink."""
@@ -522,32 +278,32 @@ class RegressionLikelihood(EllipticalLikelihood):
         return self._at(fits[medians.argmin()])
 
     def _mixture_starts(self, held_k: float | None, best: Solution | None) -> Iterator[Iterate]:
-        near = (best.point if best else self.least_squares()).nuisance
-        for change in mixture_changes(self.regressors, near.distances):
+        near = (best.point if best else self.least_squares).nuisance
+        for change in _mixture_changes(self.regressors, near.distances):
             plane = self._plus(near, change)
             core = np.quantile(np.abs(plane.distances[pilot(self.count)]), _CORE_SHARE)
             yield Iterate(held_k or _MIXTURE_K, float(core), plane)
 
     def starts(self, held_k: float | None, found: list[Solution]) -> Iterator[Iterate]:
-        normal = self.least_squares()
-        if held_k is not None and held_k <= 0:  # there is only one maximum
+        normal = self.least_squares
+        if held_k is not None and held_k <= 0:  # There is only one maximum.
             yield self.feasible_start(held_k, normal.scale, normal.nuisance)
             return
         heavy = typical_size(normal.nuisance.distances) < _HEAVY_RATIO * normal.scale
         fit = self._reweighted() if heavy else normal.nuisance
         yield self._residual_start(fit, held_k)
 
-        best = best_interior(found)
+        best = shared.best_interior(found)
         if not best or _is_narrow_peak(2, best.point.k, best.llf, self.count, normal.scale):
             yield normal._replace(k=held_k or 0.0)
         if held_k is None and typical_size(fit.distances) > _WILD_RATIO * normal.scale:
             yield from self.compact_starts(found)
-        if majority := self._least_median(best_interior(found)):
+        if majority := self._least_median(shared.best_interior(found)):
             yield Iterate(held_k or 1.0, typical_size(majority.distances), majority)
-        yield from self._mixture_starts(held_k, best_interior(found))
+        yield from self._mixture_starts(held_k, shared.best_interior(found))
         # Tails heavier than Cauchy's make many maxima. A wide scale passes over the low ones.
         for factor in _WIDENINGS:
-            if (best := best_interior(found)) and best.point.k > 1:
+            if (best := shared.best_interior(found)) and best.point.k > 1:
                 yield best.point._replace(scale=factor * best.point.scale)
 
     def from_univariate(self, k: float, centre: float, offset: float, scale: float) -> Iterate:
@@ -557,5 +313,113 @@ class RegressionLikelihood(EllipticalLikelihood):
 
     def enclose(self, near: Nuisance, largest: float) -> Nuisance | None:
         widest = math.exp(min(largest, _LARGEST_LOG))
-        change = minimax_change(self.regressors, near.distances, widest)
+        change = shared.minimax_change(self.regressors, near.distances, widest)
         return None if change is None else self._plus(near, change)
+
+
+_NARROWEST = 1e-3  # A law narrower than this many steps puts all that it fits into one cell.
+_EXACT_WIDTH = 1e-7  # An exact value among censored ones gets this share of a typical residual.
+_CHUNK = 1 << 12
+
+
+class IntervalRegression(CoarseLikelihood, RegressionLikelihood):
+    """A regression whose true response lies between y plus each of two `offsets`."""
+
+    def __init__(
+        self, y: FloatArray, x: FloatArray, names: Sequence[Hashable], offsets: FloatArray
+    ) -> None:
+        super().__init__(y, x, names)
+        self.offsets, widths = offsets, offsets[:, 1] - offsets[:, 0]
+        self._bounded = np.isfinite(widths)
+        self._step = float(widths[self._bounded].max(initial=0.0))
+        self._describe_cells(np.array([self._step]), self.least_squares)
+        if not self._step:
+            width = _EXACT_WIDTH * typical_size(self.least_squares.nuisance.distances)
+            self.offsets = offsets + [-width, width]
+
+    def _reach(self, residuals: FloatArray) -> float:
+        below, above = residuals + self.offsets[:, 0], residuals + self.offsets[:, 1]
+        return float(max(below.max(), -above.min(), _NARROWEST * self._step))
+
+    @cached_property
+    def least_squares(self) -> Iterate:
+        fit = self._at(self.regressors @ (self.y / self.count))
+        return Iterate(0.0, float(fit.distances.std()) or self._step, fit)
+
+    def collapsed(self, point: Iterate) -> bool:
+        return point.scale < _NARROWEST * self._step or super().collapsed(point)
+
+    def _compute(self, point: Iterate, k: float) -> tuple[RadialState, FloatArray]:
+        """Return the state, and the rows that `interval_likelihood` fills."""
+        ends = point.nuisance.distances[:, None] + self.offsets
+
+        def compute(part: slice) -> tuple[Sequence[float], FloatArray]:
+            rows = np.empty((7, part.stop - part.start))
+            weights = np.ones(rows.shape[1])
+            return interval_likelihood(ends[part], weights, rows, 2, k, 0.0, 0.0, point.scale), rows
+
+        states, rows = zip(*map_chunks(compute, self.count, _CHUNK), strict=True)
+        llf, *slopes = (sum(getattr(each, name) for each in states) for name in RadialState._fields)
+        with np.errstate(divide="ignore"):
+            llf -= np.log((ends[:, 1] - ends[:, 0])[self._bounded]).sum()
+        return RadialState(llf if abs(llf) < math.inf else -math.inf, *slopes), np.hstack(rows)
+
+    def derivatives(self, point: Iterate, *, approximate: bool = False) -> NuisanceDerivatives:
+        _, _, slope, _, by_k, by_scale, curvature = self._terms(point)[1]
+        x = self.regressors
+        return NuisanceDerivatives(x @ slope, x @ by_k, x @ by_scale, (x * curvature) @ x.T)
+
+    def scores(self, point: Iterate) -> FloatArray:
+        _, by_k, by_loc, by_scale, *_ = self._terms(point)[1]
+        return np.vstack([self.regressors * by_loc, by_k, by_scale])
+
+
+_MOST_ROWS, _LEAST_ROWS_EACH = 512, 6
+_BEYOND_CHANCE = 2.0  # in standard errors past the largest eigenvalue of noise
+# The median size over the 90% quantile is 0.56 for uniform errors, and 0.33 for Student's t(3).
+_PEAKED, _HOLLOW = 0.2, 0.62
+_SHORT_TAIL = 2.5  # This bounds the 98% quantile over the 90%, which is 5 for Cauchy's errors.
+_LOPSIDED = 4.0  # in standard errors of the signs of the larger half of the residuals
+_MOST_ROUNDS = 12
+_MIXTURE_RIDGE = 1e-9
+
+
+def _two_planes(x: FloatArray, residuals: FloatArray, first: BoolArray) -> FloatArray:
+    """Return two changes of the coefficients, from a guess at which rows follow the `first`."""
+    for _ in range(_MOST_ROUNDS):
+        weighted = np.array([first, ~first])[:, None] * x
+        grams = weighted @ x.T + _MIXTURE_RIDGE * np.eye(len(x))
+        changes = np.linalg.solve(grams, (weighted @ residuals)[..., None])[..., 0]
+        one, other = np.abs(residuals - changes @ x)
+        first, before = one < other, first
+        if (first == before).all():
+            break
+    return np.asarray(changes, float)
+
+
+def _mixture_changes(regressors: FloatArray, residuals: FloatArray) -> Iterator[FloatArray]:
+    """Yield changes of the coefficients that lead to each of two planes, if there may be two.
+
+    Rows that follow two regressions give each a maximum of its own. They are split in two, each
+    half is fitted, and each row goes to the nearer fit, until they settle.
+    """
+    rows = pilot(residuals.size, _MOST_ROWS)
+    x, residuals = regressors[:, rows], residuals[rows]
+    size, count = x.shape
+    if not 0 < size <= count // _LEAST_ROWS_EACH:
+        return
+    sizes = np.abs(residuals)
+    middle, high, top = np.sort(sizes)[[count // 2, 9 * count // 10, 49 * count // 50]].tolist()
+    outer, above = sizes > middle, residuals > 0
+    # Planes that cross lie far apart along one direction of x. Parallel ones leave few small
+    # residuals, or large ones of one sign. A fit that lies on one plane has a narrow peak,
+    # but no long tail.
+    spreads, directions = np.linalg.eigh((x * (2.0 * outer - 1)) @ x.T)
+    crossing = spreads[-1] > (math.sqrt(4 * size) + _BEYOND_CHANCE) * math.sqrt(count)
+    lopsided = abs(4 * np.count_nonzero(outer & above) - count) > _LOPSIDED * math.sqrt(2 * count)
+    peaked = middle < _PEAKED * high and top < _SHORT_TAIL * high
+    if not (crossing or lopsided or peaked or middle > _HOLLOW * high):
+        return
+    splits = above == (directions[:, -1] @ x > 0), above, outer
+    pairs = [_two_planes(x, residuals, split) for split in splits]
+    yield from min(pairs, key=lambda pair: np.abs(residuals - pair @ x).min(axis=0).sum())

@@ -1,12 +1,21 @@
-"""Dependence among the rows of a multivariate fit.
+"""The fit of a multivariate q-Gaussian: `fit_multivariate`, its covariance and its result.
 
-With y the row less loc, r its Mahalanobis distance, w = (1 + d k) / (1 + k r^2) and c as in
-`shape_covariance`, the expected information gives the influences
+The parameters are q, loc, and the upper triangle of the shape S. With few columns their covariance
+is J V J', where V is the inverse of the observed information and J the Jacobian. With many, V
+covers only k and log scale, and the rest comes from the expected information, which is the same
+along every step. With c = (1 + (d + 2) k) / ((1 + d k) n),
+
+    cov(loc_i, loc_j) = c S_ij,
+    cov(S_ij, S_lm) = c (S_il S_jm + S_im S_jl) + (4 var(log scale) - 2 c / d) S_ij S_lm.
+
+A sandwich needs each row's influences. With y the row less loc, r its Mahalanobis distance and
+w = (1 + d k) / (1 + k r^2), the expected information gives
 
     loc_i:   c w y_i,
     S_ij:    c w (y_i y_j - r^2 S_ij / d) + 2 S_ij (the influence on log scale).
 
-Those on k and log scale come from the observed information.
+Those on k and log scale come from the observed information. All of this is worked in units of each
+column's scale, so that errors are finite whenever the estimates are.
 """
 
 from __future__ import annotations
@@ -15,7 +24,7 @@ import math
 import reprlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,29 +32,22 @@ from numpy.typing import ArrayLike
 from .._core import FloatArray, IntArray
 from .._core.arrays import as_float, in_order_of, label_codes, read_only
 from .._core.checks import one_of
-from .._runtime import pd
+from .._runtime import holding_interrupts, pd
 from ..conventions import JointQ
-from ..data.settings import ESTIMATORS
+from ..data.settings import ESTIMATORS, EstimatorName, Rounding, Step
 from ..distributions.likelihood_kernels import fill_scores
 from ..distributions.standard_kernels import LARGEST_Z
+from ..engine import sandwich as sandwiches
 from ..engine.dependence_kernels import is_dependent, values_are_sorted
-from ..engine.sandwich import (
-    CovKeywords,
-    CovType,
-    Sandwich,
-    check_clusters,
-    check_cov_type,
-    correlation,
-    sandwich,
-)
-from ..results.fit import Covariance, Influence, interval
+from ..engine.sandwich import CovKeywords, CovName, CovType, Sandwich, correlation, sandwich
+from ..results import plots
+from ..results.fit import Covariance, Influence, interval, monotone_estimate, wald_interval
 from ..results.report import Estimate, Record, Table, estimates_table, format_error, format_number
-from .affine import MultivariateLikelihood, ShapeCovariance
+from ..results.result import BootstrapOptions, IntervalMethod
+from . import affine
 from .likelihood import LOG_SCALE, K
-from .model import EllipticalFit, Problem, solve
-from .recording import Resolution, check_finite, check_rows, held_q, screen_columns
-from .result import EllipticalResult
-from .search import EllipticalMaximum
+from .problem import JointProblem, check_finite, check_rows, held_q, screen_columns, solve
+from .result import EllipticalFit, EllipticalResult, frozen_law, radial_survival
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,16 +55,15 @@ if TYPE_CHECKING:
     from ..distributions.univariate import Frozen
     from .distribution import FrozenMultivariate
 
+MOST_COLUMNS = 1000
 MOST_JOINT_COLUMNS = 16
 """With more, the error of an entry of the shape is widened as those of its two columns are."""
-
-
-class Rows(NamedTuple):
-    """What the errors are to allow for, and where the fitted rows stood in the user's input."""
-
-    cov_type: CovType
-    positions: IntArray
-    clusters: IntArray | None
+_MOST_COVARIANCE_COLUMNS = 100  # These have 5,151 parameters, whose covariance takes 212 MB.
+_MOST_FUNCTION_COLUMNS = 40  # A user's function gets all 861 parameters, three times for each.
+_LEAST_VARIANCE = 1e-305  # Below it, floats lose digits.
+_MOST_LISTED, _MOST_CORRELATIONS = 20, 6  # So many columns fit a summary's height and width.
+_TAIL_POINTS, _BULK_POINTS, _CURVE_POINTS = 300, 200, 400
+_WIDE = 10  # Distances this many times the median need a logarithmic axis.
 
 
 def _rows_depend(y: FloatArray, radii: FloatArray) -> bool:
@@ -74,67 +75,38 @@ def _rows_depend(y: FloatArray, radii: FloatArray) -> bool:
     return found and not any(map(values_are_sorted, y))
 
 
-def radial_influences(fit: EllipticalMaximum) -> FloatArray:
-    """Return each row's influences on k and log scale, or for q <= 0 the squared distances."""
-    dim, regular = fit.likelihood.dim, fit.q > 0
-    k, radii = fit.point.k if regular else 0.0, fit.radii
-    terms = np.empty((4, radii.size))
-    fill_scores(terms, read_only(radii), 2, k, 0.0, 0.0, 1.0)
-    a = (terms[3] + 1) / (1 + k)  # r^2 / (1 + k r^2)
-    scores = np.array([terms[1] - 0.5 * (dim - 1) * a, (1 + dim * k) * a])
-    scores -= scores.mean(axis=1, keepdims=True)  # which accounts for the normalising constant
-    return fit.covariance[K:, K:] @ scores if regular else scores[[1, 1]]
+class _ParameterNames(Sequence[str]):
+    """The names of the parameters, each made on demand, since there can be half a million."""
 
+    def __init__(self, columns: Sequence[Hashable], first: IntArray, second: IntArray) -> None:
+        self._columns, self._first, self._second = columns, first, second
 
-def multivariate_sandwich(
-    fit: EllipticalMaximum, factor: FloatArray, rows: Rows
-) -> Sandwich | None:
-    """Return the sandwich of k, log scale, loc and the shape, in units of the columns' scales.
+    def __len__(self) -> int:
+        return 1 + len(self._columns) + self._first.size
 
-    Of the shape it has the upper triangle or, beyond `MOST_JOINT_COLUMNS`, the diagonal. For q <= 0
-    it has k and log scale alone. The shape matrix is ``factor @ factor.T``.
-    """
-    if rows.cov_type.kind == "nonrobust":
-        return None
-    point, unit_factor = fit.point, factor / np.linalg.norm(factor, axis=1, keepdims=True)
-    y = unit_factor / point.scale @ point.nuisance.columns
-    radii, clusters = fit.radii, rows.clusters
-    dependent = rows.cov_type.kind == "auto" and _rows_depend(y, radii)
-    if (cov_type := rows.cov_type.decided(dependent=dependent)).kind == "nonrobust":
-        return None
-    radial, shape = radial_influences(fit), 0 if fit.free else None
-    if not fit.q > 0:
-        return sandwich(None, radial, cov_type, clusters=clusters, shape=shape)
-    (dim, count), k, squares = y.shape, point.k, np.minimum(radii, LARGEST_Z) ** 2
-    y *= LARGEST_Z / np.maximum(radii, LARGEST_Z)
-    weight = (1 + (dim + 2) * k) / count / (1 + k * squares)
-    common = 2 * radial[1] - weight * squares / dim
-    first, second = np.triu_indices(dim) if dim <= MOST_JOINT_COLUMNS else np.diag_indices(dim)
-    influences = np.empty((2 + dim + first.size, count))
-    influences[:2], influences[2 : 2 + dim] = radial, weight * y
-    for row, i, j in zip(influences[2 + dim :], first, second, strict=True):
-        row[:] = influences[2 + i] * y[j] + unit_factor[i] @ unit_factor[j] * common
-    found = sandwich(None, influences, cov_type, clusters=clusters, shape=shape)
-    found.plain[0, :2, :2] = fit.covariance[K:, K:]
-    return found
-
-
-# The laws that follow from a multivariate fit, with its columns named as the user named them.
-
-
-# The result of a multivariate fit.
-
-_MOST_COVARIANCE_COLUMNS = 100  # 5,151 parameters, whose covariance takes 212 MB
-_LEAST_VARIANCE = 1e-305  # below it, floats lose digits
-_MOST_LISTED, _MOST_CORRELATIONS = 20, 6  # the columns that fit a summary's height and width
+    def __getitem__(self, index: int) -> str:  # type: ignore[override]
+        columns, entry = self._columns, index - 1 - len(self._columns)
+        if entry < 0:
+            return f"loc[{columns[index - 1]}]" if index else "q"
+        return f"shape[{columns[self._first[entry]]}, {columns[self._second[entry]]}]"
 
 
 class MultivariateFit(EllipticalFit):
-    """The parameters are q, loc, and the `upper` triangle of the shape, ``factor @ factor.T``."""
+    """The parameters are q, loc, and the `upper` triangle of the shape, ``factor @ factor.T``.
 
-    def __init__(self, problem: Problem, best: EllipticalMaximum, rows: Rows) -> None:
-        assert isinstance(best.likelihood, MultivariateLikelihood)
-        self._rows, self.cov_asked, self.columns = rows, rows.cov_type.kind, list(problem.names)
+    `positions` are where the fitted rows stood in the user's input.
+    """
+
+    def __init__(
+        self,
+        problem: JointProblem,
+        cov_type: CovType,
+        positions: IntArray,
+        clusters: IntArray | None,
+    ) -> None:
+        problem, best = solve(problem)
+        self._cov_type, self._positions, self._clusters = cov_type, positions, clusters
+        self.cov_asked, self.columns = cov_type.kind, list(problem.names)
         self.loc, self.factor = best.likelihood.location_and_factor(best.point)
         with np.errstate(over="ignore", invalid="ignore"):
             self.matrix = shape = self.factor @ self.factor.T
@@ -143,66 +115,65 @@ class MultivariateFit(EllipticalFit):
                 "the shape matrix, which is in squared units, is beyond the range of floats:"
                 " rescale the columns"
             )
-        self.upper = ~np.tri(self.loc.size, k=-1, dtype=bool)
-        super().__init__(problem, best, np.concatenate([[best.q], self.loc, shape[self.upper]]), 0)
+        self.upper = first, second = np.nonzero(~np.tri(self.loc.size, k=-1, dtype=bool))
+        self.names = _ParameterNames(self.columns, first, second)  # type: ignore[assignment]
+        super().__init__(problem, best, np.concatenate([[best.q], self.loc, shape[self.upper]]))
 
     @cached_property
-    def names(self) -> tuple[str, ...]:  # type: ignore[override]
-        names = self.columns
-        shape = (f"shape[{row}, {column}]" for i, row in enumerate(names) for column in names[i:])
-        return "q", *(f"loc[{name}]" for name in names), *shape
+    def _standardised(self) -> tuple[FloatArray, FloatArray, float]:
+        """The parameters' units, the factor in those of its columns, and c."""
+        (first, second), sizes = self.upper, np.linalg.norm(self.factor, axis=1)
+        units = np.r_[self.q_slope, sizes, sizes[first] * sizes[second]]
+        c = (1 + (self.dim + 2) * self.k) / (1 + self.dim * self.k) / self.best.likelihood.count
+        return units, self.factor / sizes[:, None], c
 
-    def one_column_bounds(self, index: int, bounds: Callable[[str], FloatArray]) -> FloatArray:
-        return bounds("loc") if index == 1 else bounds("scale") ** 2
+    def _plain_matrix(self) -> FloatArray:
+        """Return the covariance for independent rows, over the parameters' units."""
+        (units, factor, c), (first, second) = self._standardised, self.upper
+        dim, local, s = self.dim, self.best.covariance, factor @ factor.T
+        loc, shape, upper = slice(1, 1 + dim), slice(1 + dim, None), s[first, second]
+        if dim <= affine.MOST_DENSE:
+            steps, jacobian = factor @ affine.step_basis(dim), np.zeros((units.size, len(local)))
+            jacobian[0, K] = 1.0
+            jacobian[loc, :K] = -steps[..., -1].T
+            jacobian[shape, :K] = -2 * (steps[..., :-1] @ factor.T)[:, first, second].T
+            jacobian[shape, LOG_SCALE] = 2 * upper
+            return jacobian @ local @ jacobian.T
+        out, common = np.zeros((units.size,) * 2), 4 * local[LOG_SCALE, LOG_SCALE] - 2 * c / dim
+        out[0, 0], out[loc, loc] = local[K, K], c * s
+        out[0, shape] = out[shape, 0] = 2 * local[K, LOG_SCALE] * upper
+        # Going row by row needs no large temporary array.
+        for row, i, j in zip(out[shape, shape], first, second, strict=True):
+            crossed = s[i, first] * s[j, second] + s[i, second] * s[j, first]
+            row[:] = c * crossed + common * (s[i, j] * upper)
+        return out
 
-    @cached_property
-    def _standardised(self) -> ShapeCovariance:
-        return ShapeCovariance(
-            self.factor, self.k, self.best.likelihood.count, self.best.covariance
-        )
+    def _variances(self, robust: Sandwich | None) -> FloatArray:
+        """Return the diagonal of the covariance, without forming a large one."""
+        (_, factor, c), local, dim = self._standardised, self.best.covariance, self.dim
+        if dim <= (MOST_JOINT_COLUMNS if robust else affine.MOST_DENSE):
+            return self._unitless(robust).diagonal()
+        correlations = (factor @ factor.T)[self.upper]
+        of_shape = affine.shape_variances(correlations, c, local[LOG_SCALE, LOG_SCALE], dim)
+        if not robust:
+            return np.r_[local[K, K], np.full(dim, c), of_shape]
+        own, ratios = np.delete(robust.matrix[0].diagonal(), 1), robust.error_ratios()[0, -dim:]
+        of_shape *= np.outer(ratios, ratios)[self.upper]
+        return np.r_[own[: 1 + dim], np.where(robust.too_few_clusters, math.nan, of_shape)]
 
-    @property
-    def _units(self) -> FloatArray:
-        return np.r_[self.q_slope, self._standardised.units[1:]]
-
-    @cached_property
-    def sandwich(self) -> Sandwich | None:  # type: ignore[override]
-        return multivariate_sandwich(self.best, self.factor, self._rows)
-
-    @cached_property
-    def profiled(self) -> Sequence[int] | None:  # type: ignore[override]
-        # For q <= 0 the sandwich covers only k and the scale.
-        return [0] if self.sandwich and not self.regular else super().profiled
-
-    def error_ratio(self, index: int) -> FloatArray | float:
-        return super().error_ratio(index + 1 if index else 0)  # the sandwich has log scale after k
-
-    def influence(self, row: int = 0) -> Influence:
-        slope = self.q_slope if self.regular else math.nan
-        return Influence(self._rows.positions, slope * radial_influences(self.best)[0])
-
-    def _robust_variances(self, robust: Sandwich) -> FloatArray:
-        own = np.delete(robust.matrix[0].diagonal(), 1)  # log scale is not one of `params`
-        if self.dim <= MOST_JOINT_COLUMNS:
-            return own
-        of_diagonal = robust.error_ratios()[0, -self.dim :]
-        plain = self._standardised.variances()[1 + self.dim :]
-        of_shape = plain * np.outer(of_diagonal, of_diagonal)[self.upper]
-        return np.r_[own[: 1 + self.dim], np.where(robust.too_few_clusters, math.nan, of_shape)]
-
-    def _robust_matrix(self, robust: Sandwich) -> FloatArray:
-        if self.dim <= MOST_JOINT_COLUMNS:
+    def _unitless(self, robust: Sandwich | None) -> FloatArray:
+        if not robust:
+            return self._plain_matrix()
+        if self.dim <= MOST_JOINT_COLUMNS:  # Log scale is not one of the parameters.
             return np.delete(np.delete(robust.matrix[0], 1, axis=0), 1, axis=1)
-        errors = np.sqrt(self._robust_variances(robust))
-        return correlation(self._standardised.matrix()[None])[0] * np.outer(errors, errors)
+        errors = np.sqrt(self._variances(robust))
+        return correlation(self._plain_matrix()[None])[0] * np.outer(errors, errors)
 
     @cached_property
     def errors(self) -> FloatArray:
         if not self.regular:
             return np.where(self.estimates.free, math.nan, 0.0)[None]
-        robust = self.sandwich
-        variances = self._robust_variances(robust) if robust else self._standardised.variances()
-        return (np.sqrt(variances) * self._units)[None]
+        return (np.sqrt(self._variances(self.sandwich)) * self._standardised[0])[None]
 
     def covariance(self) -> Covariance:
         if self.dim > _MOST_COVARIANCE_COLUMNS:
@@ -213,19 +184,69 @@ class MultivariateFit(EllipticalFit):
             )
         if not self.regular:
             return self.irregular_covariance()
-        matrix = (
-            self._robust_matrix(self.sandwich) if self.sandwich else self._standardised.matrix()
-        )
-        return Covariance(matrix[None], self._units[None])
+        return Covariance(self._unitless(self.sandwich)[None], self._standardised[0][None])
+
+    def _radial_influences(self) -> FloatArray:
+        """Return each row's influences on k and log scale, or for q <= 0 the squared distances."""
+        dim, k, radii = self.dim, self.k if self.regular else 0.0, self.best.radii
+        terms = np.empty((4, radii.size))
+        fill_scores(terms, read_only(radii), 2, k, 0.0, 0.0, 1.0)
+        a = (terms[3] + 1) / (1 + k)  # This is r^2 / (1 + k r^2).
+        scores = np.array([terms[1] - 0.5 * (dim - 1) * a, (1 + dim * k) * a])
+        scores -= scores.mean(axis=1, keepdims=True)  # This accounts for the normalising constant.
+        return self.best.covariance[K:, K:] @ scores if self.regular else scores[[1, 1]]
+
+    @cached_property
+    def sandwich(self) -> Sandwich | None:  # type: ignore[override]
+        """That of k, log scale, loc and the shape, or None if the rows count as independent.
+
+        Of the shape it has the upper triangle or, beyond `MOST_JOINT_COLUMNS`, the diagonal. For
+        q <= 0 it has k and log scale alone.
+        """
+        if self.cov_asked == "nonrobust":
+            return None
+        best, factor = self.best, self.factor / np.linalg.norm(self.factor, axis=1, keepdims=True)
+        y, radii = factor / best.point.scale @ best.point.nuisance.columns, best.radii
+        dependent = self.cov_asked == "auto" and _rows_depend(y, radii)
+        if (cov_type := self._cov_type.decided(dependent=dependent)).kind == "nonrobust":
+            return None
+        radial, shape = self._radial_influences(), 0 if best.free else None
+        if not self.regular:
+            return sandwich(None, radial, cov_type, clusters=self._clusters, shape=shape)
+        (dim, count), squares = y.shape, np.minimum(radii, LARGEST_Z) ** 2
+        y *= LARGEST_Z / np.maximum(radii, LARGEST_Z)
+        weight = (1 + (dim + 2) * self.k) / count / (1 + self.k * squares)
+        common = 2 * radial[1] - weight * squares / dim
+        first, second = self.upper if dim <= MOST_JOINT_COLUMNS else np.diag_indices(dim)
+        influences = np.empty((2 + dim + first.size, count))
+        influences[:2], influences[2 : 2 + dim] = radial, weight * y
+        for row, i, j in zip(influences[2 + dim :], first, second, strict=True):
+            row[:] = influences[2 + i] * y[j] + factor[i] @ factor[j] * common
+        found = sandwich(None, influences, cov_type, clusters=self._clusters, shape=shape)
+        found.plain[0, :2, :2] = best.covariance[K:, K:]
+        return found
+
+    @cached_property
+    def profiled(self) -> Sequence[int] | None:  # type: ignore[override]
+        # For q <= 0 the sandwich covers only k and the scale.
+        return [0] if self.sandwich and not self.regular else super().profiled
+
+    def profile(self, index: int, z: FloatArray | float, calibrated: bool) -> FloatArray:
+        bounds = super().profile(index, z, calibrated)
+        return bounds**2 if self.one_column and index == 2 else bounds
+
+    def error_ratio(self, index: int) -> FloatArray | float:
+        return super().error_ratio(index + 1 if index else 0)  # The sandwich has log scale after k.
+
+    def influence(self, row: int = 0) -> Influence:
+        return Influence(self._positions, self.q_slope * self._radial_influences()[0])
 
     def overall_scale(self, alpha: float) -> Estimate:
-        # The other steps keep the determinant, so its error is that of log scale alone.
-        value = math.exp(np.linalg.slogdet(self.factor)[1] / self.dim)
-        error = math.nan
+        """Return det(shape) ** (1 / (2 dim)), which no step changes but that in log scale."""
+        value, error = math.exp(np.linalg.slogdet(self.factor)[1] / self.dim), math.nan
         if self.regular:
-            error = value * math.sqrt(self.best.covariance[LOG_SCALE, LOG_SCALE])
-        if self.regular and self.sandwich:
-            error = value * math.sqrt(self.sandwich.matrix[0, 1, 1])
+            robust, plain = self.sandwich, self.best.covariance[LOG_SCALE, LOG_SCALE]
+            error = value * math.sqrt(robust.matrix[0, 1, 1] if robust else plain)
         z = float(np.ravel(self.critical_value(alpha))[0])
         if self.dim == 1:
             return Estimate(value, error, *np.sqrt(interval(self, 2, alpha)[0]).tolist())
@@ -280,9 +301,60 @@ class MultivariateResult(EllipticalResult):
         self.columns, self.dim, self.q = fit.columns, fit.dim, JointQ(fit.q, fit.dim)
         self.loc, self.shape = read_only(fit.loc), read_only(fit.matrix)
 
-    def estimate(self, name: str | Callable[..., Any], alpha: float = 0.05) -> Estimate[float]:
-        """Return a parameter, "scale", or a function of the parameters; see `FitResult.estimate`."""
-        return self.fit.overall_scale(alpha) if name == "scale" else super().estimate(name, alpha)
+    @property
+    def _shown(self) -> IntArray:  # type: ignore[override]
+        """An array, since a list of half a million would be slow to make and to index by."""
+        return np.arange(len(self.fit.names))
+
+    def conf_int(
+        self,
+        alpha: float = 0.05,
+        method: IntervalMethod | None = None,
+        **options: Unpack[BootstrapOptions],
+    ) -> FloatArray:
+        fit = self.fit
+        if options or method not in (None, "profile", "wald") or fit.one_column or fit.profiled:
+            return super().conf_int(alpha, method, **options)
+        # The intervals beside q's are found all at once, since there may be half a million.
+        if method == "wald":
+            others = wald_interval(fit, slice(1, None), alpha)[0]
+        else:
+            others = fit.other_bounds(float(fit.critical_value(alpha)), method is None)[1:-1]
+        return np.vstack([self._interval(0, alpha, method), others])
+
+    def estimate(self, name: str | Callable[..., object], alpha: float = 0.05) -> Estimate[float]:
+        """Return a parameter, "scale", or a function of the parameters.
+
+        Parameters
+        ----------
+        name : str or callable
+            As for `FitResult.estimate`. A function of your own needs at most 40 columns. If it
+            depends on several parameters, its interval is Wald's, which is NaN for q <= 0.
+        alpha : float, default 0.05
+            One minus the coverage.
+
+        Examples
+        --------
+        >>> import qfit
+        >>> x = qfit.multivariate_qgaussian(1.25, [0, 5]).rvs(5000, rng=0)
+        >>> gap = qfit.fit_multivariate(x).estimate(lambda q, a, b, *shape: b - a)
+        >>> f"{gap:.0f}"
+        '5'
+        """
+        fit = self.fit
+        if callable(name) and self.dim > _MOST_FUNCTION_COLUMNS:
+            raise ValueError(
+                f"a function of your own needs at most {_MOST_FUNCTION_COLUMNS} columns, and there"
+                f" are {self.dim:,}. Apply it to the ends of an interval, or fit fewer columns"
+            )
+        # These are answered without listing the parameters' names.
+        if name == "scale":
+            return fit.overall_scale(alpha)
+        if name == "q":
+            return fit.as_estimate(np.array([fit.q]), fit.errors[:, 0], self._interval(0, alpha))
+        if isinstance(name, str) and (known := self._functions.get(name)):
+            return monotone_estimate(fit, known.function, 0, self._interval(0, alpha))
+        return super().estimate(name, alpha)
 
     def _positions(self, columns: Iterable[Hashable]) -> list[int]:
         """Return where each of these columns stands. A name comes before a number."""
@@ -292,12 +364,14 @@ class MultivariateResult(EllipticalResult):
         try:
             return [positions[column] for column in columns]
         except KeyError as error:
-            listed = reprlib.repr(self.columns)
-            raise ValueError(
-                f"there is no column {error.args[0]!r}; the fit has {listed}"
-            ) from None
+            unknown, listed = error.args[0], reprlib.repr(self.columns)
+            raise ValueError(f"there is no column {unknown!r}; the fit has {listed}") from None
 
-    def marginal(self, columns: Hashable | list[Hashable]) -> Frozen | FrozenMultivariate:
+    @overload
+    def marginal(self, columns: Hashable) -> Frozen: ...
+    @overload
+    def marginal(self, columns: list[str] | list[int]) -> FrozenMultivariate: ...
+    def marginal(self, columns: Hashable | list[str] | list[int]) -> Frozen | FrozenMultivariate:
         """Return the fitted law of some columns. Its q differs from the joint law's.
 
         Parameters
@@ -317,7 +391,9 @@ class MultivariateResult(EllipticalResult):
             return self.dist.marginal(self._positions([columns])[0])
         return self.dist.marginal(self._positions(columns))  # type: ignore[arg-type]
 
-    def weighted_sum(self, weights: ArrayLike | Mapping[Hashable, float]) -> Frozen:
+    def weighted_sum(
+        self, weights: ArrayLike | Mapping[str, float] | Mapping[int, float]
+    ) -> Frozen:
         """Return the fitted law of a weighted sum of the columns, such as a portfolio's return.
 
         Parameters
@@ -341,8 +417,8 @@ class MultivariateResult(EllipticalResult):
         >>> round(float(qfit.fit_multivariate(x).weighted_sum({1: 1, 2: -1}).median()))
         -4
         """
-        from ..distributions.univariate import qgaussian
-
+        with holding_interrupts():
+            from ..distributions.univariate import qgaussian
         if hasattr(weights, "items"):
             named, full = list(weights.items()), np.zeros(self.dim)
             values = as_float([value for _, value in named], "weights")
@@ -360,15 +436,11 @@ class MultivariateResult(EllipticalResult):
     @property
     def dist(self) -> FrozenMultivariate:
         """The fitted law, as a frozen `multivariate_qgaussian`."""
-        from .distribution import multivariate_qgaussian
-
-        return multivariate_qgaussian(self.q, self.loc, self.shape)
+        return frozen_law(self.q, self.loc, self.shape)
 
     def __repr__(self) -> str:
-        return (
-            f"MultivariateResult(q={self.q:.6g}, dim={self.dim}, nobs={self.nobs},"
-            f" status={self.status!r})"
-        )
+        sizes = f"dim={self.dim}, nobs={self.nobs}"
+        return f"MultivariateResult(q={self.q:.6g}, {sizes}, status={self.status!r})"
 
     @cached_property
     def q_adjusted(self) -> float:
@@ -402,9 +474,7 @@ class MultivariateResult(EllipticalResult):
         alpha : float, default 0.05
             One minus the coverage.
         """
-
-        rows, columns = np.nonzero(self.fit.upper)
-        names = np.fromiter(self.columns, object, self.dim)
+        (rows, columns), names = self.fit.upper, np.fromiter(self.columns, object, self.dim)
         low, high = self.conf_int(alpha).T
         labels = {
             "parameter": ["q"] + ["loc"] * self.dim + ["shape"] * rows.size,
@@ -418,7 +488,6 @@ class MultivariateResult(EllipticalResult):
         return f"Multivariate q-Gaussian fit to {self.nobs:,} rows of {self.dim} columns"
 
     def _tables(self, alpha: float) -> list[Table]:
-
         scales = np.sqrt(self.shape.diagonal())
         table = {
             "loc": list(map(format_number, self.loc, scales / math.sqrt(self.nobs))),
@@ -448,27 +517,37 @@ class MultivariateResult(EllipticalResult):
         -------
         Axes
         """
-        from .result import draw_radii
-
-        point = self.fit.best.point
-        return draw_radii(ax, point.nuisance.distances / point.scale, point.k, self.dim, self.q)
-
-
-# The fit of a multivariate q-Gaussian.
-
-MOST_COLUMNS = 1000
+        k, scale, nuisance = self.fit.best.point
+        ax, radii, size = plots.get_axes(ax), nuisance.distances / scale, nuisance.distances.size
+        tail = np.geomspace(1, size, _TAIL_POINTS).astype(int) - 1
+        ranks = np.union1d(tail, plots.thin(size, _BULK_POINTS))
+        ordered = np.sort(radii)[::-1][ranks]
+        ax.plot(ordered, (ranks + 0.5) / size, ".", markersize=4, label="data")
+        largest, smallest = ordered[0], ordered[-1]
+        centre = np.median(radii) or largest
+        grid = np.linspace(smallest, largest, _CURVE_POINTS)
+        if wide := largest > _WIDE * centre:
+            grid = np.geomspace(max(smallest, centre / _WIDE), largest, _CURVE_POINTS)
+        ax.plot(grid, radial_survival(grid, k, self.dim), label=plots.q_label(self.q))
+        ax.set(yscale="log", ylim=(0.2 / size, 1.5))
+        ax.set(xlabel="Mahalanobis distance", ylabel="share of rows beyond")
+        if wide:
+            ax.set_xscale("log")
+            ax.set_xlim(left=grid[0])
+        plots.add_legend(ax)
+        return ax
 
 
 def fit_multivariate(
     X: ArrayLike,
     *,
     fixed: Mapping[str, float] | None = None,
-    estimator: str = "auto",
-    resolution: Resolution | Sequence[Resolution] = "auto",
-    rounding: str = "auto",
-    cov_type: str = "auto",
+    estimator: EstimatorName = "auto",
+    resolution: Step | Sequence[Step] = "auto",
+    rounding: Rounding = "auto",
+    cov_type: CovName = "auto",
     cov_kwds: CovKeywords | None = None,
-    nan_policy: str = "raise",
+    nan_policy: Literal["raise", "omit"] = "raise",
 ) -> MultivariateResult:
     """Estimate q, the centre and the shape matrix.
 
@@ -533,7 +612,8 @@ def fit_multivariate(
         )
     q, x = held_q(fixed, dim), x.reshape(-1, dim)
     columns = list(getattr(X, "columns", range(dim)))
-    wanted, positions, given = check_cov_type(cov_type, cov_kwds), np.arange(len(x)), len(x)
+    wanted = sandwiches.check_cov_type(cov_type, cov_kwds)
+    positions, given = np.arange(len(x)), len(x)
     if nan_policy == "omit":
         positions = np.flatnonzero(~np.isnan(x).any(axis=1))
     elif np.ma.is_masked(X):
@@ -548,15 +628,8 @@ def fit_multivariate(
     if wanted.kind == "cluster":
         groups = in_order_of(X, wanted.groups, "groups")
         clusters = label_codes(groups, given, "groups")[0][positions]
-        check_clusters(clusters)
-    problem, fit = solve(Problem(x, None, columns, recording, q, estimator).screened())
-    asked: Record = {
-        "fixed": fixed,
-        "estimator": estimator,
-        "resolution": resolution,
-        "rounding": rounding,
-    }
-    asked |= {"nan_policy": nan_policy, **wanted.keywords()}
-    return MultivariateResult(
-        MultivariateFit(problem, fit, Rows(wanted, positions, clusters)), asked
-    )
+        sandwiches.check_clusters(clusters)
+    problem = JointProblem(x, None, columns, recording, q, estimator).screened()
+    asked: Record = {"fixed": fixed, "estimator": estimator, "resolution": resolution}
+    asked |= {"rounding": rounding, "nan_policy": nan_policy, **wanted.keywords()}
+    return MultivariateResult(MultivariateFit(problem, wanted, positions, clusters), asked)

@@ -1,11 +1,25 @@
-"""The bootstrap and the test of fit, which both refit simulated or resampled rows."""
+"""What the results of a regression and of a multivariate fit share: intervals, checks and notes.
+
+q has a profile interval. With many rows the other parameters have Wald's, and with few, intervals
+from fits with q held across its own. There a parameter has an estimate m(q) and an error s(q). If
+the likelihood ratio statistic of that q is D(q), then of the cut-off z^2 there is left z^2 - D(q).
+The interval is the union over q of
+
+    m(q) +- t s(q),
+
+where t is the quantile of Student's law that matches sqrt(z^2 - D(q)). That is the profile interval
+if each slice is quadratic. It takes the same few fits for any number of parameters.
+
+The rows are judged by where each falls in the fitted law. The bootstrap and the test of fit both
+refit simulated or resampled rows.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
@@ -13,77 +27,196 @@ from numpy.typing import ArrayLike
 
 from .._core import FloatArray
 from .._core.checks import FitError, whole_number
-from .._runtime import optimize, pd
-from ..distributions.univariate import qgaussian
+from .._runtime import holding_interrupts, pd, special
+from ..data.settings import check_q
+from ..distributions.standard_kernels import LARGEST_Z, fill_log_tail
+from ..engine.dependence_kernels import values_are_sorted
 from ..engine.maximum import STATUS
 from ..engine.newton_kernels import Outcome
 from ..engine.sandwich import choose_lags
-from ..results.checks import (
-    Measured,
-    Refits,
-    Replicator,
-    Scheme,
-    both_cut_offs,
-    uniform_distance,
-)
-from ..results.fit import ratio_test
-from ..results.plots import add_legend, compress, get_axes, q_label, short, thin
+from ..results.adequacy_kernels import MOST_CHECKED
+from ..results.checks import Refits, Replicator, Scheme, both_cut_offs, uniform_distance
+from ..results.fit import Covariance, Estimates, Fit, Misfit, Ratio, ratio_test
 from ..results.report import Derived, Estimate, Record, derived_from_q
 from ..results.result import LikelihoodResult
 from ..results.vuong import Candidate, Terms, comparison
-from .affine import MultivariateLikelihood
-from .distribution import multivariate_qgaussian
-from .linear import RegressionLikelihood
-from .model import (
-    EllipticalFit,
-    OneColumnMaximum,
-    Problem,
-    describe,
-    parameters,
-    probabilities,
-    radial_survival,
-    solve,
-)
+from .likelihood import EllipticalLikelihood
+from .problem import JointProblem, OneColumnMaximum, solve
 from .search import EllipticalMaximum
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from .distribution import FrozenMultivariate
+
+_NORMAL_K = 1e-9  # Closer to 0, the eye cannot tell the law from the normal.
+_AS_GIVEN = 3.0  # A column's law has no parameter of its own, so it is judged as one that is given.
+_NOTABLE_BIAS = 0.5  # in standard errors of q
 
 
-def _simulator(
-    problem: Problem, fit: EllipticalMaximum
-) -> Callable[[np.random.Generator], Problem]:
-    """Return the function that draws rows from the fitted law, recorded as the data was."""
-    likelihood, (count, dim) = fit.likelihood, problem.values.shape
-    if isinstance(likelihood, MultivariateLikelihood):
-        centre, factor = likelihood.location_and_factor(fit.point)
-    else:
-        assert problem.regressors is not None
-        centre = problem.regressors @ parameters(fit)[:-2, None]
-        factor = np.array([[fit.point.scale]])
-    law = multivariate_qgaussian(fit.q, np.zeros(dim))
-    example = np.quantile(problem.values, 0.5, axis=0, method="lower")
+def frozen_law(q: float, loc: FloatArray, shape: ArrayLike = 1.0) -> FrozenMultivariate:
+    """Return a frozen law. It needs `scipy.stats`, which a fit does without."""
+    with holding_interrupts():
+        from .distribution import multivariate_qgaussian
+    return multivariate_qgaussian(q, loc, shape)
 
-    def simulate(generator: np.random.Generator) -> Problem:
-        exact = centre + np.reshape(law.rvs(count, rng=generator), (count, dim)) @ factor.T
-        return problem._replace(values=problem.recording.record(exact, example))
 
-    return simulate
+def _cdf(k: float, z: FloatArray) -> FloatArray:
+    flat, finite = np.empty(z.size), np.isfinite(z)
+    fill_log_tail(flat, 2, max(k, -1.0), np.where(finite, np.abs(z), 0.0).ravel())
+    tail = np.where(finite, np.exp(flat).reshape(z.shape), 0.0)
+    return np.where(z < 0, tail, 1 - tail)
+
+
+def radial_survival(radii: FloatArray, k: float, dim: int) -> FloatArray:
+    """Return the probability of a Mahalanobis distance above each of `radii`."""
+    squares = np.minimum(radii, LARGEST_Z) ** 2
+    if abs(k) < _NORMAL_K:
+        return special.chdtrc(dim, squares)
+    if k > 0:
+        return special.betainc(0.5 / k, dim / 2, 1 / (1 + k * squares))
+    return special.betaincc(dim / 2, 1 - dim / 2 - 0.5 / k, np.minimum(-k * squares, 1))
+
+
+def _degrees_of_freedom(likelihood: EllipticalLikelihood, k: float) -> float:
+    """Rows in a heavy tail say little of the scale, and a sharp edge rests on a few rows alone."""
+    if k > 0:
+        return likelihood.df_resid / (1 + 3 * k)
+    q = likelihood.q_from_k(k)
+    sharpness = 1 - 1 / (1 - min(q, 0.0))
+    return 1 / (1 / likelihood.df_resid + sharpness / (2 * likelihood.n_others))
+
+
+def _probabilities(
+    problem: JointProblem, best: EllipticalMaximum, generator: Generator, stride: int = 1
+) -> Iterator[FloatArray]:
+    """Yield series that are uniform if the law holds: F(x) of the residuals, or of each column.
+
+    A rounded or censored value is put at random within its interval. Several exact columns also
+    yield their Mahalanobis distances, which show how their tails go together.
+    """
+    (k, scale, nuisance), dim, recording = best.point, best.likelihood.dim, problem.recording
+    problem = problem.rows(slice(None, None, stride))
+    centre, factor = problem.centre_and_factor(best)
+    sizes = np.hypot.reduce(factor, axis=1)
+    for j, column in enumerate(((problem.values - centre) / sizes).T):
+        inexact = recording.steps[j] or recording.censored
+        if inexact and (cells := recording.offsets(problem.values[:, j], j) / sizes[j]).any():
+            low, high = _cdf(k, column[:, None] + cells).T
+            yield low + generator.random(column.size) * (high - low)
+        else:
+            yield _cdf(k, column)
+    if dim > 1 and not best.likelihood.is_coarse:
+        yield 1 - radial_survival(nuisance.distances[::stride] / scale, k, dim)
+
+
+class EllipticalFit(Fit):
+    """The estimate of q beside many other parameters. `q_index` is its place among them."""
+
+    def __init__(self, problem: JointProblem, best: EllipticalMaximum, params: FloatArray) -> None:
+        self.q_index = 0 if problem.regressors is None else problem.regressors.shape[1]
+        self.data: tuple[JointProblem, EllipticalMaximum] | None = problem, best
+        self.spikes, self.steps = problem.recording.spikes, problem.recording.steps
+        self.q, self.k, self.dim = best.q, best.point.k, best.likelihood.dim
+        # This is dq / dk.
+        self.q_slope = 2 / (1 + self.dim * self.k) ** 2 if self.q > 0 else math.nan
+        self.law = "q-Gaussian" if self.dim == 1 else f"q-Gaussian in {self.dim} dimensions"
+        self.one_column = isinstance(best, OneColumnMaximum)
+        self.regular = self.q > 0  # From 0 down the information is infinite.
+        free = (np.arange(params.size) != self.q_index) | best.free
+        adjusted = best.is_adjusted and best.outcome == Outcome.CONVERGED
+        status = np.array([STATUS[Outcome.ADJUSTED if adjusted else best.outcome]])
+        count = np.array([float(best.likelihood.count)])
+        self.estimates = Estimates(params[None], np.array([best.llf]), count, status, free)
+        self._slice_bounds: dict[tuple[float, bool], FloatArray] = {}
+        self._ratios: dict[float, Ratio] = {}
+
+    def with_data(self) -> tuple[JointProblem, EllipticalMaximum]:
+        if self.data is None:
+            raise ValueError("this needs the data, which was removed from the result")
+        return self.data
+
+    @property
+    def best(self) -> EllipticalMaximum:
+        return self.with_data()[1]
+
+    @property
+    def estimates_q(self) -> bool:
+        return bool(self.estimates.free[self.q_index])
+
+    @cached_property
+    def profiled(self) -> Sequence[int] | None:  # type: ignore[override]
+        """With many rows the other parameters' intervals are Wald's, which need no further fits."""
+        if self.one_column or not self.regular:
+            return None
+        return None if self.best.likelihood.few_rows and not self.sandwich else [self.q_index]
+
+    @cached_property
+    def misfit(self) -> Misfit:  # type: ignore[override]
+        """The worst misfit among the columns and the distances."""
+        problem, best = self.with_data()
+        count, generator = best.likelihood.count, np.random.default_rng(0)
+        stride = -(-count // MOST_CHECKED)
+        held = _AS_GIVEN if self.dim > 1 else float(not best.free)
+        # Sorted rows drift as a random walk does, though they are none.
+        shuffle = any(map(values_are_sorted, np.ascontiguousarray(problem.values[::stride].T)))
+        # A fit can put a row where it likes for each parameter, as on a sharp edge.
+        placed, found = best.likelihood.n_others / count, []
+        for series in _probabilities(problem, best, generator, stride):
+            each = Misfit.of(generator.permutation(series) if shuffle else series, held)
+            found.append(each._replace(distance=np.maximum(each.distance - placed, 0)))
+        return max(found, key=lambda each: (not each.adequate[0], each.distance[0]))
+
+    def irregular_covariance(self) -> Covariance:
+        """Return that for q <= 0: NaN, since no error holds, but 0 for a held q."""
+        free = self.estimates.free[None]
+        return Covariance(np.where(free.T & free, math.nan, 0.0)[None], np.ones(free.shape))
+
+    def other_bounds(self, z: float, calibrated: bool) -> FloatArray:
+        """Return the intervals beside q's, in the order of `describe`. Each holds its estimate."""
+        if (z, calibrated) in self._slice_bounds:
+            return self._slice_bounds[z, calibrated]
+        best, params = self.best, self.estimates.params[0]
+        profile, low, high = best.profile(adjusted=calibrated), math.nan, math.nan
+        for point, statistic in profile.across(z) if best.free else [(profile.best.point, 0.0)]:
+            values, errors, logged = best.likelihood.describe(point)
+            df = _degrees_of_freedom(best.likelihood, point.k)
+            margin = -special.stdtrit(df, special.ndtr(-math.sqrt(z * z - statistic))) * errors
+            low, high = np.fmin(low, values - margin), np.fmax(high, values + margin)
+        bounds = np.column_stack([low, high])
+        with np.errstate(over="ignore"):
+            bounds[logged] = np.exp(bounds[logged])
+        own = bounds[: params.size]
+        own[:, 0], own[:, 1] = np.minimum(own[:, 0], params), np.maximum(own[:, 1], params)
+        return self._slice_bounds.setdefault((z, calibrated), bounds)
+
+    def profile(self, index: int, z: FloatArray | float, calibrated: bool) -> FloatArray:
+        """Return an interval. Of one column it is that of `qfit.fit`'s q, loc or scale."""
+        best, z = self.best, np.asarray(z).item()
+        if isinstance(best, OneColumnMaximum):
+            return best.sample.profile([self.q_index, 1 - self.q_index, 2][index], z, calibrated)
+        if index != self.q_index:
+            return self.other_bounds(z, calibrated)[[index]]
+        low, high = best.profile(adjusted=calibrated).interval(z)
+        if calibrated and best.is_adjusted:
+            high = max(high, self.q)  # The penalty can take the estimate past a narrow interval.
+        return np.array([[low, high]])
+
+    def ratio(self, q: float) -> Ratio:
+        """The statistics are kept, so that a summary outlives the data."""
+        q = check_q("qgaussian", q, "q", self.dim)
+        if q not in self._ratios:
+            if isinstance(best := self.best, OneColumnMaximum):
+                self._ratios[q] = best.sample.ratio(q)
+            else:
+                each = (best.profile(adjusted=adjusted).statistic(q) for adjusted in (False, True))
+                self._ratios[q] = Ratio(*(np.array([statistic]) for statistic in each))
+        return self._ratios[q]
 
 
 def _failure(error: FitError) -> int:
     return error.outcome if error.outcome >= 0 else Outcome.TOO_FEW  # A resample can be collinear.
 
 
-def _distance(
-    statistic: str, generator: Generator, problem: Problem, best: EllipticalMaximum
-) -> float:
-    return max(
-        uniform_distance(statistic, each) for each in probabilities(problem, best, generator)
-    )
-
-
-class EllipticalReplicator(Replicator[Problem]):
+class EllipticalReplicator(Replicator[JointProblem]):
     """q's pivot is the root of the adjusted likelihood ratio, and the others' is the bootstrap-t's.
 
     That studentises by the errors with q held, which are finite at any q.
@@ -93,21 +226,24 @@ class EllipticalReplicator(Replicator[Problem]):
         problem, best = self._problem, self._best = fit.with_data()
         family = "multivariate qgaussian" if problem.regressors is None else "qgaussian errors"
         super().__init__(fit, family)
-        self._q_index, self._own = fit.q_index, describe(best.likelihood, best.point)
-        self._truth = self._own.scaled(np.r_[parameters(best), 1.0][: self._own.values.size])
+        self._q_index, self._own = fit.q_index, best.likelihood.describe(best.point)
+        # A multivariate fit describes its overall scale too, whose pivot goes unused.
+        self._truth = np.r_[best.params, 1.0][: self._own.values.size]
+        np.log(self._truth, out=self._truth, where=self._own.logged)
         self.step = float(fit.steps.max()) or None
+        self._law = frozen_law(best.q, np.zeros(fit.dim))
+        self._centre, self._factor = problem.centre_and_factor(best)
+        self._example = np.quantile(problem.values, 0.5, axis=0, method="lower")
 
-    def replicate(self, scheme: Scheme, measure: Callable[[Problem], Measured]) -> list[Measured]:
-        generator, problem = np.random.default_rng(scheme.seed), self._problem
-        simulate, rows = _simulator(problem, self._best), np.arange(len(problem.values))
-
-        def draw() -> Problem:
-            if scheme.kind == "parametric":
-                return simulate(generator)
-            copies = scheme.frequencies(np.ones(rows.size), generator).astype(int)
-            return problem.rows(rows.repeat(copies))
-
-        return [measure(draw()) for _ in range(scheme.size)]
+    def draw(self, scheme: Scheme, generator: Generator) -> JointProblem:
+        """Resample the rows, or draw them from the fitted law, recorded as the data was."""
+        problem, count = self._problem, len(self._problem.values)
+        if scheme.kind != "parametric":
+            copies = scheme.frequencies(np.ones(count), generator).astype(int)
+            return problem.rows(np.arange(count).repeat(copies))
+        standard = np.reshape(self._law.rvs(count, rng=generator), problem.values.shape)
+        exact = self._centre + standard @ self._factor.T
+        return problem._replace(values=problem.recording.record(exact, self._example))
 
     def block_length(self, given: int | None) -> int:
         count, robust = len(self._problem.values), self.fit.sandwich
@@ -117,22 +253,20 @@ class EllipticalReplicator(Replicator[Problem]):
             given = min(lags or choose_lags(sizes[None].astype(float), least=1), count // 2)
         return whole_number(given, "block_length", most=count // 2)
 
-    def refit(self, data: Problem) -> Refits:
+    def refit(self, data: JointProblem) -> Refits:
         try:
             found = solve(data)[1]
-            values, errors, _ = describe(found.likelihood, found.point)
+            values, errors, _ = found.likelihood.describe(found.point)
             with np.errstate(all="ignore"):
                 pivots = (values - self._truth) / errors
             if found.free:
                 profile = found.profile(adjusted=True)
-                root = math.sqrt(profile.statistic(self._best.q))
-                pivots[self._q_index] = math.copysign(
-                    root, profile.best.point.k - self._best.point.k
-                )
+                rise = profile.best.point.k - self._best.point.k
+                pivots[self._q_index] = math.copysign(profile.statistic(self._best.q) ** 0.5, rise)
         except FitError as error:
             lost = np.full(self._truth.size, math.nan)
             return Refits.one(lost[: self.estimate.size], _failure(error), math.nan, lost)
-        return Refits.one(parameters(found), found.outcome, found.llf, pivots)
+        return Refits.one(found.params, found.outcome, found.llf, pivots)
 
     def cut_offs(self, scheme: Scheme, refits: Refits, index: int, alpha: float) -> FloatArray:
         return both_cut_offs(refits.pivots[:, index], alpha)
@@ -144,128 +278,26 @@ class EllipticalReplicator(Replicator[Problem]):
         return np.exp(bounds) if self._own.logged[index] else bounds
 
     def distance(self, statistic: str, generator: Generator) -> float:
-        return _distance(statistic, generator, self._problem, self._best)
+        series = _probabilities(self._problem, self._best, generator)
+        return max(uniform_distance(statistic, each) for each in series)
 
-    def refitted_distances(self, statistic: str, generator: Generator, data: Problem) -> ArrayLike:
+    def refitted_distances(
+        self, statistic: str, generator: Generator, data: JointProblem
+    ) -> ArrayLike:
         try:
             problem, found = solve(data)
         except FitError as error:
             return math.nan, _failure(error)
-        return _distance(statistic, generator, problem, found), found.outcome
-
-
-# A fit against the same model with normal errors, and a regression against Laplace errors.
-
-
-def _laplace_terms(likelihood: RegressionLikelihood, best: EllipticalMaximum) -> FloatArray:
-    """Return each row's log-likelihood at the least absolute deviations, in units of the scale."""
-    y, x = best.point.nuisance.distances / best.point.scale, likelihood.regressors
-    # The dual problem: maximise y . u with x u = 0 and |u| <= 1. Its multipliers are the change.
-    dual = optimize.linprog(-y, A_eq=x, b_eq=np.zeros(len(x)), bounds=(-1, 1), method="highs-ipm")
-    if not dual.success:
-        return np.full(y.size, math.nan)
-    sizes = np.abs(y + dual.eqlin.marginals @ x)
-    return -np.log(2 * sizes.mean()) - sizes / sizes.mean()
-
-
-def compare(fit: EllipticalFit) -> pd.DataFrame:
-    """Compare the highest likelihoods with q-Gaussian, normal and Laplace errors."""
-    problem, robust = fit.with_data()[0]._replace(estimator="ml"), fit.sandwich
-    best, normal = solve(problem)[1], solve(problem._replace(held_q=1.0))[1]
-    likelihood, size = best.likelihood, best.likelihood.n_others
-    nested = (lambda *_: ratio_test(fit, 1.0).pvalue) if best.free else None
-    models = {
-        "qgaussian": Candidate(best.llf, size + best.free, ()),
-        "norm": Candidate(normal.llf, size, (), nested=nested),
-    }
-    if isinstance(likelihood, RegressionLikelihood) and not likelihood.is_coarse:
-        point = best.point
-        reach = max(point.scale, point.nuisance.max_distance * math.sqrt(max(-point.k, 0)))
-        own = qgaussian.logpdf(point.nuisance.distances / reach * (1 - 1e-15), best.q)
-        gains = own - _laplace_terms(likelihood, best)
-        models["laplace"] = Candidate(best.llf - gains.sum(), size, (), gains=gains)
-    rows = np.arange(len(problem.values))
-    terms = Terms(np.ones(rows.size), rows, clusters=robust.clusters if robust else None)
-    return comparison(models, terms, robust).drop(columns=["status", "params"])
-
-
-# The plot of a multivariate fit.
-
-_TAIL_POINTS, _BULK_POINTS, _CURVE_POINTS = 300, 200, 400
-_WIDE = 10  # distances this many times the median need a logarithmic axis
-
-
-def draw_radii(ax: Axes | None, radii: FloatArray, k: float, dim: int, q: float) -> Axes:
-    """Draw the share of `radii` above each value, and the fitted law's."""
-    ax, size = get_axes(ax), radii.size
-    tail = np.geomspace(1, size, _TAIL_POINTS).astype(int) - 1
-    ranks = np.union1d(tail, thin(size, _BULK_POINTS))
-    ordered = np.sort(radii)[::-1][ranks]
-    ax.plot(ordered, (ranks + 0.5) / size, ".", markersize=4, label="data")
-    largest, smallest = ordered[0], ordered[-1]
-    centre = np.median(radii) or largest
-    grid = np.linspace(smallest, largest, _CURVE_POINTS)
-    if wide := largest > _WIDE * centre:
-        grid = np.geomspace(max(smallest, centre / _WIDE), largest, _CURVE_POINTS)
-    ax.plot(grid, radial_survival(grid, k, dim), label=q_label(q))
-    ax.set(yscale="log", ylim=(0.2 / size, 1.5))
-    ax.set(xlabel="Mahalanobis distance", ylabel="share of rows beyond")
-    if wide:
-        ax.set_xscale("log")
-        ax.set_xlim(left=grid[0])
-    add_legend(ax)
-    return ax
-
-
-# The plot of a regression.
-
-_MOST_POINTS, _LARGEST_KEPT = 4000, 200  # a sample alone would miss the outliers
-_CROWDED = 500  # points, from which the markers are small
-_WIDE_RESIDUALS = 30  # residuals this many times the innermost band need a logarithmic axis
-
-
-def draw_residuals(
-    ax: Axes | None,
-    fitted: FloatArray,
-    residuals: FloatArray,
-    bands: Mapping[float, float],
-    q: float,
-    name: object,
-) -> Axes:
-    """Draw residuals against fitted values. `bands` maps a probability to its half-width."""
-    ax, shown = get_axes(ax), thin(residuals.size, _MOST_POINTS)
-    label = "residuals"
-    if shown.size < residuals.size:
-        largest = np.argpartition(np.abs(residuals), -_LARGEST_KEPT)[-_LARGEST_KEPT:]
-        shown, label = np.union1d(shown, largest), f"a sample, and the {_LARGEST_KEPT} largest"
-    size = 5 if shown.size < _CROWDED else 2
-    ax.plot(fitted[shown], residuals[shown], ".", markersize=size, alpha=0.6, label=label)
-    for (share, half), style in zip(bands.items(), ("-", "--", ":"), strict=True):
-        if math.isfinite(half):
-            ax.axhline(half, color="C1", linestyle=style, label=f"{100 * share:g}% of the law")
-            ax.axhline(-half, color="C1", linestyle=style)
-    if np.abs(residuals[shown]).max() > _WIDE_RESIDUALS * (inner := min(bands.values())):
-        halves = [half for half in bands.values() if math.isfinite(half)]
-        compress(ax, "y", np.r_[residuals[shown], halves, np.negative(halves)], inner)
-    ax.set(xlabel=f"fitted {short(name)}", ylabel="residual", title=q_label(q))
-    add_legend(ax)
-    return ax
-
-
-_NOTABLE_BIAS = 0.5  # in standard errors of q
+        series = _probabilities(problem, found, generator)
+        return max(uniform_distance(statistic, each) for each in series), found.outcome
 
 
 class EllipticalResult(LikelihoodResult[float]):
     """What the results of a regression and of a multivariate fit share."""
 
     fit: EllipticalFit
-    _RECORDED: ClassVar[tuple[str, ...]] = (
-        *LikelihoodResult._RECORDED,
-        "q_adjusted",
-        "resolution",
-        "spikes",
-    )
-    _advice: str  # What to try where the law does not describe the data.
+    _RECORDED = (*LikelihoodResult._RECORDED, "q_adjusted", "resolution", "spikes")
+    _advice: str  # what to try where the law does not describe the data
 
     def __init__(self, fit: EllipticalFit, modelled: Sequence[Hashable], asked: Record) -> None:
         """`modelled` names the columns that the law describes, and `asked` has the keywords."""
@@ -290,9 +322,11 @@ class EllipticalResult(LikelihoodResult[float]):
 
     @cached_property
     def _found(self) -> tuple[str, ...]:
+        """The notes are kept, so that a summary outlives the data."""
         problem, best = self.fit.with_data()
         misfit = self.fit.misfit.sentences(self._advice)
-        return *misfit, *problem.recording.sentences(self._modelled), *self._estimator_notes(best)
+        estimator = self._estimator_notes(best) if best.free else ()
+        return *misfit, *problem.recording.sentences(self._modelled), *estimator
 
     def _findings(self) -> Iterator[str]:
         yield from self._found
@@ -309,18 +343,15 @@ class EllipticalResult(LikelihoodResult[float]):
             return None
         return self.fit.steps.copy() if self.fit.dim > 1 else float(self.fit.steps[0])
 
-    def _estimator_notes(self, fit: EllipticalMaximum) -> Iterator[str]:
-        if not fit.free:
-            return
-        if isinstance(fit, OneColumnMaximum):
-            plain = fit.sample.likeliest.parameters()[0, 0]
+    def _estimator_notes(self, best: EllipticalMaximum) -> Iterator[str]:
+        if isinstance(best, OneColumnMaximum):
+            plain = best.sample.likeliest.parameters()[0, 0]
         else:
-            plain = fit.profile(adjusted=False).q
-        adjusted = self.q_adjusted
-        error = self.fit.errors[0, self.fit.q_index]
+            plain = best.profile(adjusted=False).q
+        adjusted, error = self.q_adjusted, self.fit.errors[0, self.fit.q_index]
         differ = plain != adjusted and not abs(adjusted - plain) < _NOTABLE_BIAS * error
         if self.status == STATUS[Outcome.ADJUSTED]:
-            yield f"q is adjusted for the {fit.likelihood.n_others:,} other parameters."
+            yield f"q is adjusted for the {best.likelihood.n_others:,} other parameters."
             if differ:
                 yield f"Maximum likelihood, which treats them as known, gives q = {plain:.5g}."
         elif differ:
@@ -343,13 +374,15 @@ class EllipticalResult(LikelihoodResult[float]):
     def _method_remark(self) -> str:
         if self.fit.one_column:
             return "Errors and intervals assume independent rows."
-        return (
-            "Intervals and the test of q allow for the number of parameters, and assume independent"
-            " rows."
-        )
+        allowance = "Intervals and the test of q allow for the number of parameters"
+        return f"{allowance}, and assume independent rows."
 
     def _replicator(self) -> Replicator:
         return EllipticalReplicator(self.fit)
+
+    def _other_rivals(self, best: EllipticalMaximum) -> dict[str, Candidate]:
+        """Return the laws beside the normal with which to compare the highest likelihood."""
+        return {}
 
     def compare(self) -> pd.DataFrame:
         """Compare the fit with normal errors, and that of an exact response with Laplace errors.
@@ -368,4 +401,12 @@ class EllipticalResult(LikelihoodResult[float]):
         >>> list(qfit.fit_multivariate(x).compare().index)
         ['qgaussian', 'norm']
         """
-        return compare(self.fit)
+        problem, robust = self.fit.with_data()[0]._replace(estimator="ml"), self.fit.sandwich
+        best, normal = solve(problem)[1], solve(problem._replace(held_q=1.0))[1]
+        size, rows = best.likelihood.n_others, np.arange(best.likelihood.count)
+        nested = (lambda *_: ratio_test(self.fit, 1.0).pvalue) if best.free else None
+        models = {"qgaussian": Candidate(best.llf, size + best.free, ())}
+        models["norm"] = Candidate(normal.llf, size, (), nested=nested)
+        models |= self._other_rivals(best)
+        terms = Terms(np.ones(rows.size), rows, clusters=robust.clusters if robust else None)
+        return comparison(models, terms, robust).drop(columns=["status", "params"])

@@ -1,10 +1,18 @@
-"""Newton's method from one start: its coordinates, and when it gives up."""
+"""The maximum of an elliptical likelihood, and the profile likelihood of q.
+
+Newton's method runs from each of the model's starts. The estimate is the best interior maximum, or
+the uniform limit if that is higher. It maximises either the plain likelihood or one that is
+adjusted for the number of other parameters.
+
+The profile of q is the highest log-likelihood with q held. An interval ends where the root of the
+likelihood ratio statistic, sqrt(2 (maximum - profile)), reaches a critical value z.
+"""
 
 import math
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,36 +21,29 @@ from .._core import FloatArray
 from .._core.checks import FitError
 from ..engine.maximum import crossing, failure
 from ..engine.newton_kernels import Outcome, make_newton
+from . import likelihood as shared
 from .kernels import RadialState
-from .likelihood import (
-    NEAR_EDGE,
-    EllipticalLikelihood,
-    Iterate,
-    K,
-    NuisanceDerivatives,
-    Solution,
-    assemble,
-    best_interior,
-    covariance_at,
-)
+from .likelihood import EllipticalLikelihood, Iterate, K, Nuisance, NuisanceDerivatives, Solution
 
 _INFEASIBLE = RadialState(-math.inf, math.nan, math.nan, math.nan, math.nan, math.nan)
-_APPROXIMATE_STEPS = 10  # most fits end sooner; a slow one needs the exact Hessian
-_STEP_TOLERANCE = 0.03  # of conjugate gradients: the next step mends what this one misses
+_APPROXIMATE_STEPS = 10  # Most fits end sooner; a slow one needs the exact Hessian.
+# This is loose for conjugate gradients, but the next step mends what one misses.
+_STEP_TOLERANCE = 0.03
 # A step that lands next to the edge, or next to k = 0 with the edge held, takes many more to undo.
 # So it must keep this share of the gap, of the inverse scale and of k.
 _LEAST_SHARE = 0.1
-_FLATTEST = 0.1  # of 1 + dim k, in contacts a row: beyond it the uniform limit is all that is left
+# Once 1 + dim k is under this times the share of contacts, only the uniform limit is left.
+_FLATTEST = 0.1
 # In a spike every row is at the centre or far out in the tail, so the likelihood is linear in log
 # scale. These bound its curvature and its slope, times the number of rows.
 _SPIKE_CURVATURE, _SPIKE_SLOPE = 1e-6, 1e-3
-_LARGEST_K = 1e9  # q is then at its upper bound, to nine digits
+_LARGEST_K = 1e9  # Here q is at its upper bound, to nine digits.
 # A likelihood of cells has kinks where an edge meets them, on which a run would creep for long. It
 # ends once two steps gain less than this, some 0.05 standard errors, or a step is cut this short.
 _COARSE_GAIN, _SHORTEST_COARSE = 1e-3, 1e-4
 _MOST_RESTARTS = 8
 _ESCAPE_LENGTH = 0.3  # of the step off a saddle, in standard errors
-_SHRUNK = 1e-4  # a scale that fell by this factor has magnified the distances' rounding errors
+_SHRUNK = 1e-4  # A scale that fell by this factor has magnified the distances' rounding errors.
 
 
 class _Ascent:
@@ -84,7 +85,7 @@ class _Ascent:
 
     def linearise(self, point: Iterate, state: RadialState) -> FloatArray:
         self.steps += 1
-        self.edge_held, self.least_gap = point.gap < NEAR_EDGE, _LEAST_SHARE * point.gap
+        self.edge_held, self.least_gap = point.gap < shared.NEAR_EDGE, _LEAST_SHARE * point.gap
         gradient, by_k, by_scale, hessian = self._nuisance_derivatives(point)
 
         # The chain rule: a unit of t moves k by `rate`, and log scale by `tilt`.
@@ -98,19 +99,19 @@ class _Ascent:
             h_t_k = rate * state.h_k_k + tilt * state.h_k_scale
             h_t_t = rate * h_t_k + tilt * h_t_scale + g_t - 2 * tilt * tilt * state.g_scale
         h_scale_scale = state.h_scale_scale
-        if point.k < 0:  # the step is linear in 1 / scale
+        if point.k < 0:  # The step is linear in 1 / scale.
             by_scale = by_scale + gradient
             h_scale_scale += state.g_scale
 
-        system = assemble(
+        system, direction = shared.assemble(
             NuisanceDerivatives(gradient, by_t, by_scale, hessian),
             np.array([[h_t_t, h_t_scale], [h_t_scale, h_scale_scale]]),
             np.array([g_t, state.g_scale]),
             _STEP_TOLERANCE,
         )
-        if system.direction is not None:
-            self.axes = system.direction[None]
-        return system.matrix
+        if direction is not None:
+            self.axes = direction[None]
+        return system
 
     def move(self, point: Iterate, step: FloatArray, length: float) -> Iterate | None:
         if self.likelihood.is_coarse and length < _SHORTEST_COARSE:
@@ -163,7 +164,7 @@ def ascend(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> S
         outcome, point, llf, _ = _newton(ascent, point, likelihood.count)
         stuck = outcome in (Outcome.STALLED, Outcome.FLAT) and math.isfinite(llf)
         if stuck and likelihood.is_coarse and point.k < 0:
-            outcome = Outcome.CONVERGED  # on a kink, where the edge meets the end of a cell
+            outcome = Outcome.CONVERGED  # It is on a kink, where the edge meets the end of a cell.
         if point.k <= 0 or outcome == Outcome.COLLAPSED or not math.isfinite(llf):
             break
         if ascent.escape is not None:
@@ -178,79 +179,119 @@ def ascend(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> S
     return Solution(outcome, point, llf)
 
 
-# The estimate: the best interior maximum, or the uniform limit if that is higher.
-
-_ROUNDING_EACH = 1e-10  # of a row's log-likelihood; the uniform limit wins a tie
-_PLAINLY_HIGHER = 1e-4  # a stalled run this far above the best shows that it is not the maximum
+_FLATTEST_COARSE = 1e-4  # For all that cells can tell, this 1 + dim k is the uniform limit.
+_CONTACT_SHARE = 0.01  # If so many of the rows touch the edge, an ascent stops at ten times that.
 
 
-class Search(NamedTuple):
-    """The estimate, and the solution from each start."""
+class CoarseLikelihood(EllipticalLikelihood):
+    """The likelihood of rows that are known only to lie in a cell.
 
-    best: Solution
-    solutions: list[Solution]
+    A row's term is the log of the mean density over its cell, and `Nuisance.max_distance` is the
+    least radius that reaches every cell. The uniform limit is found by an ascent next to it.
+    """
+
+    is_coarse = True
+    collapse_message = (
+        "the rounding is too coarse for this data: nearly all of the law fits into one step, so the"
+        " data cannot show its shape. Supply more digits, or fix q"
+    )
+    _last: tuple[Iterate, RadialState, FloatArray] | None = None
+
+    @abstractmethod
+    def _compute(self, point: Iterate, k: float) -> tuple[RadialState, FloatArray]:
+        """Return the state with this k, and what `derivatives` needs from the same pass."""
+
+    def _terms(self, point: Iterate) -> tuple[RadialState, FloatArray]:
+        if self._last is None or self._last[0] is not point:
+            self._last = point, *self._compute(point, self._flattened(point.k))
+        return self._last[1:]
+
+    def _radial(self, point: Iterate) -> RadialState:
+        return self._terms(point)[0]
+
+    def _describe_cells(self, steps: FloatArray, start: Iterate) -> None:
+        # A regression's cells are staggered, so they blur an edge by their variance. Cells on one
+        # grid place it only to a whole step.
+        squares = float(np.square(self.relative_steps(start, steps)).mean())
+        self.blur = squares / 12 if self.dim == 1 else squares
+        self.n_contacts = math.ceil(_CONTACT_SHARE * self.count)
+
+    def _flattened(self, k: float) -> float:
+        return max(k, (_FLATTEST_COARSE - 1) / self.dim)
+
+    def uniform_limit(self, near: Nuisance, floor: float) -> Solution | None:
+        if self.is_penalised:
+            return None
+        start = self.feasible_start(self._flattened(-1.0), 0.0, near)
+        outcome, point, llf = ascend(self, start, free=False)
+        if outcome != Outcome.CONVERGED or not llf > floor:
+            return None
+        return Solution(Outcome.UNIFORM, point._replace(k=-1 / self.dim), llf)
 
 
-def search(likelihood: EllipticalLikelihood, held_k: float | None = None) -> Search:
+_ROUNDING_EACH = 1e-10  # The uniform limit wins a tie to within this for each row.
+_PLAINLY_HIGHER = 1e-4  # A stalled run this far above the best shows that it is not the maximum.
+
+
+def search(likelihood: EllipticalLikelihood, held_k: float | None = None) -> "QProfile":
     """Run the optimiser from each of the model's starts; raise `FitError` if no run succeeds."""
     if held_k is not None and held_k <= -1 / likelihood.dim:
-        limit = likelihood.uniform_limit(likelihood.least_squares().nuisance, -math.inf)
+        limit = likelihood.uniform_limit(likelihood.least_squares.nuisance, -math.inf)
         if limit is None:
             raise failure(Outcome.STALLED)
-        return Search(limit, [])
+        return QProfile(likelihood, limit)
 
     found: list[Solution] = []
     for start in likelihood.starts(held_k, found):
         found.append(ascend(likelihood, start, free=held_k is None))
-    best = best_interior(found)
+    best = shared.best_interior(found)
     boundaries = (Outcome.UNIFORM, Outcome.COLLAPSED)
     telling = next((end for end in found if end.outcome in boundaries), found[0])
     if held_k is None and best and likelihood.is_coarse and best.point.k > 0:
-        return Search(best, found)  # the uniform limit cannot win, and would cost a whole fit
+        return QProfile(likelihood, best, found)  # The uniform limit cannot win, and costs a fit.
     if held_k is None and best:
         floor = best.llf - _ROUNDING_EACH * likelihood.count
         best = likelihood.uniform_limit(best.point.nuisance, floor) or best
     elif held_k is None and telling.outcome == Outcome.UNIFORM:
         best = likelihood.uniform_limit(telling.point.nuisance, -math.inf)
 
-    if best is None and telling.outcome == Outcome.UNIFORM:  # a limit that could not be reached
+    if best is None and telling.outcome == Outcome.UNIFORM:  # The limit could not be reached.
         raise failure(Outcome.FLAT)
     if best is None:
         collapsed = telling.outcome == Outcome.COLLAPSED
         raise failure(telling.outcome, likelihood.collapse_message if collapsed else None)
-    if any(
-        end.outcome == Outcome.STALLED and end.llf > best.llf + _PLAINLY_HIGHER for end in found
-    ):
+    stalled = (end.llf for end in found if end.outcome == Outcome.STALLED)
+    if any(llf > best.llf + _PLAINLY_HIGHER for llf in stalled):
         raise failure(Outcome.STALLED)
-    return Search(best, found)
+    return QProfile(likelihood, best, found)
 
 
-# The profile likelihood of q.
-#
-# The profile of a parameter is the highest log-likelihood with it held. An interval ends where the
-# root of the likelihood ratio statistic, sqrt(2 (maximum - profile)), reaches a critical value z.
-
-# of (1 + dim k) count dim: below it the likelihood only rises to the uniform limit
-_HIGHEST_T = 12.0  # q is then at its upper bound, to five digits
-_LARGEST_DROP = 1e300  # keeps the statistic finite
-_WARM_STARTS = 3  # each holds a copy of the data, so only the latest are kept
-_LEAST_GAP = 1e-3  # over the number of rows: a start closer to the edge is widened
+_HIGHEST_T = 12.0  # Here q is at its upper bound, to five digits.
+_LARGEST_DROP = 1e300  # This keeps the statistic finite.
+_WARM_STARTS = 3  # Each holds a copy of the data, so only the latest are kept.
+_LEAST_GAP = 1e-3  # A start whose gap is under this over the number of rows is widened.
 _SLICES = (0.35, 0.65, 0.9)  # shares of the way from the estimate of q to a bound
 _FARTHEST_SLICE = 2.0  # in t
 
 
 class QProfile:
-    """Maxima with k held. They are followed in t = log(1 + dim k), from the nearest one known."""
+    """The `best` of the solutions that were `found`, and the maxima with k held around it.
 
-    def __init__(self, likelihood: EllipticalLikelihood, found: Search) -> None:
-        self.likelihood, self.best = likelihood, found.best
-        self._maxima = [end for end in found.solutions if end.outcome == Outcome.CONVERGED]
+    Those are followed in t = log(1 + dim k), from the nearest one known.
+    """
+
+    def __init__(
+        self, likelihood: EllipticalLikelihood, best: Solution, found: Sequence[Solution] = ()
+    ) -> None:
+        self.likelihood, self.best = likelihood, best
+        self._maxima = [end for end in found if end.outcome == Outcome.CONVERGED]
+        # Below this the likelihood only rises to the uniform limit.
         self._lowest_t = math.log(_FLATTEST / likelihood.count / likelihood.dim)
         self._intervals: dict[float, tuple[float, float]] = {}
 
     def _t(self, k: float) -> float:
         weight = 1 + self.likelihood.dim * k
-        return math.log(weight) if weight > 1e-15 else self._lowest_t  # 0, but for rounding
+        return math.log(weight) if weight > 1e-15 else self._lowest_t  # It is 0, but for rounding.
 
     def _k(self, t: float) -> float:
         return math.expm1(t) / self.likelihood.dim
@@ -260,7 +301,7 @@ class QProfile:
         likelihood, k = self.likelihood, self._k(t)
         near = min(known, key=lambda point: abs(self._t(point.k) - t))
         scale = near.scale
-        if k < 0 and near.gap < NEAR_EDGE:
+        if k < 0 and near.gap < shared.NEAR_EDGE:
             scale *= math.sqrt(k / near.k)
         start = Iterate(k, scale, near.nuisance)
         if not start.gap > 0.5 * max(near.gap, _LEAST_GAP / likelihood.count):
@@ -283,7 +324,7 @@ class QProfile:
                 return math.inf
             if k > 0 or self.best.point.k < 1:
                 raise failure(Outcome.STALLED) from error
-            return -math.inf  # the outliers are beyond what floats can square
+            return -math.inf  # The outliers are beyond what floats can square.
 
     def _ratio(self, llf: float) -> float:
         """Return the likelihood ratio statistic."""
@@ -313,8 +354,7 @@ class QProfile:
             return origin + side * math.log1p(min(distance, farthest))
 
         def miss(distance: float) -> float:
-            t = t_at(distance)
-            return math.sqrt(self._ratio(self._follow(t, known))) / z - 1
+            return math.sqrt(self._ratio(self._follow(t_at(distance), known))) / z - 1
 
         distance = math.inf
         if farthest > 0:
@@ -347,10 +387,8 @@ class QProfile:
                 yield end.point, self._ratio(end.llf)
         farthest = self._k(max(self._t(best.point.k), 0) + _FARTHEST_SLICE)
         for bound in self.interval(z):
-            reach = (
-                farthest if bound > likelihood.q_from_k(farthest) else likelihood.k_from_q(bound)
-            )
-            known = [best.point]
+            beyond, known = bound > likelihood.q_from_k(farthest), [best.point]
+            reach = farthest if beyond else likelihood.k_from_q(bound)
             for share in _SLICES if reach != best.point.k else ():
                 k = best.point.k + share * (reach - best.point.k)
                 llf = self._follow(self._t(k), known)
@@ -358,18 +396,7 @@ class QProfile:
                     yield known[-1], self._ratio(llf)
 
 
-# The two estimates of q, and the choice between them.
-
-_NEGLIGIBLE_BIAS = 0.2  # in standard errors of q: it adds 4% to the squared error
-
-
-def _relative_bias(likelihood: EllipticalLikelihood) -> float:
-    """Return the adjustment's size next to q = 1, in standard errors of q.
-
-    Each parameter adds 1/2 to the slope, and the variance of q is 8 / (n d (d + 2)).
-    """
-    dim = likelihood.dim
-    return likelihood.n_nuisance * math.sqrt(2 / (likelihood.count * dim * (dim + 2)))
+_NEGLIGIBLE_BIAS = 0.2  # A bias of so many standard errors adds 4% to the squared error of q.
 
 
 class EllipticalMaximum:
@@ -385,6 +412,7 @@ class EllipticalMaximum:
         self.held_k = None if held_q is None else likelihood.k_from_q(held_q)
         self.chosen = self._choose()
         self.outcome, self.point, _ = self.chosen.best
+        self.is_adjusted = self.chosen.likelihood.is_adjusted
         self.llf = self.chosen.likelihood.plain_llf(self.chosen.best)
         self.q = float(likelihood.q_from_k(self.point.k)) if held_q is None else held_q
 
@@ -393,7 +421,9 @@ class EllipticalMaximum:
             return self.penalised
         if self.estimator == "ml" or not self.free:
             return self.plain
-        if _relative_bias(self.likelihood) > _NEGLIGIBLE_BIAS:
+        # Next to q = 1, each parameter adds 1/2 to the slope, and var(q) is 8 / (n d (d + 2)).
+        size, count, dim = self.likelihood.n_nuisance, self.likelihood.count, self.likelihood.dim
+        if size * math.sqrt(2 / (count * dim * (dim + 2))) > _NEGLIGIBLE_BIAS:
             return self.penalised
         doubtful = self.plain.best.outcome == Outcome.UNIFORM and self.likelihood.few_rows
         if doubtful and self.adjusted.best.outcome != Outcome.UNIFORM:
@@ -401,8 +431,8 @@ class EllipticalMaximum:
         return self.plain
 
     @property
-    def is_adjusted(self) -> bool:
-        return self.chosen.likelihood.is_adjusted
+    def params(self) -> FloatArray:
+        return self.likelihood.parameters(self.point, self.q)
 
     @property
     def radii(self) -> FloatArray:
@@ -414,23 +444,21 @@ class EllipticalMaximum:
     @cached_property
     def plain(self) -> QProfile:
         """The profile likelihood of q."""
-        return QProfile(self.likelihood, search(self.likelihood, self.held_k))
+        return search(self.likelihood, self.held_k)
 
     @cached_property
     def adjusted(self) -> QProfile:
         """That profile, less the bias that the other parameters put into it, if it has a top."""
-        likelihood = self.likelihood.adjusted()
         with suppress(FitError):
-            return QProfile(likelihood, search(likelihood, self.held_k))
+            return search(self.likelihood.adjusted(), self.held_k)
         return self.plain
 
     @cached_property
     def penalised(self) -> QProfile:
         """The profile whose top is the adjusted estimate."""
         if self.free:
-            likelihood = self.likelihood.adjusted(penalised=True)
             with suppress(FitError):
-                return QProfile(likelihood, search(likelihood))
+                return search(self.likelihood.adjusted(penalised=True))
         return self.adjusted
 
     def profile(self, *, adjusted: bool) -> QProfile:
@@ -442,4 +470,4 @@ class EllipticalMaximum:
     @cached_property
     def covariance(self) -> FloatArray:
         """The inverse of the observed information, at an interior maximum."""
-        return covariance_at(self.chosen.likelihood, self.point, free=self.free)
+        return self.chosen.likelihood.covariance(self.point, free=self.free)

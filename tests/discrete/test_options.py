@@ -1,10 +1,12 @@
 """Risk measures, missing values, clusters and plots of a fit of counts, against direct sums."""
 
+import json
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
 import qfit
 
@@ -69,3 +71,30 @@ def test_the_plot_draws_the_fit_as_a_share_of_all_counts(kind):
     k, drawn = next(line for line in ax.lines if line.get_label().startswith("fit")).get_data()
     law = masses(result) if kind == "pmf" else masses(result)[::-1].cumsum()[::-1]
     assert_allclose(drawn, law[k.astype(int) - 3], rtol=1e-6)
+
+
+def test_a_list_of_probabilities_gives_an_array_of_quantiles():
+    result, p = qfit.fit_discrete(COUNTS, 4), [0.999, 0.9, 0.99]
+    below, found = 1 - result.rate + masses(result).cumsum(), result.quantile(p, 0.1)
+    assert_allclose(found.value, 4 + below.searchsorted(p))
+    assert_allclose(np.transpose(found), [result.quantile(each, 0.1) for each in p])
+    assert (result.expected_shortfall(p).value > found.value).all()
+    with pytest.raises(ValueError, match="below the minimum"):
+        result.quantile([0.99, 0.1])
+
+
+def test_a_function_of_the_parameters_is_the_geometric_laws_mean():
+    result = qfit.fit_discrete(COUNTS, fixed={"q": 1})
+    found, mean = result.estimate(lambda scale: 1 / np.expm1(1 / scale)), COUNTS.mean() - 1
+    assert_allclose(found[:2], [mean, np.sqrt(mean * (1 + mean) / COUNTS.size)], 1e-4)
+    llf = [stats.geom.logpmf(COUNTS, 1 / (1 + each)).sum() for each in (mean, *found[2:])]
+    assert_allclose(2 * (llf[0] - np.array(llf[1:])), stats.chi2.ppf(0.95, 1), 1e-3)
+
+
+def test_the_record_and_the_latex_hold_what_was_fitted():
+    result = qfit.fit_discrete(COUNTS, 4)
+    record, fitted = json.loads(json.dumps(result.to_dict())), COUNTS[COUNTS >= 4]
+    assert (record["nobs"], record["rate"]) == (fitted.size, fitted.size / COUNTS.size)
+    assert record["llf"] == pytest.approx(np.log(masses(result)[fitted - 4] / result.rate).sum())
+    assert record["minimum"] == record["options"]["minimum"] == 4
+    assert r")\textasciicircum{}-" in result.summary().as_latex()

@@ -4,8 +4,9 @@ from numpy.testing import assert_allclose
 from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 
 from qfit.elliptical.affine import MultivariateLikelihood
-from qfit.elliptical.likelihood import Iterate, Overfitting, assemble
+from qfit.elliptical.likelihood import Iterate, assemble
 from qfit.elliptical.linear import RegressionLikelihood
+from qfit.elliptical.overfitting import Overfitting
 
 X = np.random.default_rng(0).uniform(-1, 1, (80, 3))
 
@@ -23,7 +24,7 @@ def test_the_system_is_in_the_order_nuisance_k_log_scale(likelihood, adjusted, k
             likelihood.adjusted(penalised=True),
             k + 0.01,
         )  # its curvature jumps at k = 0
-    point = Iterate(k, 1.3, likelihood.least_squares().nuisance)
+    point = Iterate(k, 1.3, likelihood.least_squares.nuisance)
 
     def llf(step):
         moved = likelihood.shifted(point, step[:-2])
@@ -31,7 +32,7 @@ def test_the_system_is_in_the_order_nuisance_k_log_scale(likelihood, adjusted, k
 
     state, origin = likelihood.evaluate(point), np.zeros(likelihood.n_nuisance + 2)
     corner = np.array([[state.h_k_k, state.h_k_scale], [state.h_k_scale, state.h_scale_scale]])
-    system = assemble(likelihood.derivatives(point), corner, [state.g_k, state.g_scale], 0).matrix
+    system = assemble(likelihood.derivatives(point), corner, [state.g_k, state.g_scale], 0)[0]
     assert_allclose(system[-1], approx_fprime(origin, llf, 1e-5, centered=True), 1e-5, 1e-5)
     assert_allclose(system[:-1], approx_hess3(origin, llf, 1e-4), 1e-4, 1e-3)
 

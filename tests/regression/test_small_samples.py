@@ -6,7 +6,7 @@ from scipy import stats
 
 import qfit
 from qfit import QGaussianRegression
-from qfit.elliptical.likelihood import Overfitting
+from qfit.elliptical.overfitting import Overfitting
 
 
 def design(nobs, size, rng):

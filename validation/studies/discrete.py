@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import qfit
-from qfit.discrete.likelihood import Tally, power_law, power_law_scale
+from qfit.discrete.likelihood import CountRivals, CountTally, power_law_scale
 
 # Every tail has the exponent 2.5.
 LAWS = {
@@ -20,10 +20,10 @@ LAWS = {
 
 def clauset(counts: np.ndarray) -> tuple[float, float]:
     """Return the exponent and its error at the minimum with the least Kolmogorov distance."""
-    tally, fits = Tally.of(counts), []
+    tally, fits = CountTally.of(counts), []
     for minimum in np.unique(np.geomspace(1, tally.values[-10], 15).round()):
         tail = tally.excesses(minimum)
-        (exponent,) = power_law(tail, minimum).params
+        (exponent,) = CountRivals(tail, minimum).power_law().params
         law = 1 + 1 / exponent, power_law_scale(exponent, minimum)
         gaps = qfit.discrete_qexponential.sf(tail.values - 1, *law) - tail.reaching() / tail.total
         fits.append((np.abs(gaps).max(), exponent, (exponent - 1) / np.sqrt(tail.total)))
