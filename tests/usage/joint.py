@@ -12,7 +12,7 @@ from qfit.elliptical.distribution import FrozenMultivariate
 
 def multivariate(x: FloatArray) -> None:
     result = qfit.fit_multivariate(x, estimator="ml", resolution=[0.1, None], nan_policy="omit")
-    assert_type(result.q, float)
+    assert_type(result.q + result.q_se, float)
     assert_type(result.estimate("df").low, float)
     assert_type(result.estimate(lambda q: 1 / q).value, float)
     assert_type(result.marginal("DAX"), Frozen)
