@@ -260,7 +260,7 @@ _LARGEST_WHOLE = 2.0**53  # Beyond it, floats skip whole numbers.
 _SLIGHT = 1e-9  # A bend this small leaves a power law.
 
 
-class _RivalLikelihood(Likelihood):
+class _LawLikelihood(Likelihood):
     """The likelihood under ``logpmf(*params)``, which gives a term for each distinct count."""
 
     def __init__(self, tail: CountTally, logpmf: _LogPmf, space: Space, starts: ArrayLike) -> None:
@@ -322,7 +322,7 @@ class CountRivals:
     def _maximise(
         self, logpmf: _LogPmf, parameters: list[Parameter], starts: ArrayLike
     ) -> RivalFit:
-        best = maximise(_RivalLikelihood(self.tail, logpmf, Space(parameters), starts))
+        best = maximise(_LawLikelihood(self.tail, logpmf, Space(parameters), starts))
         terms = logpmf(*best.values[:, None, None])[0]
         return RivalFit(terms, tuple(best.values.tolist()), best.status)
 
