@@ -1,5 +1,12 @@
 """Using qfit changes nothing in other libraries, or in the process."""
 
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+from scipy import stats
+
+import qfit
 from tests.test_package import run
 
 # What these libraries do as they are imported is their own affair, so they come first.
@@ -43,3 +50,28 @@ print([name for name, state in snapshot().items() if state != before[name]])
 
 def test_global_state_is_as_it_was():
     assert run(CODE) == "[]"
+
+
+def test_comparisons_that_overlap_in_time_leave_the_warning_filters():
+    class Waiting(type(stats.norm)):
+        def _logpdf(self, x):
+            self.entered.set()
+            assert self.go_on.wait(60)
+            return super()._logpdf(x)
+
+    def rival():
+        law = Waiting(name="waiting")()
+        law.dist.entered, law.dist.go_on = threading.Event(), threading.Event()
+        return law
+
+    result, rivals = qfit.fit(qfit.qgaussian.rvs(1.5, size=200, rng=0)), [rival(), rival()]
+    result.compare(["norm"])
+    before, calls = list(warnings.filters), []
+    with ThreadPoolExecutor(2) as pool:
+        for law in rivals:
+            calls.append(pool.submit(result.compare, [law]))
+            assert law.dist.entered.wait(60)
+        for law, call in zip(rivals, calls, strict=True):  # The first to start is the first to end.
+            law.dist.go_on.set()
+            call.result()
+    assert warnings.filters == before

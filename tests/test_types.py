@@ -1,6 +1,7 @@
 """The package's annotations and imports, read from its source."""
 
 import ast
+from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -79,6 +80,10 @@ def find_cycle(modules):
     return []
 
 
+def is_private(name):
+    return name.startswith("_") and not name.startswith("__")
+
+
 def test_few_arguments_are_any(modules):
     aliases = {alias for _, tree in modules.values() for alias in aliases_with_any(tree)}
     flags = {name: untyped_arguments(tree, aliases) for name, (_, tree) in modules.items()}
@@ -95,6 +100,39 @@ def test_no_alias_stands_for_any(modules):
 
 def test_no_module_is_in_an_import_cycle(modules):
     assert not (cycle := find_cycle(modules)), " imports ".join(cycle)
+
+
+def test_class_names_are_unique(modules):
+    nodes = [node for _, tree in modules.values() for node in ast.walk(tree)]
+    counts = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_no_module_imports_a_private_name_of_another(modules):
+    found = [
+        (module, alias.name)
+        for module, (_, tree) in modules.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ImportFrom) and node.level and node.module
+        for alias in node.names
+        if is_private(alias.name)
+    ]
+    assert found == []
+
+
+def test_no_object_uses_the_private_members_of_another(modules):
+    trees = [tree for _, tree in modules.values()]
+    uses = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+    ours = {node.attr for node in uses if ast.unparse(node.value) == "self"}
+    found = {
+        ast.unparse(node)
+        for node in uses
+        if node.attr in ours - {"_replace", "_asdict", "_fields"}
+        and is_private(node.attr)
+        and not node.attr.isupper()  # A subclass extends its base's constants.
+        and ast.unparse(node.value) not in ("self", "cls", "super()")
+    }
+    assert found == set()
 
 
 def test_any_is_found_in_unions_containers_quotes_and_aliases():

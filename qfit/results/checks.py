@@ -423,7 +423,6 @@ class BootstrapResult(Report):
         >>> list(qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).bootstrap(99, rng=0).to_frame())
         ['estimate', 'se', 'low', 'high']
         """
-
         alpha = check_alpha(alpha)
         low, high = self.conf_int(alpha).T if self._resolves(alpha) else (math.nan, math.nan)
         columns = {"estimate": self._estimate, "se": self.bse, "low": low, "high": high}
@@ -480,7 +479,6 @@ class BootstrapResult(Report):
         >>> import qfit
         >>> ax = qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).bootstrap(99, rng=0).plot()
         """
-
         i = self._lead
         return plot_replicates(
             self.params[:, i], self._estimate[i], "estimate", self.param_names[i], ax
@@ -575,7 +573,6 @@ class GoodnessOfFitResult(Report):
         >>> list(qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).goodness_of_fit(rng=0).to_frame())
         ['test', 'statistic', 'pvalue', 'n_mc_samples', 'failures']
         """
-
         row = {"test": self._name, "statistic": self.statistic, "pvalue": self.pvalue}
         row |= {"n_mc_samples": self.null_distribution.size, "failures": self.failures}
         return pd.DataFrame([row])

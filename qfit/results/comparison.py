@@ -187,7 +187,6 @@ def _wald(q: FloatArray, errors: FloatArray) -> float:
 def _minimum(
     function: Callable[[float], float], low: float, high: float, tolerance: float
 ) -> tuple[float, float]:
-
     found = optimize.minimize_scalar(function, bounds=(low, high), options={"xatol": tolerance})
     return float(found.x), float(found.fun)
 

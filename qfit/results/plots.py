@@ -166,7 +166,6 @@ def plot_replicates(
 
 def _positions(labels: Iterable[object]) -> np.ndarray | None:
     """Return labels that are numbers or times in order; None for names."""
-
     index = pd.Index(labels, tupleize_cols=False)
     index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else as_times(index)
     if isinstance(index, pd.DatetimeIndex):

@@ -419,7 +419,6 @@ class LikelihoodResult(Report, Generic[Number]):
         alpha : float, default 0.05
             One minus the coverage.
         """
-
         rows = [self.estimate(name, alpha) for name in self.param_names]
         index = pd.Index(self.param_names, name="parameter")
         return pd.DataFrame(rows, index, ["estimate", "se", "low", "high"])

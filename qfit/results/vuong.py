@@ -97,7 +97,6 @@ def comparison(
     models: Mapping[str, Candidate], terms: Terms, robust: Sandwich | None
 ) -> pd.DataFrame:
     """Return a row for the fit and for each rival, the best AIC first."""
-
     aic = {name: 2 * each.n_params - 2 * each.llf for name, each in models.items()}
     names, rows = sorted(aic, key=lambda name: (math.isnan(aic[name]), aic[name])), []
     for name in names:

@@ -369,7 +369,6 @@ class CompiledLaw(FittedLaw):
         return gaps
 
     def beyond(self, row: int, values: FloatArray, upper: bool) -> FloatArray:
-
         law = scipy_family(self.fit.maxima.settings.family)
         q, loc, scale = self.fit.maxima.parameters()[row]
         if not upper:
@@ -378,7 +377,6 @@ class CompiledLaw(FittedLaw):
         return np.minimum(law.sf(values, q, loc, scale) / seen, 1.0)
 
     def _values_and_slopes(self, kind: RiskMeasure, shares: FloatArray) -> FloatArray:
-
         maxima, out = self.fit.maxima, np.empty((shares.size, 4))
         fill_levels(out, maxima.records, *kind, shares, self.gaps)
         endless = at_power_law(maxima.records) & (self.gaps == 0)
@@ -394,7 +392,6 @@ class CompiledLaw(FittedLaw):
         return self._values_and_slopes(kind, shares)[:, 0]
 
     def estimates(self, kind: RiskMeasure, shares: FloatArray, alpha: float) -> LawQuantiles:
-
         maxima, found = self.fit.maxima, self._values_and_slopes(kind, shares)
         value, slopes = found[:, 0], np.where(maxima.settings.free, found[:, 1:], 0.0)
         variance = np.einsum("ri,rij,rj->r", slopes, self.fit.covariance().unitless, slopes)

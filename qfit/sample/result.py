@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -194,7 +194,6 @@ class SampleResult(LikelihoodResult[Number]):
     @property
     def dist(self) -> rv_frozen:
         """The fitted law, before any truncation, as a frozen SciPy distribution."""
-
         # At a power law, this scale is tiny but not 0.
         scale = self.fit.shaped(self.fit.maxima.parameters()[:, 2])
         return scipy_family(self.family)(self.q, self.loc, scale)
@@ -445,12 +444,7 @@ class FitResult(SampleResult[float]):
         >>> list(qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).to_frame())[:4]
         ['q', 'q_se', 'q_low', 'q_high']
         """
-
         return pd.DataFrame(self._columns(alpha))
-
-
-if TYPE_CHECKING:
-    Labels: TypeAlias = np.ndarray | pd.Index | Sequence[Hashable]
 
 
 class BatchResult(SampleResult[FloatArray]):
@@ -482,7 +476,7 @@ class BatchResult(SampleResult[FloatArray]):
     def __init__(
         self,
         fit: SampleFit,
-        labels: Labels,
+        labels: np.ndarray | pd.Index | Sequence[Hashable],
         series_name: str | None = None,
         options: Record | None = None,
         grid: xarray.DataArray | None = None,
@@ -580,7 +574,6 @@ class BatchResult(SampleResult[FloatArray]):
         >>> list(qfit.fit_rolling(x, 500, step=100).to_frame())[:5]
         ['window_end', 'q', 'q_se', 'q_low', 'q_high']
         """
-
         return pd.DataFrame({self.fit.by: self.labels} | self._columns(alpha))
 
     def to_xarray(self, alpha: float = 0.05) -> xarray.Dataset:
@@ -662,7 +655,6 @@ class BatchResult(SampleResult[FloatArray]):
         >>> import qfit
         >>> ax = qfit.fit_rolling(qfit.qgaussian(1.5).rvs(1000, rng=0), 500, step=50).plot()
         """
-
         low, high = self._interval(0, alpha).T
         xlabel = self.fit.by.replace("_", " ")
         return plot_band(

@@ -10,8 +10,8 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from ..engine.likelihood import Likelihood, Parameter, Sample, Space
 from ..engine.maximum import maximise
 from ..engine.sandwich import ratio_pvalue
 from ..results.fit import Fit, ratio_test
-from ..results.vuong import _COLUMNS, Candidate, NestedTest, Terms, comparison, own_candidate
+from ..results.vuong import Candidate, NestedTest, Terms, comparison, own_candidate
 from .asymmetric_likelihood import LOWEST_Q, TwoSidedLikelihood
 from .model import SampleFit
 
@@ -62,7 +62,6 @@ def _lognormal(z: FloatArray, s: FloatArray) -> FloatArray:
     return np.where(z > 0, -0.5 * (log / s) ** 2 - log - np.log(s * math.tau**0.5), -math.inf)
 
 
-# SciPy's checks of its arguments cost several times as much as these formulas.
 _LOG_DENSITIES: dict[str, _Formula] = {
     "norm": lambda z: -0.5 * (z * z + math.log(math.tau)),
     "laplace": lambda z: -np.abs(z) - math.log(2),
@@ -331,9 +330,6 @@ def fit_rival(
     return values, "not_converged" if best.status == "not_converged" else "ok"
 
 
-_COLUMNS |= {"vuong": float, "pvalue": float, "test": "U16", "status": "U16", "params": object}
-
-
 def _pointwise(rival: Rival, sample: Sample, parameters: FloatArray) -> FloatArray:
     def part(values: FloatArray, ends: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):
@@ -345,6 +341,18 @@ def _pointwise(rival: Rival, sample: Sample, parameters: FloatArray) -> FloatArr
         return part(values, ends)
     parts = map_chunks(lambda i: part(values[i], ends[:0]), values.size)
     return np.concatenate(parts + map_chunks(lambda i: part(values[:0], ends[i]), len(ends)))
+
+
+@contextmanager
+def _unwarned() -> Iterator[None]:
+    """Silence SciPy's trials. If two threads used `catch_warnings`, one's filter could stay."""
+    filters, entry = cast(list, warnings.filters), ("ignore", None, Warning, None, 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # The user may have reset the filters meanwhile.
+            filters.remove(entry)
 
 
 class RivalFitter:
@@ -422,7 +430,7 @@ class RivalFitter:
         that it holds.
         """
         models = {name: own_candidate(self._fit)._replace(status="ok")}
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"), _unwarned():
             for rival in as_rivals(rivals, name):
                 found = self._best(rival)
                 models[rival.name] = found._replace(nested=nested(rival, found))

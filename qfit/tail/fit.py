@@ -53,13 +53,6 @@ if TYPE_CHECKING:
 
     from ..sample.rivals import Rivals
 
-if TYPE_CHECKING:
-    from ..sample.rivals import Rivals
-
-
-if TYPE_CHECKING:
-    from ..sample.rivals import Rivals
-
 Covariates = ArrayLike | Mapping[str, float] | None
 # An instant is this share of a value's time, so that clusters in instants are a Poisson process.
 _INSTANT = 2.0**-30
