@@ -286,10 +286,8 @@ def bootstrap(
     rng: Seed,
 ) -> BootstrapResult:
     """Refit replicates of the data. By default their kind suits the fit's covariance."""
-    size, robust = (
-        whole_number(n_resamples, "n_resamples", most=MOST_REPLICATES),
-        replicator.fit.sandwich,
-    )
+    size = whole_number(n_resamples, "n_resamples", most=MOST_REPLICATES)
+    robust = replicator.fit.sandwich
     if kind is None:
         kind = _KIND_AFTER.get(robust.kind, "parametric") if robust else "parametric"
     if one_of(kind, "kind", get_args(BootstrapKind)) == "block":
@@ -494,9 +492,8 @@ def goodness_of_fit(
     known = replicator.statistics
     statistic = known[0] if statistic is None else one_of(statistic, "statistic", known)
     measure = partial(replicator.refitted_distances, statistic, generator)
-    null, outcomes = np.vstack(
-        replicator.replicate(Scheme("parametric", count, generator), measure)
-    ).T
+    scheme = Scheme("parametric", count, generator)
+    null, outcomes = np.vstack(replicator.replicate(scheme, measure)).T
     own = replicator.distance(statistic, generator)
     return GoodnessOfFitResult(statistic, own, null.copy(), tally_failures(outcomes), replicator)
 
@@ -558,9 +555,9 @@ class GoodnessOfFitResult(Report):
         cells = {"statistic": f"{self.statistic:.5g}", "p-value": f"{self.pvalue:.4g}{least}"}
         text = "\n".join(f"{label:9}  {cell}" for label, cell in cells.items())
         table = Table(text, [list(cells), list(cells.values())])
-        remark = (
-            f"The values are taken as independent{step}. {describe_failures(self._causes, count)}"
-        )
+        # A spectrum's replicates keep any correlations that were given.
+        assumed = "" if self._name == "deviance" else f"The values are taken as independent{step}. "
+        remark = assumed + describe_failures(self._causes, count)
         title = f"{name} test of the {self._family}, {count:,} replicates"
         return write_summary(title, (), [table], [remark])
 
