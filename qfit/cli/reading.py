@@ -229,9 +229,8 @@ def _read_parquet(source: Source, options: ReadOptions) -> InputTable:
     for position, field in enumerate(schema):
         whole = types.is_integer(field.type)
         real = whole or types.is_floating(field.type) or types.is_decimal(field.type)
-        unused = (
-            tables.PANDAS_INDEX if field.name in index else "" if real else f"of type {field.type}"
-        )
+        unused = "" if real else f"of type {field.type}"
+        unused = tables.PANDAS_INDEX if field.name in index else unused
         column = _column(field.name, partial(load, position, False), options, unused, whole)
         column.labels = _reading(repr(field.name))(partial(load, position, True))
         if types.is_timestamp(field.type) and field.type.tz:

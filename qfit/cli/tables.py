@@ -214,9 +214,8 @@ class CellGrid:
         last, beyond = self._firsts[:-1] + width, self._firsts[1:]
         misfit = last != beyond
         if not self.aligned:
-            misfit[misfit] = (
-                self._ends[np.minimum(last, beyond)[misfit]] < self._ends[beyond[misfit]]
-            )
+            starts = np.minimum(last, beyond)[misfit]
+            misfit[misfit] = self._ends[starts] < self._ends[beyond[misfit]]
         return misfit
 
     def after_gap(self) -> np.ndarray:

@@ -248,9 +248,8 @@ class StateCountResult(Report):
             remarks.append(f"If it is a power law, rho lies between {low:.4g} and {high:.4g}.")
         if self.regression is not None:
             remarks.append(f"Corrections: {self.corrections}. Errors: {self._noise}.")
-        table = report.estimates_table(
-            {name: self.estimate(name, alpha) for name in get_args(Quantity)}, alpha
-        )
+        estimates = {name: self.estimate(name, alpha) for name in get_args(Quantity)}
+        table = report.estimates_table(estimates, alpha)
         return report.write_summary(title, self.notes, [table], remarks)
 
     def _options(self) -> Record:

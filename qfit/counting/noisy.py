@@ -488,9 +488,8 @@ def _exponent(scored: _LawScores) -> Exponent:
         error = float((values + reach).max() - (values - reach).min()) / 2
     excess = np.maximum(scores - _SLACK, 0)
     excess[tier, row, step] = 0
-    members = np.stack([rho, errors, np.full(rho.shape, scored.df), excess], -1)[
-        np.isfinite(excess)
-    ]
+    columns = rho, errors, np.full(rho.shape, scored.df), excess
+    members = np.stack(columns, -1)[np.isfinite(excess)]
     smallest = math.exp(candidates.x[-1] + candidates.curve.log_top)
     model, corrections = candidates.laws[rows[row]].name, tier + (1 if row else 0)
     return Exponent(float(fit.params[1]), members, error, smallest, model, corrections, fit)

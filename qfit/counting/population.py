@@ -100,9 +100,8 @@ class _SpectrumGrid(NamedTuple):
 @cache
 def _grid() -> _SpectrumGrid:
     chances = _poisson(np.arange(1.0, _RARE + 1)).T
-    *seen, states, deep = (
-        _totals(np.vstack([chances, np.ones(_MEANS.size), _MEANS < _DEEP])) + 1e-300
-    )
+    indicators = np.vstack([chances, np.ones(_MEANS.size), _MEANS < _DEEP])
+    *seen, states, deep = _totals(indicators) + 1e-300
     rare = np.sum(seen, 0)
     log_prior = -_PARSIMONY * np.log(np.maximum(states / rare, 1))
     return _SpectrumGrid(np.log(seen / rare), rare, log_prior, deep > _DEEP_SHARE * states)
@@ -216,9 +215,8 @@ class CountSample:
 
     def __init__(self, observed: Counts) -> None:
         counts = _read_counts(observed)
-        frequencies = np.bincount(
-            np.minimum(counts, _RARE + 1).astype(np.intp), minlength=_RARE + 1
-        )
+        capped = np.minimum(counts, _RARE + 1).astype(np.intp)
+        frequencies = np.bincount(capped, minlength=_RARE + 1)
         rare = frequencies[1 : _RARE + 1].astype(float)
         common, states = np.unique(counts[counts > _RARE], return_counts=True)
         self.spectra = RareSpectra(rare) if rare.any() else None

@@ -149,10 +149,8 @@ def _read_moves(
     if hasattr(transitions, "tocsr"):
         from scipy import sparse  # The caller has loaded it.
 
-        moves, wanted = (
-            sparse.csr_array(transitions, dtype=float, copy=True),
-            (rewards.size, states),
-        )
+        moves = sparse.csr_array(transitions, dtype=float, copy=True)
+        wanted = rewards.size, states
     else:
         moves, wanted = as_float(transitions, "transitions"), (states, actions, states)
     if moves.shape != wanted:

@@ -478,9 +478,8 @@ class BootstrapResult(Report):
         >>> ax = qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).bootstrap(99, rng=0).plot()
         """
         i = self._lead
-        return plot_replicates(
-            self.params[:, i], self._estimate[i], "estimate", self.param_names[i], ax
-        )
+        name = self.param_names[i]
+        return plot_replicates(self.params[:, i], self._estimate[i], "estimate", name, ax)
 
 
 def goodness_of_fit(

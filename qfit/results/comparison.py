@@ -327,10 +327,8 @@ class QComparison(Report):
         """Return how far one q can exceed the other while their statistics add to z squared."""
 
         def shortfall(angle: float) -> float:
-            own, other = (
-                self._fits.bounds(z * part, calibrated=not self.paired)
-                for part in (math.cos(angle), math.sin(angle))
-            )
+            own = self._fits.bounds(z * math.cos(angle), calibrated=not self.paired)
+            other = self._fits.bounds(z * math.sin(angle), calibrated=not self.paired)
             return float(other[1 - row, 0] - own[row, 1])
 
         if not math.isfinite(self._fits.bounds(z, calibrated=not self.paired)[1 - row, 0]):
@@ -340,10 +338,8 @@ class QComparison(Report):
     def _estimate_common(self, alpha: float) -> Estimate:
         error_ratio = math.sqrt(self._common_scale)
         df = self._fits.typical_df * (1 if self.paired else len(self.q))
-        z, step = (
-            float(critical_value(alpha, df)) * error_ratio,
-            1 / np.linalg.norm(1 / self._errors),
-        )
+        z = float(critical_value(alpha, df)) * error_ratio
+        step = 1 / np.linalg.norm(1 / self._errors)
 
         def end(side: int, z: float, room: float) -> float:
             def miss(distance: float) -> float:
@@ -387,9 +383,8 @@ class QComparison(Report):
         return {"paired": self.paired}
 
     def _record(self, alpha: float) -> Record:
-        record = super()._record(alpha) | estimate_fields(
-            "q_common", self.estimate("common", alpha)
-        )
+        record = super()._record(alpha)
+        record |= estimate_fields("q_common", self.estimate("common", alpha))
         if len(self.q) == 2:
             record |= estimate_fields("q_difference", self.estimate("difference", alpha))
         return record

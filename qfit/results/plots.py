@@ -154,9 +154,8 @@ def plot_replicates(
         shown = shown[np.abs(shown - 0.5 * (low + high)) <= _FARTHEST * (high - low)]
     hidden = values.size - shown.size
     label = f"replicates ({hidden:,} of {values.size:,} not shown)" if hidden else "replicates"
-    ax.hist(
-        shown, int(np.clip(np.sqrt(shown.size), 1, _MOST_BINS)), color="C0", alpha=0.6, label=label
-    )
+    bins = int(np.clip(np.sqrt(shown.size), 1, _MOST_BINS))
+    ax.hist(shown, bins, color="C0", alpha=0.6, label=label)
     if np.isfinite(observed):
         ax.vlines(observed, 0, ax.get_ylim()[1], color="C3", label=name)
     ax.set(xlabel=literal(xlabel), ylabel="count")
@@ -254,8 +253,7 @@ def plot_band(
     elif not named and (x == np.rint(x)).all():
         ax.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
     ax.axhline(1.0, color="0.45", linestyle="--", linewidth=0.8)
-    ax.set(
-        xlabel=literal(xlabel), ylabel=f"q of {short(name)}" if name else "q", ylim=(bottom, top)
-    )
+    ylabel = f"q of {short(name)}" if name else "q"
+    ax.set(xlabel=literal(xlabel), ylabel=ylabel, ylim=(bottom, top))
     add_legend(ax)
     return ax

@@ -143,9 +143,8 @@ def format_level(alpha: float) -> str:
 def estimate_cells(estimate: Estimate) -> list[str]:
     """Return each field as text, with the digits that the interval's width calls for."""
     uncertainty = (estimate.high - estimate.low) / 4
-    value, low, high = (
-        format_number(each, uncertainty) for each in (estimate.value, estimate.low, estimate.high)
-    )
+    value = format_number(estimate.value, uncertainty)
+    low, high = format_number(estimate.low, uncertainty), format_number(estimate.high, uncertainty)
     return [value, format_error(estimate.se), low, high]
 
 

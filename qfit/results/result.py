@@ -375,9 +375,8 @@ class LikelihoodResult(Report, Generic[Number]):
         (3, 2)
         """
         check_single(self.fit)
-        return checks.bootstrap(
-            self._replicator(), self._shown, n_resamples, kind, block_length, rng
-        )
+        replicator = self._replicator()
+        return checks.bootstrap(replicator, self._shown, n_resamples, kind, block_length, rng)
 
     def goodness_of_fit(
         self, statistic: Statistic | None = None, n_mc_samples: int = 999, *, rng: Seed = None

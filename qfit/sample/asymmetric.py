@@ -93,9 +93,8 @@ class _AsymmetricFit(FamilyFit):
         if self.sandwich and (robust := self.sandwich_for(0, contrasts)):
             if math.isnan(df := robust.df[0]):
                 return QTest(math.nan, math.nan)
-            wald, plain = (
-                gaps @ np.linalg.pinv(each[0]) @ gaps for each in (robust.matrix, robust.plain)
-            )
+            wald = gaps @ np.linalg.pinv(robust.matrix[0]) @ gaps
+            plain = gaps @ np.linalg.pinv(robust.plain[0]) @ gaps
             ratio = float(wald / plain) if plain else 1.0
             statistic *= min(ratio, 1.0) if robust.kind == "HAC" else ratio
         # A fit that ends on a limit holds the statistic down.
@@ -178,9 +177,8 @@ class AsymmetricResult(FamilyResult):
         if not (sides := [side for side in _PAIRS["q"] if fit.best.free[side]]):
             raise ValueError("q was fixed, so there is nothing to test: fit with q free")
         null = fit.held_llf({NAMES[side]: q for side in sides})
-        return fit.test(
-            null, np.eye(len(NAMES))[sides], fit.best.point[sides] + math.log(1 - q / 3)
-        )
+        gaps = fit.best.point[sides] + math.log(1 - q / 3)
+        return fit.test(null, np.eye(len(NAMES))[sides], gaps)
 
     def _nested(self, rival: Rival, found: Candidate) -> NestedTest | None:
         extra = int(self.fit.best.free.sum()) - found.n_params

@@ -258,9 +258,8 @@ class FamilyFit(EngineFit):
     @cached_property
     def frame(self) -> tuple[float, float]:
         """A loc and a scale: the fitted law's start or median, and its interquartile range."""
-        lower, median, upper = self.likelihood.law(self.best.values).ppf(
-            np.array([0.25, 0.5, 0.75])
-        )
+        law = self.likelihood.law(self.best.values)
+        lower, median, upper = law.ppf(np.array([0.25, 0.5, 0.75]))
         floor = self.likelihood.observations.floor
         return median if floor == -math.inf else floor, upper - lower
 
@@ -273,11 +272,8 @@ class FamilyFit(EngineFit):
         found = Misfit.of(law.cdf(likelihood.observations.gather()), (~self.best.free).sum())
         size = weights.sum() ** 2 / (weights @ weights) if likelihood.sampling else likelihood.count
         distance = probability_distance(lower, upper, weights)
-        return found._replace(
-            distance=np.array([distance]),
-            size=np.array([size]),
-            moves=found.moves * size / found.size,
-        )
+        moves = found.moves * size / found.size
+        return Misfit(np.array([distance]), np.array([size]), moves, found.held)
 
 
 class _FamilyLaw(EngineLaw):

@@ -217,9 +217,8 @@ def fit(
     if usual and type(series) is np.ndarray and maxima.values.size == series.size:
         return FitResult(SampleFit(maxima), name_of(x))
     fitted = maxima.observations().listed
-    result = FitResult(
-        SampleFit(maxima, series_cov_options(wanted, series, weights, fitted)), name_of(x)
-    )
+    cov_options = series_cov_options(wanted, series, weights, fitted)
+    result = FitResult(SampleFit(maxima, cov_options), name_of(x))
     if is_on_cluster(series):
         _ = result.bse  # The errors need the values, which the workers may soon lose.
     return result
@@ -334,9 +333,9 @@ def one_series(x: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, Flo
     raw = as_real(x, "x")
     if raw.ndim != 1:
         raise ValueError(f"x must be one series; got shape {raw.shape}")
-    return raw, None if weights is None else as_weights(
-        in_order_of(x, weights, "weights"), raw.shape
-    )
+    if weights is None:
+        return raw, None
+    return raw, as_weights(in_order_of(x, weights, "weights"), raw.shape)
 
 
 def fit_segments(
@@ -400,9 +399,8 @@ def fit_rolling(
     stops = np.arange(window, raw.size + 1, step)
     labels = stops - 1 if (index := index_of(x)) is None else index[stops - 1]
     fits = fit_segments(raw.copy(), weights, stops - window, stops, request)
-    return BatchResult(
-        _batch(*fits, "window_end"), labels, name_of(x), {"window": window, "step": step}
-    )
+    asked = {"window": window, "step": step}
+    return BatchResult(_batch(*fits, "window_end"), labels, name_of(x), asked)
 
 
 def fit_lags(
@@ -462,10 +460,11 @@ def fit_lags(
             "fit_lags sums increments, but these values drift like levels or prices: pass their"
             " differences, or their log returns"
         )
-    fits = [
-        partial(lambda lag: maximise_series(_moving_sums(values, lag), settings), lag)
-        for lag in terms
-    ]
+
+    def fit_sums(lag: int) -> Maxima:
+        return maximise_series(_moving_sums(values, lag), settings)
+
+    fits = [partial(fit_sums, lag) for lag in terms]
     maxima = maximise_each(settings, fits)
     for row, data in maxima.own_data.items():
         maxima.own_data[row] = replace(data, remarks=remarks)
@@ -624,9 +623,8 @@ def _fit_separate(x: Any, request: Request) -> BatchResult:
         pairs = zip(parts, each, strict=True)
         fits = [partial(maximise_series, part, settings, own) for part, own in pairs]
         maxima, origin = maximise_each(settings, fits), None
-    return BatchResult(
-        _batch(maxima, check_cov_options(request.cov_type, origin, None), "group"), labels
-    )
+    cov_options = check_cov_options(request.cov_type, origin, None)
+    return BatchResult(_batch(maxima, cov_options, "group"), labels)
 
 
 def _column_names(x: object) -> list[Hashable]:

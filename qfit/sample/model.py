@@ -190,9 +190,8 @@ class SampleFit(Fit):
             adjusted = self.maxima.outcome == Outcome.ADJUSTED
             peaks = replace(self.maxima, records=self.maxima.records.copy())
             peaks.outcome[adjusted] = Outcome.CONVERGED  # Their Hessians are those of the integral.
-            error_ratio = np.column_stack(
-                [self.error_ratio(i) * np.ones(peaks.size) for i in range(3)]
-            )
+            ratios = [self.error_ratio(index) * np.ones(peaks.size) for index in range(3)]
+            error_ratio = np.column_stack(ratios)
             own = inverse_information(peaks) * error_ratio[:, :, None] * error_ratio[:, None, :]
             if self.sandwich:
                 own[self.sandwich.too_few_clusters] = math.nan

@@ -112,9 +112,8 @@ def _may_be_bunched(events: BoolArray, values: RealArray) -> bool:
     few = head[:: 1 + head.size // _ENOUGH_FOR_SCALE]
     centre = float(np.median(few))
     spread = float(np.abs(few - centre).mean())
-    return come_in_clusters(events[:_MOST_TESTED]) or (
-        spread > 0 and is_dependent(head, centre, spread)
-    )
+    clustered = come_in_clusters(events[:_MOST_TESTED])
+    return clustered or (spread > 0 and is_dependent(head, centre, spread))
 
 
 def find_rate(

@@ -224,9 +224,8 @@ class SampleReplicator(Replicator[Batch]):
 
     def cut_offs(self, scheme: Scheme, refits: Refits, index: int, alpha: float) -> FloatArray:
         likeliest = self.fit.likeliest
-        near_edge = (
-            likeliest.parameters()[0, 0] <= 0 or np.mean(refits.pivots[:, 0] <= 0) > _NEAR_EDGE
-        )
+        beyond_edge = np.mean(refits.pivots[:, 0] <= 0)
+        near_edge = likeliest.parameters()[0, 0] <= 0 or beyond_edge > _NEAR_EDGE
         if not (near_edge or at_power_law(likeliest.records)[0]):
             return super().cut_offs(scheme, refits, index, alpha)
         parametric = Scheme("parametric", scheme.size, scheme.seed)
@@ -262,18 +261,16 @@ class SampleReplicator(Replicator[Batch]):
 
     def for_test(self) -> SampleReplicator:
         observed, settings = self._observed, self._settings
-        check_counted(
-            observed.counts if observed.weights is None else observed.weights, observed.sampling
-        )
+        weights = observed.counts if observed.weights is None else observed.weights
+        check_counted(weights, observed.sampling)
         if observed.edges is not None and observed.edges.size - 2 <= settings.free.sum():
             raise ValueError(
                 "the fit matches so few bins exactly, which leaves nothing to test. Use more bins,"
                 " or hold a parameter with `fixed`"
             )
         if step := visible_step(observed, settings, self._maxima.scale[0]):
-            return SampleReplicator(
-                self.fit, reported(maximise(replace(observed, step=step), settings))
-            )
+            as_rounded = reported(maximise(replace(observed, step=step), settings))
+            return SampleReplicator(self.fit, as_rounded)
         return self
 
     def distance(self, statistic: str, generator: Generator) -> float:

@@ -326,9 +326,8 @@ class FitResult(SampleResult[float]):
 
     def _meaning(self, alpha: float) -> Iterator[str]:
         if self.fit.integrated or self.status == "adjusted":
-            yield from other_estimate(
-                self.fit.maxima, self.fit.likeliest, self.fit.adjusted, self.bse[0]
-            )
+            fit = self.fit
+            yield from other_estimate(fit.maxima, fit.likeliest, fit.adjusted, self.bse[0])
         yield from meaning(self.fit.maxima, self.beta, self.estimate("q", alpha))
         yield from skew_remark(self.fit.maxima, float(np.max(self.fit.error_ratio(1))))
 
@@ -596,9 +595,8 @@ class BatchResult(SampleResult[FloatArray]):
             import xarray
         shape, grid = self.fit.shape, self._grid
         if grid is None and len(shape) == 1:
-            grid = xarray.DataArray(
-                self.fit.estimates.llf, [(self.fit.by, pd.Index(self.labels, tupleize_cols=False))]
-            )
+            index = pd.Index(self.labels, tupleize_cols=False)
+            grid = xarray.DataArray(self.fit.estimates.llf, [(self.fit.by, index)])
         elif grid is None:
             grid = xarray.DataArray(np.empty(shape))
         columns = self._columns(alpha).items()

@@ -181,9 +181,8 @@ class Rival(NamedTuple):
 
     def solved(self, loc: float | None) -> bool:
         """Tell whether `estimate` is the maximum for exact values."""
-        return self.usual in ("norm", "laplace", "expon") or (
-            self.usual == "lognorm" and loc is not None
-        )
+        closed = self.usual in ("norm", "laplace", "expon")
+        return closed or (self.usual == "lognorm" and loc is not None)
 
     def trial_shapes(self) -> FloatArray:
         """Return valid shapes to start from, a row for each trial."""
@@ -462,9 +461,8 @@ def compare_sample(fit: SampleFit, rivals: Rivals | None) -> pd.DataFrame:
     slack = 1e-12 + 4 * math.ulp(loc) / scale if q == -math.inf else 0.0
     own = Rival("", _OWN_FAMILIES[settings.family]), np.array([q, 0.0, 1.0 + slack])
     fitter = RivalFitter(fit, maxima.observations(), settings, (loc, scale), own)
-    return fitter.table(
-        settings.family, USUAL[settings.family] if rivals is None else rivals, nested
-    )
+    rivals = USUAL[settings.family] if rivals is None else rivals
+    return fitter.table(settings.family, rivals, nested)
 
 
 def _with_zeros_censored(sample: Sample) -> Sample:

@@ -43,9 +43,8 @@ class Quadrature(NamedTuple):
 
 
 def _all(flags: BoolArray) -> bool:
-    return bool(
-        np.count_nonzero(flags) == flags.size
-    )  # On short arrays, this is faster than `all`.
+    # On short arrays, this is faster than `all`.
+    return bool(np.count_nonzero(flags) == flags.size)
 
 
 def positions(x: ArrayLike, name: str, velocities: bool) -> tuple[FloatArray, tuple[int, ...]]:

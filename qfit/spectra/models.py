@@ -173,9 +173,8 @@ class Model:
         if missing := [name for name in self.param_names if name not in held]:
             raise ValueError(f"the curve needs a value for {', '.join(missing)} as well")
         at, shape = positions(x, "x", self.parts[0].velocities)
-        heights = self.heights(
-            Quadrature(at[..., None, :]), Frame(), self.point(held, Frame())[None]
-        )
+        point = self.point(held, Frame())[None]
+        heights = self.heights(Quadrature(at[..., None, :]), Frame(), point)
         return heights[0].sum(axis=0).reshape(shape)
 
     @cached_property

@@ -186,9 +186,7 @@ def _picture(fit: SpectrumFit, row: int, z: float, across: bool) -> Picture:
     if problem.invariant:
         labels = labels[0], r"$d^2N / (2\pi p_T\,dy\,dp_T)$"
     with np.errstate(all="ignore"):
-        parts, band = (
-            heights(point[None])[0],
-            _band(heights, point, fit.uncertainties.covariances[row], z),
-        )
+        parts = heights(point[None])[0]
+        band = _band(heights, point, fit.uncertainties.covariances[row], z)
     fitted = at_points(point[None])[0].sum(axis=0)
     return Picture(x, widths, y / total, errors / total, fitted, along, parts, band, labels, log_x)

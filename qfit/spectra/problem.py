@@ -75,9 +75,8 @@ class Uncertainties(NamedTuple):
 
 @cache
 def _draws(components: int) -> FloatArray:
-    return np.random.default_rng(0).random(
-        (_STARTS * components**2, components, search_kernels.DRAWS)
-    )
+    shape = _STARTS * components**2, components, search_kernels.DRAWS
+    return np.random.default_rng(0).random(shape)
 
 
 @lru_cache(64)  # Making these takes as long as a fit.
@@ -366,9 +365,8 @@ class SpectrumFit(Fit):
             return np.where(self.ndf > 0, special.chdtrc(self.ndf, self.statistic), math.nan)
         run = partial(_deviance_pvalue, self.problem, self.found)
         rows = _POINTS_IN_TASK // self.problem.data.spectra.shape[2] + 1
-        return np.where(
-            self.ndf > 0, np.concatenate(map_chunks(run, len(self.ndf), rows)), math.nan
-        )
+        pvalues = np.concatenate(map_chunks(run, len(self.ndf), rows))
+        return np.where(self.ndf > 0, pvalues, math.nan)
 
     @cached_property
     def uncertainties(self) -> Uncertainties:

@@ -209,9 +209,8 @@ def _fit_mixing(energy: FloatArray, p: int, time: float, edges: np.ndarray | Non
         starts, energy = np.unique(edges)[:-1], energy[:, : edges[-1]]
         seen = ~np.isnan(energy)
         count = np.add.reduceat(seen, starts, axis=1, dtype=float)
-        compared = EnergyWindows(
-            count, np.add.reduceat(np.where(seen, energy, 0), starts, axis=1), p
-        )
+        totals = np.add.reduceat(np.where(seen, energy, 0), starts, axis=1)
+        compared = EnergyWindows(count, totals, p)
     fit = cache(LawFit)
 
     # A window that straddles a change averages two betas, and hides some of their variance. That

@@ -127,10 +127,8 @@ class ExcessLikelihood(Likelihood):
 
     def distance(self, statistic: str, values: FloatArray, generator: Generator) -> float:
         """Put each excess on its own law's scale; at random within its interval, if it has one."""
-        low, high = (
-            self._below(values, side).repeat(self.weights.astype(int))
-            for side in (self._low, self._high)
-        )
+        repeats = self.weights.astype(int)
+        low, high = (self._below(values, side).repeat(repeats) for side in (self._low, self._high))
         return uniform_distance(statistic, low + generator.random(low.size) * (high - low))
 
     def simulate(self, values: FloatArray, generator: Generator) -> Self:
@@ -141,9 +139,8 @@ class ExcessLikelihood(Likelihood):
         k, scales = _shape(values[0]), other._scales(values)
         with np.errstate(all="ignore"):
             start, end = (np.exp(-_decay(k, x / scales)) for x in self._limits)
-        low = high = scales * qlog(
-            1 / (start - generator.random(scales.size) * (start - end)), 1 - k
-        )
+        beyond = start - generator.random(scales.size) * (start - end)
+        low = high = scales * qlog(1 / beyond, 1 - k)
         if step := self._step:
             edge = self._high.min()
             low = edge + step * np.floor((low - edge) / step)
@@ -183,9 +180,8 @@ class CovariateLaw(EngineLaw):
 
     def beyond(self, row: int, values: FloatArray, upper: bool) -> FloatArray:
         k, start = _shape(self.fit.best.values[0]), self._start
-        z = (values[:, None] - start) / self._scales(
-            k, self.fit.best.values[1], self.fit.best.values[2:]
-        )
+        scales = self._scales(k, self.fit.best.values[1], self.fit.best.values[2:])
+        z = (values[:, None] - start) / scales
         return np.exp(-_decay(k, z)) @ self._shares
 
     def outer_shape(self, upper: bool, *params: FloatArray) -> FloatArray:

@@ -255,9 +255,8 @@ class TailResult(LikelihoodResult[float]):
             if exog is not None and design and isinstance(law, CovariateLaw):
                 law = law.at(design.row(exog))
             if tail <= (fitted.rate + sum(fitted.spikes.values())) * (1 + 1e-12):
-                found.append(
-                    tail_quantile(law, RiskMeasure(upper=True, mean=mean), tail, alpha, {0: fitted})
-                )
+                kind = RiskMeasure(upper=True, mean=mean)
+                found.append(tail_quantile(law, kind, tail, alpha, {0: fitted}))
             elif not found:
                 return None
         lows, highs = np.vstack([each.bounds for each in found]).T
@@ -325,11 +324,8 @@ class TailResult(LikelihoodResult[float]):
         sources = []
         for fit in self._fits:
             fitted = self._series.rate_of_peaks(fit)
-            error = (
-                fitted.error
-                if self._series.rate_is_held
-                else max(fitted.error, fit.plain.nobs**-0.5)
-            )
+            least_error = 0.0 if self._series.rate_is_held else fit.plain.nobs**-0.5
+            error = max(fitted.error, least_error)
             spikes = {value: share * _INSTANT for value, share in fitted.spikes.items()}
             fitted = fitted._replace(rate=fitted.rate * _INSTANT, spikes=spikes, error=error)
             sources.append(_Source(fit, fitted))
@@ -484,9 +480,8 @@ class TailResult(LikelihoodResult[float]):
         usual = [1 - share if upper else share for share in (0.01, 0.001) if share <= self.rate]
         for each in sorted({*usual, *p}, reverse=not upper):
             percent, digits = f"{100 * each:.10g}%", f"{each:.12g}"
-            yield _UsualLevel(
-                f"{percent} quantile", f"quantile_{digits}", self.quantile(each, alpha)
-            )
+            quantile = self.quantile(each, alpha)
+            yield _UsualLevel(f"{percent} quantile", f"quantile_{digits}", quantile)
             shortfall = self.expected_shortfall(each, alpha)
             yield _UsualLevel(f"{percent} shortfall", f"shortfall_{digits}", shortfall)
         for each in sorted({*(period for period in (10, 100) if period * yearly >= 1), *years}):
@@ -525,9 +520,8 @@ class TailResult(LikelihoodResult[float]):
 
     def _keyed_estimates(self, alpha: float) -> dict[str, Estimate]:
         keys = {name: f"slope_{name}" for name in self.param_names[2:]}
-        return {
-            keys.get(name, name): self.estimate(name, alpha) for name in (*self.param_names, "xi")
-        }
+        names = (*self.param_names, "xi")
+        return {keys.get(name, name): self.estimate(name, alpha) for name in names}
 
     def to_dict(
         self,

@@ -363,9 +363,8 @@ class TailSeries:
         fitted = excesses.plain_law.rates[0]
         if self._rate is None:
             return fitted
-        return fitted._replace(
-            rate=fitted.rate * self._rate / self._found(excesses).rate, error=0.0
-        )
+        rate = fitted.rate * self._rate / self._found(excesses).rate
+        return fitted._replace(rate=rate, error=0.0)
 
     def rate(self, excesses: Excesses) -> FittedRate:
         """Return the share of the values that follow the fitted law."""
