@@ -155,9 +155,9 @@ class SampleFit(Fit):
         self.overlapping = by in ("window_end", "threshold", "lag")
         # Profiles and sandwiches rest on the maximum, and all else on the reported estimate.
         self.likeliest = maxima
-        self.maxima = reported(maxima, self._temper)
+        self.maxima = reported(maxima, self._likelihood_power)
 
-    def _temper(self) -> FloatArray | float:
+    def _likelihood_power(self) -> FloatArray | float:
         """Return how many independent values each value is worth, as far as q goes."""
         return np.fmax(self.error_ratio(0), 1.0) ** -2
 
@@ -264,7 +264,7 @@ class SampleFit(Fit):
         maxima, settings = self.maxima, self.maxima.settings
         if settings.estimator == "adjusted" or not settings.q_is_free:
             return maxima
-        return adjust(maxima, maxima.outcome != Outcome.ADJUSTED, self._temper())
+        return adjust(maxima, maxima.outcome != Outcome.ADJUSTED, self._likelihood_power())
 
     def covariance(self) -> Covariance:
         return Covariance(self._unitless, units(self.maxima))
