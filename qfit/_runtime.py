@@ -4,12 +4,11 @@ Python raises `KeyboardInterrupt` between any two steps. That can leave a librar
 lock taken for good, and within a callback from LLVM it is lost, along with the callback's work.
 """
 
+import _signal
 import importlib
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,10 +22,6 @@ STARTED = time.time()
 _waiting: list[Callable[[], object]] = []
 
 
-def _hold(handler: Callable[..., object], *details: object) -> None:
-    _waiting[:] = [partial(handler, *details)]
-
-
 def _on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
@@ -37,20 +32,30 @@ def allow_interrupt() -> None:
         _waiting.pop()()
 
 
-@contextmanager
-def holding_interrupts() -> Iterator[None]:
-    """Hold back Ctrl-C until `allow_interrupt`, or the end of the block."""
-    handler = signal.getsignal(signal.SIGINT)
-    held_already = getattr(handler, "func", None) is _hold
-    if held_already or not callable(handler) or not _on_main_thread():
-        yield
-        return
-    signal.signal(signal.SIGINT, partial(_hold, handler))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        allow_interrupt()
+class holding_interrupts:
+    """A context that holds back Ctrl-C until `allow_interrupt`, or the end of the block.
+
+    It is entered on paths of a few microseconds. So it is a class, and it calls `_signal`, because
+    `contextmanager` and the enumerations in `signal` would each cost more than all the rest.
+    """
+
+    _handler: Callable[..., object] | None = None
+
+    def __enter__(self) -> None:
+        handler = _signal.getsignal(_signal.SIGINT)
+        if callable(handler) and type(handler) is not holding_interrupts and _on_main_thread():
+            self._handler = handler
+            _signal.signal(_signal.SIGINT, self)
+
+    def __call__(self, *details: object) -> None:
+        """Stand in for the handler of the signal, and keep its call for later."""
+        assert self._handler is not None
+        _waiting[:] = [partial(self._handler, *details)]
+
+    def __exit__(self, *_: object) -> None:
+        if self._handler is not None:
+            _signal.signal(_signal.SIGINT, self._handler)
+            allow_interrupt()
 
 
 class _LazyLibrary:
@@ -72,6 +77,6 @@ if TYPE_CHECKING:
     from scipy import linalg, optimize, special
 else:
     pd = _LazyLibrary("pandas")
-    linalg, optimize, special = map(
-        _LazyLibrary, ["scipy.linalg", "scipy.optimize", "scipy.special"]
-    )
+    linalg = _LazyLibrary("scipy.linalg")
+    optimize = _LazyLibrary("scipy.optimize")
+    special = _LazyLibrary("scipy.special")

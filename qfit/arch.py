@@ -23,9 +23,9 @@ from .distributions.univariate_kernels import fill_innovations
 
 __all__ = ["QGaussian"]
 
-_LOWEST = -1.0  # below it the likelihood peaks too near the edge for arch's optimiser
-_HIGHEST = 1.655  # 2.05 degrees of freedom, where arch stops Student's t too
-_STARTS = (1.05, 1.4)  # from above 1, no residual lies outside the support
+_LOWEST = -1.0  # Below it the likelihood peaks too near the edge for arch's optimiser.
+_HIGHEST = 1.655  # This is 2.05 degrees of freedom, where arch stops Student's t too.
+_STARTS = (1.05, 1.4)  # From above 1, no residual lies outside the support.
 
 
 def _shape(q: float) -> float:

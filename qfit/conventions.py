@@ -4,11 +4,13 @@ Every function broadcasts, and raises `ValueError` for a value that has no count
 through. q = -inf is the uniform limit.
 """
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._core import FloatArray
-from ._core.arrays import Values, as_float
+from ._core.arrays import Values, as_float, broadcasts
 from ._core.checks import one_of, whole_number
 
 __all__ = [
@@ -26,6 +28,7 @@ __all__ = [
     "tail_exponent_from_q",
 ]
 
+DistName = Literal["qgaussian", "qexponential"]
 _POWERS = {"qgaussian": 2, "qexponential": 1}
 _quiet = np.errstate(divide="ignore", invalid="ignore")
 
@@ -47,7 +50,7 @@ def _dimension(q: ArrayLike, dim: int | None) -> int:
     return whole_number(dim, "dim")
 
 
-def _power(dist: str) -> int:
+def _power(dist: DistName) -> int:
     return _POWERS[one_of(dist, "dist", _POWERS)]
 
 
@@ -68,6 +71,7 @@ def _checked(
     return array
 
 
+@broadcasts
 def q_from_df(df: ArrayLike, dim: int = 1) -> Values:
     """Return the q of Student's t with `df` > 0 degrees of freedom in `dim` dimensions.
 
@@ -90,6 +94,7 @@ def q_from_df(df: ArrayLike, dim: int = 1) -> Values:
     return 1.0 + 2.0 / (_checked(df, "df", above=0) + whole_number(dim, "dim"))
 
 
+@broadcasts
 @_quiet
 def df_from_q(q: ArrayLike, dim: int | None = None) -> Values:
     """Return the Student degrees of freedom of a q-Gaussian with 1 <= q < 1 + 2 / `dim`.
@@ -111,6 +116,7 @@ def df_from_q(q: ArrayLike, dim: int | None = None) -> Values:
     return (2.0 - dim * excess) / excess
 
 
+@broadcasts
 @_quiet
 def q_from_pareto_shape(c: ArrayLike) -> Values:
     """Return the q of the generalised Pareto distribution of shape `c` >= -1 (also called xi).
@@ -135,6 +141,7 @@ def q_from_pareto_shape(c: ArrayLike) -> Values:
     return 2.0 - 1.0 / (1.0 + _checked(c, "c", least=-1, below=np.inf))
 
 
+@broadcasts
 @_quiet
 def pareto_shape_from_q(q: ArrayLike) -> Values:
     """Return the generalised Pareto shape of a q-exponential with q < 2.
@@ -153,7 +160,8 @@ def pareto_shape_from_q(q: ArrayLike) -> Values:
     return np.where(q == -np.inf, -1.0, (q - 1.0) / (2.0 - q))[()]
 
 
-def q_from_tail_exponent(exponent: ArrayLike, dist: str = "qgaussian") -> Values:
+@broadcasts
+def q_from_tail_exponent(exponent: ArrayLike, dist: DistName = "qgaussian") -> Values:
     """Return the q at which the density of `dist` falls as x^-exponent, for `exponent` > 1.
 
     If the survival function falls as x^-a, as Hill's estimator assumes, pass a + 1.
@@ -171,8 +179,9 @@ def q_from_tail_exponent(exponent: ArrayLike, dist: str = "qgaussian") -> Values
     return 1.0 + _power(dist) / _checked(exponent, "exponent", above=1)
 
 
+@broadcasts
 @_quiet
-def tail_exponent_from_q(q: ArrayLike, dist: str = "qgaussian") -> Values:
+def tail_exponent_from_q(q: ArrayLike, dist: DistName = "qgaussian") -> Values:
     """Return the a for which the density of `dist` falls as x^-a, for q >= 1.
 
     Notes
@@ -189,6 +198,7 @@ def tail_exponent_from_q(q: ArrayLike, dist: str = "qgaussian") -> Values:
     return p / (_checked(q, "q", least=1, below=p + 1) - 1.0)
 
 
+@broadcasts
 def q_from_kappa(kappa: ArrayLike, dim: int = 1) -> Values:
     """Return the q of a plasma's kappa distribution of `dim` velocity components.
 
@@ -208,6 +218,7 @@ def q_from_kappa(kappa: ArrayLike, dim: int = 1) -> Values:
     return q_from_df(2.0 * _checked(kappa, "kappa", above=0.5) - 1.0, dim)
 
 
+@broadcasts
 def kappa_from_q(q: ArrayLike, dim: int | None = None) -> Values:
     """Return the plasma kappa of a q-Gaussian of `dim` velocity components, for q >= 1.
 
@@ -226,6 +237,7 @@ def kappa_from_q(q: ArrayLike, dim: int | None = None) -> Values:
     return (df_from_q(q, dim) + 1.0) / 2.0
 
 
+@broadcasts
 @_quiet
 def q_from_survival_q(survival_q: ArrayLike) -> Values:
     """Return the q of a q-exponential whose survival function has the index `survival_q` >= 0.
@@ -248,6 +260,7 @@ def q_from_survival_q(survival_q: ArrayLike) -> Values:
     return 2.0 - 1.0 / np.abs(_checked(survival_q, "survival_q", least=0, below=np.inf))
 
 
+@broadcasts
 def survival_q_from_q(q: ArrayLike) -> Values:
     """Return the index s for which a q-exponential's survival function is exp_s(-z), for q < 2.
 
@@ -264,7 +277,8 @@ def survival_q_from_q(q: ArrayLike) -> Values:
     return 1.0 / (2.0 - _checked(q, "q", below=2))
 
 
-def scale_from_beta(beta: ArrayLike, q: ArrayLike, dist: str = "qgaussian") -> Values:
+@broadcasts
+def scale_from_beta(beta: ArrayLike, q: ArrayLike, dist: DistName = "qgaussian") -> Values:
     """Return the scale of exp_q(-beta x^2), or of exp_q(-beta x) for the q-exponential.
 
     Notes
@@ -283,7 +297,8 @@ def scale_from_beta(beta: ArrayLike, q: ArrayLike, dist: str = "qgaussian") -> V
     return 1.0 / (np.sqrt(inverse) if p == 2 else inverse)
 
 
-def beta_from_scale(scale: ArrayLike, q: ArrayLike, dist: str = "qgaussian") -> Values:
+@broadcasts
+def beta_from_scale(scale: ArrayLike, q: ArrayLike, dist: DistName = "qgaussian") -> Values:
     """Return beta in exp_q(-beta x^2), or in exp_q(-beta x) for the q-exponential.
 
     Notes

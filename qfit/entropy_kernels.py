@@ -1,66 +1,61 @@
-"""Entropy, divergence and escort of each row of unnormalised weights.
+"""Entropy, divergence and escort of each row of unnormalised weights w, and the maximum entropy.
 
-Each kernel returns whether it met a row that is no distribution.
+With p = w / sum w, the entropy S_q = (1 - sum p^q) / (q - 1) needs only the sums of w and of w^q,
+which one pass gives. Where that difference would lose digits, the terms p ln_q(1/p) are added
+instead. Each kernel that fills an array returns whether it met a row that is no distribution.
+
+`solve_rate` finds the inverse temperature at which the escort mean energy has a given value.
 """
 
 import math
 
 import numpy as np
 
-from ._core import FloatArray
+from ._core import FloatArray, math_kernels
 from ._core.jit import frozen, inline, kernel, reduction, routine
-from ._core.math_kernels import (
-    BARE_LIMIT,
-    MAGNITUDE,
-    bare_log,
-    exp,
-    expm1_over,
-    from_bits,
-    log,
-    log1p,
-    log1p_over,
-    log_near,
-    polynomial,
-    select,
-    to_bits,
-)
+from ._core.math_kernels import MAGNITUDE, exp, expm1_over, from_bits, log, select, to_bits
 
-_CELL = 46  # a cell is the floats that share an exponent and six more bits
+_CELL = 46  # A cell is the floats that share an exponent and six more bits.
 _HALF_CELL = 1 << (_CELL - 1)
-_WEIGHTS_PER_CELL = 4  # with fewer, a table costs more than it saves
-_LOWEST_TABLED_Q, _HIGHEST_TABLED_Q = -4.0, 10.0  # between them, nine binomial terms are exact
-_SMALLEST_TOTAL = 1e-300  # a smaller divisor may overflow
-_LIFT = 200  # a power of 2 that brings such a divisor into range
-_SAFE_LOW, _SAFE_HIGH = 1e-200, 1e200  # sums between these lost nothing to the range of floats
-_SMALLEST_TABLED_SUM = 1e-20  # below it, powers that underflowed could show in the escort
+_WEIGHTS_PER_CELL = 4  # With fewer, a table costs more than it saves.
+_LOWEST_TABLED_Q, _HIGHEST_TABLED_Q = -4.0, 10.0  # Between them, nine binomial terms are exact.
+_SMALLEST_TOTAL = 1e-300  # A smaller divisor may overflow.
+_LIFT = 200  # This power of 2 brings such a divisor into range.
+_SAFE_LOW, _SAFE_HIGH = 1e-200, 1e200  # Sums between these lost nothing to the range of floats.
+_SMALLEST_TABLED_SUM = 1e-20  # Below it, powers that underflowed could show in the escort.
 # The entropy from plain sums is a difference. Below these shares of its terms it loses two digits.
 _LEAST_SHANNON_GAP, _LEAST_GAP = 0.05, 0.01
-_STEP = 512.0  # taken off a large exponent, which stays far above 0
+_STEP = 512.0  # It is taken off a large exponent, which stays far above 0.
 _EXP_STEP = math.exp(_STEP)
-_DOMINANT = 0.75  # only one state can hold more, and its logarithm needs care
+_DOMINANT = 0.75  # Only one state can hold more, and its logarithm needs care.
+
+_FLAT_LOG_RATE = -40.0  # A rate times a height this small leaves every weight at 1.
+_MAX_STEPS = 300  # This is several times what bisection alone needs.
+_MEAN_TOLERANCE, _RATE_TOLERANCE = 1e-14, 1e-15  # the rounding of the sums, and of log b
+_LEAST_PROGRESS = 0.9  # A Newton step that shrinks less than this gives way to bisection.
 
 
 @reduction
-def survey(w: FloatArray) -> tuple[float, float]:
+def _survey(w: FloatArray) -> tuple[float, float]:
     """Return the sum, NaN if a weight is negative, and the largest weight."""
     total, largest = 0.0, 0
     for i in range(w.size):
         total += select(w[i] < 0.0, math.nan, w[i])
-        largest = max(largest, to_bits(w[i]) & MAGNITUDE)  # an integer maximum vectorises
+        largest = max(largest, to_bits(w[i]) & MAGNITUDE)  # An integer maximum vectorises.
     return total, from_bits(largest)
 
 
 @inline
 def _log_ratio(a: float, b: float) -> float:
     lift = select(b < _SMALLEST_TOTAL, 2.0**_LIFT, 1.0)
-    lifted = log_near(a / (b * lift), (a - b * lift) / (b * lift))
+    lifted = math_kernels.log_near(a / (b * lift), (a - b * lift) / (b * lift))
     return lifted + select(lift > 1.0, _LIFT * math.log(2.0), 0.0)
 
 
 @inline
 def _weighted_expm1(p: float, k: float, u: float) -> float:
     """Return p (exp(k u) - 1) / k, even if the exponential alone overflows."""
-    once, twice = k * u > BARE_LIMIT, k * u > BARE_LIMIT + _STEP
+    once, twice = k * u > math_kernels.BARE_LIMIT, k * u > math_kernels.BARE_LIMIT + _STEP
     u -= select(twice, 2.0 * _STEP / k, select(once, _STEP / k, 0.0))
     p *= select(once, _EXP_STEP, 1.0)
     return select(p > 0.0, p * expm1_over(k, u) * select(twice, _EXP_STEP, 1.0), 0.0)
@@ -90,13 +85,16 @@ def _tabled_powers(w: FloatArray, q: float, first: int, last: int, out: FloatArr
         centre = from_bits((cell << _CELL) | _HALF_CELL)
         r = select(w[i] > 0.0, (w[i] - centre) / centre, 0.0)
         if out is None:
-            powers += table[np.uint64(max(cell - first + 1, 0))] * polynomial(r, binomial)
+            powers += table[np.uint64(max(cell - first + 1, 0))] * math_kernels.polynomial(
+                r, binomial
+            )
         else:
-            out[i] = polynomial(r, binomial)
-    if out is not None:  # a loop that both stores and looks up does not vectorise: keep it short
+            out[i] = math_kernels.polynomial(r, binomial)
+    # A loop that both stores and looks up does not vectorise, so it is kept short.
+    if out is not None:
         for i in range(w.size):
             out[i] *= table[np.uint64(max((to_bits(w[i]) >> _CELL) - first + 1, 0))]
-        powers = survey(out)[0]
+        powers = _survey(out)[0]
     return powers
 
 
@@ -127,7 +125,8 @@ def _power_sums(w: FloatArray, q: float) -> tuple[float, float]:
     elif q == 1.0:
         for i in range(w.size):
             total += select(w[i] < 0.0, math.nan, w[i])
-            powers += w[i] * bare_log(w[i], w[i] - 1.0)  # finite at 0, and near enough next to it
+            # This logarithm is finite at 0, and near enough next to it.
+            powers += w[i] * math_kernels.bare_log(w[i], w[i] - 1.0)
     else:
         total, first, last, tabled = _cells(w, q)
         if tabled:
@@ -169,12 +168,12 @@ def _lesser_terms(w: FloatArray, total: float, q: float) -> tuple[float, float]:
 
 @routine
 def _entropy_by_terms(w: FloatArray, q: float) -> float:
-    total, largest = survey(w)
+    total, largest = _survey(w)
     if not _SMALLEST_TOTAL < total < math.inf:
         return math.nan
     mass, entropy = _lesser_terms(w, total, q)
-    if largest > _DOMINANT * total:  # its distance from 1 is known only through the others
-        entropy += (1.0 - mass) * expm1_over(1.0 - q, -log1p(-mass))
+    if largest > _DOMINANT * total:  # Its distance from 1 is known only through the others.
+        entropy += (1.0 - mass) * expm1_over(1.0 - q, -math_kernels.log1p(-mass))
     return entropy
 
 
@@ -215,7 +214,7 @@ def _divergence_terms(
 
 @kernel
 def totals(w: FloatArray, v: FloatArray) -> tuple[float, float]:
-    return survey(w)[0], survey(v)[0]
+    return _survey(w)[0], _survey(v)[0]
 
 
 @kernel
@@ -231,8 +230,8 @@ def fill_divergence(out: FloatArray, rows: FloatArray, references: FloatArray, q
     failed = False
     for i in range(out.size):
         w, v = rows[i], references[i]
-        total = _divergence_terms(w, v, survey(w)[0], survey(v)[0], q)
-        out[i] = select((q > 0.0) & (total < 0.0), 0.0, total)  # only rounding makes it negative
+        total = _divergence_terms(w, v, _survey(w)[0], _survey(v)[0], q)
+        out[i] = select((q > 0.0) & (total < 0.0), 0.0, total)  # Only rounding makes it negative.
         failed |= math.isnan(out[i])
     return failed
 
@@ -240,7 +239,7 @@ def fill_divergence(out: FloatArray, rows: FloatArray, references: FloatArray, q
 @routine
 def _relative_powers(w: FloatArray, q: float, out: FloatArray) -> float:
     """Write w^q over the largest such power, which cannot overflow, and return the sum."""
-    leader = survey(w)[1]
+    leader = _survey(w)[1]
     if q < 0.0:
         for j in range(w.size):
             leader = select(0.0 < w[j] < leader, w[j], leader)
@@ -248,7 +247,7 @@ def _relative_powers(w: FloatArray, q: float, out: FloatArray) -> float:
         out[j] = _log_power(w[j] / leader, q)
     for j in range(w.size):
         out[j] = exp(out[j])
-    return survey(out)[0]
+    return _survey(out)[0]
 
 
 @kernel
@@ -268,20 +267,12 @@ def fill_escort(out: FloatArray, rows: FloatArray, q: float) -> bool:
     return failed
 
 
-# The inverse temperature at which the escort mean energy has a given value.
-
-_FLAT_LOG_RATE = -40.0  # a rate times a height this small leaves every weight at 1
-_MAX_STEPS = 300  # several times what bisection alone needs
-_MEAN_TOLERANCE, _RATE_TOLERANCE = 1e-14, 1e-15  # the rounding of the sums, and of log b
-_LEAST_PROGRESS = 0.9  # a Newton step that shrinks less than this gives way to bisection
-
-
 @reduction
 def _tilted_sums(heights: FloatArray, rate: float, q: float) -> tuple[float, float, float, float]:
     total, moment, d_total, d_moment = 0.0, 0.0, 0.0, 0.0
     for i in range(heights.size):
         u = -rate * heights[i]
-        weight = exp(q * log1p_over(1.0 - q, u))
+        weight = exp(q * math_kernels.log1p_over(1.0 - q, u))
         change = select(weight > 0.0, q * u * weight / (1.0 + (1.0 - q) * u), 0.0)
         total += weight
         moment += weight * heights[i]
@@ -297,7 +288,7 @@ def solve_rate(heights: FloatArray, q: float) -> float:
     Newton's method in log b. The lowest height is 0 and their plain mean is at least 1.
     """
     # At the upper end the heights above 1 are cut off, or weigh too little to matter.
-    low, high = _FLAT_LOG_RATE - math.log(survey(heights)[1]), math.log(4.0 * heights.size)
+    low, high = _FLAT_LOG_RATE - math.log(_survey(heights)[1]), math.log(4.0 * heights.size)
     log_rate, stride = 0.0, math.inf
     for _ in range(_MAX_STEPS):
         total, moment, d_total, d_moment = _tilted_sums(heights, math.exp(log_rate), q)

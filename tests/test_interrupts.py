@@ -125,3 +125,8 @@ def test_a_held_interrupt_outlasts_inner_blocks_and_other_threads():
         allow_interrupt()
         steps.append("lost")
     assert steps == ["held"]
+
+
+def test_while_numpy_meets_a_member_of_an_enumeration():
+    space = qfit.engine.Space([qfit.Parameter.positive("scale")])
+    assert interrupt_each_step(lambda: space.value(0, np.float64(0))) == 1

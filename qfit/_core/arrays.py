@@ -1,16 +1,21 @@
-"""Users' input as arrays that the kernels accept."""
+"""Users' input as arrays that the kernels accept, and their labels as integer codes.
+
+A kernel is compiled once for each combination of its arguments' types. So every form of input, from
+a list to a masked array or a tensor, becomes C-contiguous, read-only float64 on its way there.
+`elementwise` does that for a function that broadcasts, and `broadcasts` gives such a function its
+type.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypeGuard, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._runtime import pd
-from . import FloatArray as FloatArray
-from . import IntArray, Operand
+from . import FloatArray, IntArray, Kernel, Operand
 from .checks import whole_number
 from .threads import CHUNK, map_chunks
 
@@ -21,22 +26,36 @@ if TYPE_CHECKING:
 RealArray = NDArray[np.floating | np.integer | np.bool_]
 Values = FloatArray | np.float64
 """What a function that broadcasts returns: an array, or one number if it was given no array."""
-Seed = (
-    int
-    | np.integer
-    | Sequence[int]
-    | NDArray[np.integer]
-    | np.random.SeedSequence
-    | np.random.BitGenerator
-    | np.random.Generator
-    | np.random.RandomState
-    | None
-)
+_Entropy = int | np.integer | Sequence[int] | NDArray[np.integer] | np.random.SeedSequence
+Seed = _Entropy | np.random.BitGenerator | np.random.Generator | np.random.RandomState | None
 """An `rng` argument: whatever `numpy.random.default_rng` takes."""
+_Scalar = float | np.number | Literal["qgaussian", "qexponential", "upper", "lower"] | None
+"""An argument that does not make the result an array: one number, or an option."""
 
 Entry = TypeVar("Entry", bound=np.generic)
+Beside = TypeVar("Beside")
+Arguments = ParamSpec("Arguments")
+One = TypeVar("One", covariant=True)
+Many = TypeVar("Many", covariant=True)
 
-_FLOAT = np.dtype(np.float64)
+FLOAT = np.dtype(np.float64)
+
+
+class Broadcasting(Protocol[Arguments, One, Many]):
+    """The type of a function that returns `One` for scalars, and `Many` if it is given an array."""
+
+    @overload
+    def __call__(self, *args: _Scalar, **kwds: _Scalar) -> One: ...
+    @overload
+    def __call__(self, *args: Arguments.args, **kwds: Arguments.kwargs) -> Many: ...
+
+
+Elementwise = Broadcasting[Arguments, np.float64, FloatArray]
+
+
+def broadcasts(function: Callable[Arguments, Values]) -> Elementwise[Arguments]:
+    """Tell type checkers that scalars give a float. The function itself is returned."""
+    return function  # type: ignore[return-value]
 
 
 def as_real(values: ArrayLike, name: str) -> RealArray:
@@ -44,13 +63,13 @@ def as_real(values: ArrayLike, name: str) -> RealArray:
 
     Time differences become seconds.
     """
-    if hasattr(values, "detach"):  # a PyTorch tensor, perhaps of a type that NumPy lacks
+    if hasattr(values, "detach"):  # A PyTorch tensor may be of a type that NumPy lacks.
         tensor = values.detach().cpu()
         values = tensor.float() if tensor.element_size() < 4 else tensor
     try:
         array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
         if array.dtype.kind == "O":
-            if hasattr(values, "isna"):  # pandas' NA has no float value
+            if hasattr(values, "isna"):  # The NA of pandas has no float value.
                 array = np.where(values.isna(), np.nan, array)
             return array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
@@ -62,7 +81,7 @@ def as_real(values: ArrayLike, name: str) -> RealArray:
         return array.astype(np.float32)
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}; convert it first")
-    if array.ndim == 2 and hasattr(values, "get_columns"):  # polars casts dates to floats
+    if array.ndim == 2 and hasattr(values, "get_columns"):  # Polars casts dates to floats.
         for column in values.get_columns():
             as_real(column[:1], f"column {column.name!r} of {name}")
     return array
@@ -87,11 +106,11 @@ def as_float(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> NDA
 
 def is_plain(values: object) -> TypeGuard[FloatArray]:
     """Tell whether `values` can go to a kernel as it is: writable, contiguous float64."""
-    return type(values) is np.ndarray and values.dtype is _FLOAT and values.flags.carray
+    return type(values) is np.ndarray and values.dtype is FLOAT and values.flags.carray
 
 
 def is_censored(x: object) -> bool:
-    return type(x).__name__ == "CensoredData"  # `isinstance` would import scipy.stats
+    return type(x).__name__ == "CensoredData"  # `isinstance` would import scipy.stats.
 
 
 def censored_parts(data: CensoredData) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
@@ -124,20 +143,20 @@ def as_rows(array: NDArray[Entry], axis: int) -> NDArray[Entry]:
 
 
 def elementwise(
-    kernel: Callable[..., None], *options: Operand, chunk: int = CHUNK, **operands: ArrayLike
+    kernel: Kernel, *options: Operand, chunk: int = CHUNK, **operands: ArrayLike
 ) -> Values:
     """Broadcast `operands` and run ``kernel(out, *options, *operands)`` over them on the pool.
 
     The kernel gets flat arrays. After the first, an operand that holds one value arrives as a
-    float, so that work which depends on it alone is done once; `_kernels.jit.at` reads both kinds.
+    float, so that work which depends on it alone is done once; `jit.at` reads both kinds.
     """
     arrays: list[Any] = list(operands.values())
     if type(first := arrays[0]) is np.ndarray and first.ndim == 1 and len(first) <= chunk:
         # Broadcasting costs more than a short call's arithmetic, so operands that match skip it.
         for i, array in enumerate(arrays):
-            if type(array) is np.ndarray and array.dtype is _FLOAT and array.shape == first.shape:
+            if type(array) is np.ndarray and array.dtype is FLOAT and array.shape == first.shape:
                 arrays[i] = array.ravel()
-                arrays[i].setflags(False)  # a keyword costs twice as much
+                arrays[i].setflags(False)  # A keyword costs twice as much.
             elif type(array) is not float:
                 break
         else:
@@ -170,16 +189,11 @@ def elementwise(
     return out.reshape(shape)[()]
 
 
-# Users' labels of groups and clusters, as integer codes.
-
-Beside = TypeVar("Beside")
-
-
 def in_order_of(x: object, beside: Beside, name: str) -> Beside:
-    """Pair pandas or xarray objects by their labels, as those libraries do; leave anything else as it is."""
+    """Pair pandas or xarray objects by their labels, as they do; leave anything else as it is."""
     if is_xarray(x) and is_xarray(beside):
         # An entry that `beside` lacks becomes NaN, which every caller refuses.
-        return cast(Beside, beside.reindex_like(x).broadcast_like(x).transpose(*x.dims))
+        return beside.reindex_like(x).broadcast_like(x).transpose(*x.dims)  # type: ignore[return-value]
     rows, own = index_of(x), getattr(beside, "index", None)
     if rows is None or own is None or callable(own) or rows.equals(own):
         return beside
@@ -206,7 +220,6 @@ def as_name(label: object) -> str | None:
 
 def as_times(index: pd.Index) -> pd.Index:
     """Return Arrow's or Python's dates and durations as pandas' own; leave any other index."""
-
     if hasattr(index, "calendar"):  # A climate model's dates have no place in pandas' calendar.
         return pd.to_timedelta(index.asi8 - index.asi8.min(), "us")
     if index.dtype.kind in "Mm":
@@ -216,14 +229,14 @@ def as_times(index: pd.Index) -> pd.Index:
 
 def label_codes(labels: ArrayLike | None, size: int, name: str) -> tuple[IntArray, pd.Index]:
     """Return an integer code for each of `size` labels, and the distinct labels in order."""
-
     column = as_column(labels)
     if column.shape != (size,):
         raise ValueError(
             f"{name} must have one label for each of {size} values; got {column.shape}"
         )
     if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
-        column = column.astype(column.dtype.newbyteorder("="))  # pandas cannot hash the other order
+        # Pandas cannot hash values in the other byte order.
+        column = column.astype(column.dtype.newbyteorder("="))
     codes, distinct = pd.factorize(column, sort=True)
     if size and codes.min() < 0:
         raise ValueError(f"{name} has missing labels: give those values a group, or remove them")
@@ -232,7 +245,6 @@ def label_codes(labels: ArrayLike | None, size: int, name: str) -> tuple[IntArra
 
 def as_column(labels: ArrayLike | None) -> np.ndarray | pd.Series | pd.Index:
     """Keep labels apart, and missing ones missing, where NumPy's conversion would not."""
-
     if isinstance(labels, pd.Series | pd.Index):
         return labels
     if isinstance(labels, np.ma.MaskedArray) and np.ma.is_masked(labels):

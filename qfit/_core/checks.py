@@ -1,4 +1,8 @@
-"""The package's own exception."""
+"""Checks of scalar arguments, and the error for data that has no estimate.
+
+Every function accepts and refuses the same things. A number is any real scalar but NaN and the
+booleans. A whole number may be written as 100 or 1e2.
+"""
 
 import math
 import sys
@@ -8,6 +12,11 @@ from typing import TypeVar
 import numpy as np
 
 from . import FloatArray
+
+Choice = TypeVar("Choice")
+NAN_POLICIES = ("raise", "omit", "propagate")
+# A message lists at most so many options, as a multivariate fit has thousands of parameters.
+_MOST_LISTED = 30
 
 
 class FitError(ValueError):
@@ -26,15 +35,6 @@ class FitError(ValueError):
     """
 
     outcome = -1  # the optimiser's code for the cause, from which a batch takes its status
-
-
-# Checks of scalar arguments, so that every function accepts and refuses the same things.
-#
-# A number is any real scalar but NaN and the booleans. A whole number may be written as 100 or 1e2.
-
-Choice = TypeVar("Choice")
-NAN_POLICIES = ("raise", "omit", "propagate")
-_MOST_LISTED = 30  # options in a message: a multivariate fit has thousands of parameters
 
 
 def number(value: object, name: str) -> float:

@@ -1,4 +1,8 @@
-"""The ways in which a function is compiled."""
+"""The ways in which a function is compiled, and the few operations that Numba lacks.
+
+Python may call a `kernel` or an `inline` formula. Only compiled code may call a `routine` or a
+`reduction`. None of them checks its arguments, and a division by zero gives inf or NaN.
+"""
 
 from __future__ import annotations
 
@@ -20,10 +24,7 @@ if TYPE_CHECKING:
     from numba.core.dispatcher import Dispatcher
     from numba.core.typing import Context, Signature
 
-if TYPE_CHECKING:
-    Lowering: TypeAlias = Callable[
-        [BaseContext, ir.IRBuilder, Signature, Sequence[ir.Value]], ir.Value
-    ]
+    Lowering = Callable[[BaseContext, ir.IRBuilder, Signature, Sequence[ir.Value]], ir.Value]
     Intrinsic: TypeAlias = tuple[Signature, Lowering]
     """What an `intrinsic` returns: its signature, and the function that writes its instructions."""
 
@@ -31,11 +32,11 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 try:
     from .numba_private import as_callee, as_entry
-except (ImportError, AttributeError):  # this Numba has lost a private name
+except (ImportError, AttributeError):  # This Numba has lost a private name.
 
     def as_entry(function: Callable[..., object], options: dict[str, object]) -> Dispatcher:
         compiled = numba.njit(function, **options)
-        with suppress(RuntimeError):  # no folder is writable
+        with suppress(RuntimeError):  # No folder is writable.
             compiled.enable_caching()
         return compiled
 
@@ -99,14 +100,13 @@ def frozen(typing_context: Context, array: types.Array) -> Intrinsic:
     return array.copy(readonly=True)(array), generate
 
 
-# Calls through an address, so that a kernel can use a routine that it was not compiled with.
-#
-# A rare path then costs nothing until data needs it. An address is valid only in the process that
-# took it, and nothing checks that the call's types are those of the routine.
-
-
 def indirect(signature: Any) -> tuple[Callable[..., int], Callable[..., Any]]:
-    """Return ``address_of(kernel)`` and ``call(address, arguments)`` for one signature."""
+    """Return ``address_of(kernel)`` and ``call(address, arguments)`` for one signature.
+
+    Through an address, a kernel can use a routine that it was not compiled with, so a rare path
+    costs nothing until data needs it. An address is valid only in the process that took it, and
+    nothing checks that the call's types are those of the routine.
+    """
 
     @intrinsic
     def address_of(typing_context: object, function: Any) -> object:

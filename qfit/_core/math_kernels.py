@@ -1,6 +1,15 @@
-"""Branch-free log and exp, accurate to 2 ulp.
+"""The logarithm and the exponential without branches, and their deformed versions.
 
-A loop that calls libm stays scalar; a loop that calls these vectorises.
+A loop that calls libm stays scalar, but a loop that calls these vectorises. They are accurate to
+2 ulp. With k = 1 - q, the deformed functions are
+
+    ln_q x = expm1(k log x) / k,        exp_q x = exp(log1p(k x) / k).
+
+The limit q -> 1 is taken in `with_limit`, and nowhere else.
+
+The array kernels run one short loop for each log or exp, as a long chain of dependent steps leaves
+the processor idle. Those loops leave NaN wherever a special case may arise, and a last loop redoes
+such values with the full formula.
 """
 
 from __future__ import annotations
@@ -23,20 +32,22 @@ if TYPE_CHECKING:
 
     from .jit import Intrinsic
 
-_LN2_HIGH = 0.6931471803691238  # 32 bits, so that its product with an exponent is exact
+_LN2_HIGH = 0.6931471803691238  # It has 32 bits, so that its product with an exponent is exact.
 _LN2_LOW = 1.9082149292705877e-10
 _MANTISSA = (1 << 52) - 1
 _ONE_BITS = 1023 << 52
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits.
 _ROUNDER_BITS = 0x4338000000000000
-_SUBNORMAL_SHIFT = 54.0  # this power of 2 makes every subnormal number normal
-_EXP_IS_ZERO, _EXP_IS_INFINITE = -750.0, 710.0  # arguments are clamped here, so that 2^n fits
+_SUBNORMAL_SHIFT = 54.0  # This power of 2 makes every subnormal number normal.
+_EXP_IS_ZERO, _EXP_IS_INFINITE = -750.0, 710.0  # Arguments are clamped here, so that 2^n fits.
 SMALLEST_NORMAL = 2.0**-1022
 MAGNITUDE = (1 << 63) - 1
 """All the bits of a float but its sign."""
 BARE_LIMIT = 700.0
 """Up to this |x|, exp x is a normal number with room to spare."""
+_NEGLIGIBLE = 2.0**-60  # A second-order term this small is lost in rounding.
+_MOST_LOST = 16.0  # A sum may lose four bits before the careful q-product takes over.
 
 # Chebyshev fits, highest power first: (2 artanh(s) - 2s) / s^3 in s^2, and (e^r - 1 - r) / r^2.
 _ARTANH = (
@@ -195,12 +206,6 @@ def expm1(x: float) -> float:
     return select(x > BARE_LIMIT, fma(m, a, a) * b, fma(m, a * b, a * b - 1.0))
 
 
-# The deformed logarithm and exponential. The limit q -> 1 is taken here and nowhere else.
-
-_NEGLIGIBLE = 2.0**-60  # a second-order term this small is lost in rounding
-_MOST_LOST = 16.0  # a sum may lose four bits before the careful q-product takes over
-
-
 @inline
 def with_limit(k: float, u: float, value: float) -> float:
     """Return value / k, where value is k u to first order; that is u as k -> 0."""
@@ -270,11 +275,6 @@ def _qprod(x: float, y: float, sign: float, q: float) -> float:
     log_base = select(base <= 0.0, -math.inf, log_base)
     log_base = select(math.isnan(a) | math.isnan(b), math.nan, log_base)
     return exp(log_base / k)
-
-
-# The array kernels below run one short loop for each log or exp, as a long chain of dependent
-# steps leaves the processor idle. Those loops leave NaN wherever a special case may arise, and a
-# last loop redoes such values with the full formula.
 
 
 @routine

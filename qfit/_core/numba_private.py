@@ -1,11 +1,23 @@
-"""Compiled kernels on disk: one file for each signature, named after every source it draws on.
+"""Compiling and caching, with everything that reaches into Numba's private names.
 
-Numba's own index watches only the cached function's file, so it misses a changed callee, and two
-processes that update it at once can pair a signature with another's code. Nor does it notice a
-damaged file, whose machine code would crash the process.
+Check this file first against a new Numba. If a name is gone, `jit` compiles the ordinary way, which
+gives the same answers, but starts more slowly and is not safe from Ctrl-C.
 
-Once a source is changed under a running process, that process neither loads nor stores the kernels
-that draw on it.
+Compiling
+---------
+Ordinarily Numba optimises each function and builds its machine code, and then does both again for
+every caller, at each level of a call chain. Here a function that is called from compiled code stays
+as unoptimised LLVM code, and is optimised once, within its entry point. That saves a third of the
+time. Each entry point has private copies, so that no call can bind to another copy of a reordered
+sum, which would round differently.
+
+Caching
+-------
+Each signature has one file on disk, named after every source that it draws on. Numba's own index
+watches only the cached function's file, so it misses a changed callee, and two processes that
+update it at once can pair a signature with another's code. Nor does it notice a damaged file, whose
+machine code would crash the process. Once a source is changed under a running process, that process
+neither loads nor stores the kernels that draw on it.
 """
 
 import gc
@@ -43,9 +55,26 @@ _RUNTIME = f"{sys.implementation.cache_tag}-numba-{numba.__version__}"
 _ROOT = Path(__file__).parents[__name__.count(".")]  # the folder that holds the package
 _FROM = re.compile(r"^\s*from (?:(\.+)|(?=qfit\b))([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _IMPORT = re.compile(r"^\s*import (qfit\.[\w.]+)", re.MULTILINE)
-_STALE_SECONDS = 7 * 24 * 3600  # until then, another version that shares the folder may need it
-_NAME, _HASH = 16, 12  # characters of each in a file's name; Windows allows 260 in a whole path
+_STALE_SECONDS = 7 * 24 * 3600  # Until then, another version that shares the folder may need it.
+_NAME, _HASH = 16, 12  # These are characters in a file's name. Windows allows 260 in a whole path.
 _CHECKSUM = hashlib.sha256().digest_size
+
+_OVERRIDDEN = {
+    JITCodeLibrary: (
+        "_optimize_functions",
+        "_optimize_final_module",
+        "_get_module_for_linking",
+        "_ensure_finalized",
+        "codegen",
+    ),
+    CPUDispatcher: ("_numba_type_", "get_call_template", "compile"),
+    FunctionCache: ("load_overload", "save_overload", "_index_key"),
+    PythonAPI: ("from_native_return", "from_native_value", "serialize_object", "unserialize"),
+    BaseContext: ("get_python_api", "subtarget"),
+}
+for _owner, _names in _OVERRIDDEN.items():
+    for _name in _names:
+        getattr(_owner, _name)  # An override of a name that is gone would pass unnoticed.
 
 
 def _short_hash(content: bytes) -> str:
@@ -80,7 +109,7 @@ def _changed_since_import(source: Path) -> bool:
     return any(STARTED <= moment <= time.time() for moment in (status.st_mtime, status.st_ctime))
 
 
-class CacheFiles:
+class _CacheFiles:
     """The files of one function. Each begins with the checksum of the rest."""
 
     def __init__(self, folder: Path, function: Callable[..., object]) -> None:
@@ -105,8 +134,9 @@ class CacheFiles:
                 return pickle.loads(content[_CHECKSUM:])
         return None
 
-    def write(self, key: object, pickled: bytes) -> None:
-        with suppress(OSError):  # a full disk costs only the next start-up
+    def save(self, key: object, data: object) -> None:
+        pickled = dumps(data)
+        with suppress(OSError):  # A full disk costs only the next start-up.
             final = self._path(key)
             self._folder.mkdir(parents=True, exist_ok=True)
             partial = self._folder / f"{uuid.uuid4().hex}.tmp"
@@ -118,35 +148,6 @@ class CacheFiles:
             for path in self._folder.glob(f"{self._stem(key)}.*.nbc"):
                 if time.time() - path.stat().st_mtime > _STALE_SECONDS:
                     path.unlink()
-
-
-# Everything in compiling and caching that reaches into Numba's private names.
-#
-# Check this file first against a new Numba. If a name is gone, `jit` compiles the ordinary way, which
-# gives the same answers, but starts more slowly and is not safe from Ctrl-C.
-#
-# Ordinarily Numba optimises each function and builds its machine code, and then does both again for
-# every caller, at each level of a call chain. Here a function that is called from compiled code stays
-# as unoptimised LLVM code, and is optimised once, within its entry point. That saves a third of the
-# time. Each entry point has private copies, so that no call can bind to another copy of a
-# reordered sum, which would round differently.
-
-_OVERRIDDEN = {
-    JITCodeLibrary: (
-        "_optimize_functions",
-        "_optimize_final_module",
-        "_get_module_for_linking",
-        "_ensure_finalized",
-        "codegen",
-    ),
-    CPUDispatcher: ("_numba_type_", "get_call_template", "compile"),
-    FunctionCache: ("load_overload", "save_overload", "_index_key"),
-    PythonAPI: ("from_native_return", "from_native_value", "serialize_object", "unserialize"),
-    BaseContext: ("get_python_api", "subtarget"),
-}
-for _owner, _names in _OVERRIDDEN.items():
-    for _name in _names:
-        getattr(_owner, _name)  # an override of a name that is gone would pass unnoticed
 
 
 class _WithoutEnvironments:
@@ -311,11 +312,6 @@ class _Entry(CPUDispatcher):
             return super().compile(signature)
 
 
-class _Files(CacheFiles):
-    def save(self, key: object, data: object) -> None:
-        self.write(key, dumps(data))
-
-
 def as_callee(function: Callable[..., object], options: dict[str, object]) -> CPUDispatcher:
     """Return a function for compiled code alone."""
     own = options | {"nopython": True, "no_cpython_wrapper": True}
@@ -329,10 +325,9 @@ def as_entry(function: Callable[..., object], options: dict[str, object]) -> CPU
     own = options | {"nopython": True}
     entry = _Entry(function, locals={}, targetoptions=own, pipeline_class=_ENTRY)
     entry.callee = as_callee(function, options)
-    with suppress(RuntimeError):  # no folder is writable: compile in each process
+    with suppress(RuntimeError):  # If no folder is writable, each process compiles.
         cache, shared = FunctionCache(function), numba.config.CACHE_DIR
-        cache._cache_file = _Files(
-            Path(shared, "qfit") if shared else Path(cache.cache_path), function
-        )
+        folder = Path(shared, "qfit") if shared else Path(cache.cache_path)
+        cache._cache_file = _CacheFiles(folder, function)
         entry._cache = cache
     return entry

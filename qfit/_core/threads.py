@@ -4,6 +4,8 @@ Numba's own threading layers either die in a forked child or abort when two Pyth
 them. Work is cut at fixed boundaries, so no result depends on the number of workers.
 """
 
+from __future__ import annotations
+
 import math
 import os
 from collections import deque
@@ -25,7 +27,8 @@ Result = TypeVar("Result")
 CHUNK = 1 << 16
 """Values in one task, for kernels that take a few nanoseconds a value."""
 
-_MOST_THREADS = 32  # unless there are more cores; `set_workers` may ask for more than the cores
+# More cores raise this. `set_workers` may ask for more threads than there are cores.
+_MOST_THREADS = 32
 
 _workers: ContextVar[int | None] = ContextVar("qfit_workers", default=None)
 
@@ -40,7 +43,7 @@ def _usable_cores() -> int:
     # loky and joblib can count these, but importing either changes the state of the process.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     for names in _QUOTA_FILES:
-        with suppress(OSError, ValueError):  # no quota is written as "max", or as -1
+        with suppress(OSError, ValueError):  # Without a quota, the file has "max" or -1.
             quota, period = " ".join((_CGROUP / name).read_text() for name in names).split()
             if int(quota) > 0:
                 return min(cores or 1, math.ceil(int(quota) / int(period)))
@@ -57,7 +60,8 @@ def _default_workers() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(_MOST_THREADS, _usable_cores()), "qfit")  # started on demand
+    # Its threads start on demand.
+    return ThreadPoolExecutor(max(_MOST_THREADS, _usable_cores()), "qfit")
 
 
 if hasattr(os, "register_at_fork"):
@@ -113,6 +117,12 @@ def set_workers(workers: int) -> Iterator[None]:
         _workers.set(before)
 
 
+def _wait_for(locks: list[Lock]) -> None:
+    for lock in locks:
+        with lock:
+            pass
+
+
 def map_tasks(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """Return ``[function(task) for task in tasks]``, sharing the tasks among the workers.
 
@@ -124,10 +134,10 @@ def map_tasks(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list
     results: dict[int, Result] = {}
     pending, errors = deque(range(len(tasks))), []
     # Ctrl-C can leave the lock within a future taken for good, so wait on plain locks instead.
-    own, *others = (Lock() for _ in range(helpers + 1))
+    own, others = Lock(), [Lock() for _ in range(helpers)]
 
     def drain(busy: Lock) -> None:
-        _workers.set(1)  # work nested in a task stays on that task's thread
+        _workers.set(1)  # Work nested in a task stays on that task's thread.
         with busy:
             while True:
                 try:
@@ -142,21 +152,18 @@ def map_tasks(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list
                         raise
                     errors.append(error)
 
-    def wait() -> None:
-        for busy in others:
-            with busy:
-                pass
-
     try:
-        # The pool takes no work once the interpreter is shutting down.
-        with holding_interrupts(), suppress(RuntimeError):
+        with holding_interrupts():
             for busy in others:
-                _pool().submit(drain, busy)
+                try:
+                    _pool().submit(drain, busy)
+                except RuntimeError:  # The pool takes no work while the interpreter shuts down.
+                    break
         copy_context().run(drain, own)
-        wait()
+        _wait_for(others)
     except BaseException:
         pending.clear()
-        wait()
+        _wait_for(others)
         raise
     if errors:
         raise errors[0]

@@ -21,7 +21,7 @@ from .._core import FloatArray
 from .._core.arrays import as_float
 from .._core.checks import check_alpha, number, one_of
 from .._runtime import optimize, pd
-from ..entropy import escort
+from ..algebra import escort
 from ..results import report
 from ..results.report import Estimate, Record, Report, Summary
 from . import fit as counted

@@ -3,9 +3,14 @@
 A half of shape k and scale s that is 1 at loc has the area s / (2 C(k)), where C is the standard
 density at 0. So the mass w of each side goes as s / C(k), and the density there is 2 w times the
 symmetric one. Each kernel sorts its values by side, and hands each side to the symmetric kernel.
+Moments, the entropy and the expected shortfall are sums over the two halves.
 
-The left scale is `scale`, and the right one `ratio` times that. The three shapes are either all
-scalars or all arrays.
+The `law` is (q_left, q_right, ratio, loc, scale). The left scale is `scale`, and the right one
+`ratio` times that. In a function of x, the three shapes are either all scalars or all arrays.
+
+To the log-likelihood of exact values, each side adds the symmetric law's log-likelihood of its
+values, and their count times log(2 w). Its coordinates are log(1 + k) on each side, loc in a given
+unit, and log scale on each side.
 """
 
 import math
@@ -23,17 +28,13 @@ from .._core.math_kernels import exp, expm1_over, log, log_near, select
 from . import standard_kernels, univariate_kernels
 from .likelihood_kernels import exact_likelihood, weighted_likelihood
 from .standard_kernels import State, log_norm, shape_from_q
-from .univariate_kernels import (
-    fill_quantile_decay,
-    fill_standard,
-    make_seed,
-    next_word,
-    open_stream,
-    renyi_entropy,
-    valid_shape,
-)
+from .univariate_kernels import make_seed, next_word, open_stream, renyi_entropy, valid_shape
 
 Rows = NDArray[np.uint32]
+
+# These are the left side's coordinates. The right side's q and scale follow them.
+Q, LOC, SCALE = 0, 2, 3
+_BLOCK = 8192  # The two sides of so many values stay in the cache.
 
 
 class Half(NamedTuple):
@@ -45,7 +46,7 @@ class Half(NamedTuple):
 
 
 @inline
-def side_mass(right: bool, q_left: float, q_right: float, ratio: float) -> float:
+def _side_mass(right: bool, q_left: float, q_right: float, ratio: float) -> float:
     """Return the probability of one side, or NaN if a shape is out of range."""
     peaks = log_norm(2, valid_shape(2, q_left, ratio)) - log_norm(2, valid_shape(2, q_right, ratio))
     odds = ratio * exp(peaks)
@@ -64,7 +65,7 @@ def _take(values: FloatArray, rows: Rows) -> FloatArray:
 def _each_mass(right: bool, q_left: FloatArray, q_right: FloatArray, ratio: FloatArray) -> Operand:
     out = np.empty(ratio.size)
     for i in range(out.size):
-        out[i] = side_mass(right, q_left[i], q_right[i], ratio[i])
+        out[i] = _side_mass(right, q_left[i], q_right[i], ratio[i])
     return out
 
 
@@ -74,7 +75,7 @@ def _masses(q_left: Operand, q_right: Operand, ratio: Operand) -> tuple[Operand,
 
 @overload(_masses, strict=False)
 def _compiled_masses(q_left: types.Type, q_right: types.Type, ratio: types.Type) -> Callable:
-    mass = _each_mass if isinstance(ratio, types.Array) else side_mass
+    mass = _each_mass if isinstance(ratio, types.Array) else _side_mass
     return lambda q_left, q_right, ratio: (
         mass(False, q_left, q_right, ratio),
         mass(True, q_left, q_right, ratio),
@@ -103,7 +104,7 @@ def _split(z: FloatArray) -> tuple[Rows, Rows]:
     """Return the places of the negative values and of the others, each in order."""
     left, right = np.empty(z.size, np.uint32), np.empty(z.size, np.uint32)
     count = np.uint64(0)
-    for i in range(z.size):  # both are written, since a branch would be mispredicted
+    for i in range(z.size):  # Both are written, since a branch would be mispredicted.
         left[count] = right[np.uint64(i) - count] = i
         count += np.uint64(z[i] < 0.0)
     return left[:count], right[: np.uint64(z.size) - count]
@@ -122,16 +123,8 @@ def _standardise(out: FloatArray, x: FloatArray, loc: Operand, scale: Operand) -
 
 
 @kernel
-def fill_density(
-    out: FloatArray,
-    logarithm: bool,
-    x: FloatArray,
-    q_left: Operand,
-    q_right: Operand,
-    ratio: Operand,
-    loc: Operand,
-    scale: Operand,
-) -> None:
+def fill_density(out: FloatArray, logarithm: bool, x: FloatArray, *law: Operand) -> None:
+    q_left, q_right, ratio, loc, scale = law
     _standardise(out, x, loc, scale)
     masses = _masses(q_left, q_right, ratio)
     for right, rows in enumerate(_split(out)):
@@ -149,17 +142,8 @@ def fill_density(
 
 
 @kernel
-def fill_tail(
-    out: FloatArray,
-    upper: bool,
-    logarithm: bool,
-    x: FloatArray,
-    q_left: Operand,
-    q_right: Operand,
-    ratio: Operand,
-    loc: Operand,
-    scale: Operand,
-) -> None:
+def fill_tail(out: FloatArray, upper: bool, logarithm: bool, x: FloatArray, *law: Operand) -> None:
+    q_left, q_right, ratio, loc, scale = law
     _standardise(out, x, loc, scale)
     masses = _masses(q_left, q_right, ratio)
     for right, rows in enumerate(_split(out)):
@@ -181,23 +165,9 @@ def fill_tail(
         _put(out, rows, part)
 
 
-@routine
-def _place(out: FloatArray, loc: Operand, scale: Operand) -> None:
-    for i in range(out.size):
-        out[i] = select(at(scale, i) > 0.0, out[i] * at(scale, i) + at(loc, i), math.nan)
-
-
 @kernel
-def fill_quantile(
-    out: FloatArray,
-    upper: bool,
-    probability: FloatArray,
-    q_left: Operand,
-    q_right: Operand,
-    ratio: Operand,
-    loc: Operand,
-    scale: Operand,
-) -> None:
+def fill_quantile(out: FloatArray, upper: bool, probability: FloatArray, *law: Operand) -> None:
+    q_left, q_right, ratio, loc, scale = law
     masses = _masses(q_left, q_right, ratio)
     below, above = masses
     for i in range(out.size):
@@ -212,21 +182,14 @@ def fill_quantile(
             part, 2, right == 1, frozen(tails), half.q, 0.0, half.scale
         )
         _put(out, rows, part)
-    _place(out, loc, scale)
+    for i in range(out.size):
+        out[i] = select(at(scale, i) > 0.0, out[i] * at(scale, i) + at(loc, i), math.nan)
 
 
 @kernel
-def fill_draws(
-    out: FloatArray,
-    key: float,
-    chunk: int,
-    q_left: Operand,
-    q_right: Operand,
-    ratio: Operand,
-    loc: Operand,
-    scale: Operand,
-) -> None:
+def fill_draws(out: FloatArray, key: float, chunk: int, *law: Operand) -> None:
     """One stream chooses the sides, and one for each side gives its distances from loc."""
+    q_left, q_right, ratio, loc, scale = law
     masses, stream = _masses(q_left, q_right, ratio), open_stream(make_seed(key, chunk, 2))
     for i in range(out.size):
         word, stream = next_word(stream)
@@ -234,14 +197,12 @@ def fill_draws(
     for right, rows in enumerate(_split(out)):
         half = _half(right, rows, q_right if right else q_left, ratio, masses[right])
         part, sign = np.empty(rows.size), 1.0 if right else -1.0
-        fill_standard(part, 2, univariate_kernels.shapes(2, half.q), make_seed(key, chunk, right))
+        k = univariate_kernels.shapes(2, half.q)
+        univariate_kernels.fill_standard(part, 2, k, make_seed(key, chunk, right))
         for j in range(rows.size):
             out[rows[j]] = sign * abs(part[j]) * at(half.scale, j)
     for i in range(out.size):
         out[i] = out[i] * at(scale, i) + at(loc, i)
-
-
-# Moments, entropy and expected shortfall of the asymmetric q-Gaussian, from its two halves.
 
 
 @routine
@@ -258,24 +219,17 @@ def _absolute_moment(order: int, q: float) -> float:
 
 @routine
 def _moment(order: int, q_left: float, q_right: float, ratio: float) -> float:
-    left = side_mass(False, q_left, q_right, ratio) * _absolute_moment(order, q_left)
-    right = side_mass(True, q_left, q_right, ratio) * _absolute_moment(order, q_right)
+    left = _side_mass(False, q_left, q_right, ratio) * _absolute_moment(order, q_left)
+    right = _side_mass(True, q_left, q_right, ratio) * _absolute_moment(order, q_right)
     return right * ratio**order + (-left if order % 2 else left)
 
 
 @kernel
-def fill_moment(
-    out: FloatArray,
-    order: int,
-    q_left: FloatArray,
-    q_right: Operand,
-    ratio: Operand,
-    loc: Operand,
-    scale: Operand,
-) -> None:
+def fill_moment(out: FloatArray, order: int, *law: Operand) -> None:
     """Fill `out` with E[X^order], by the binomial theorem."""
+    q_left, q_right, ratio, loc, scale = law
     for i in range(out.size):
-        shapes, unit = (q_left[i], at(q_right, i), at(ratio, i)), at(scale, i)
+        shapes, unit = (at(q_left, i), at(q_right, i), at(ratio, i)), at(scale, i)
         total, ways = _moment(order, *shapes) * unit**order, 1.0
         if math.isfinite(total) and at(loc, i) != 0.0:
             for n in range(order):
@@ -285,18 +239,11 @@ def fill_moment(
 
 
 @kernel
-def fill_statistic(
-    out: FloatArray,
-    order: int,
-    q_left: FloatArray,
-    q_right: Operand,
-    ratio: Operand,
-    loc: Operand,
-    scale: Operand,
-) -> None:
+def fill_statistic(out: FloatArray, order: int, *law: Operand) -> None:
     """Fill `out` with the mean, standard deviation, skewness or excess kurtosis: orders 1 to 4."""
+    q_left, q_right, ratio, loc, scale = law
     for i in range(out.size):
-        shapes = q_left[i], at(q_right, i), at(ratio, i)
+        shapes = at(q_left, i), at(q_right, i), at(ratio, i)
         mean = _moment(1, *shapes)
         variance = _moment(2, *shapes) - mean * mean
         if order == 1:
@@ -314,45 +261,30 @@ def fill_statistic(
 
 
 @kernel
-def fill_entropy(
-    out: FloatArray,
-    q_left: FloatArray,
-    q_right: Operand,
-    ratio: Operand,
-    loc: Operand,
-    scale: Operand,
-) -> None:
+def fill_entropy(out: FloatArray, *law: Operand) -> None:
+    q_left, q_right, ratio, loc, scale = law
     for i in range(out.size):
         total = 0.0
         for right in (False, True):
-            q = at(q_right, i) if right else q_left[i]
+            q = at(q_right, i) if right else at(q_left, i)
             unit = at(scale, i) * (at(ratio, i) if right else 1.0)
-            mass = side_mass(right, q_left[i], at(q_right, i), at(ratio, i))
+            mass = _side_mass(right, at(q_left, i), at(q_right, i), at(ratio, i))
             own = renyi_entropy(2, valid_shape(2, q, unit), 2.0 / (3.0 - q), 1.0)
             total += mass * (own + log(unit / (2.0 * mass)))
         out[i] = total if at(scale, i) > 0.0 and not math.isnan(at(loc, i)) else math.nan
 
 
 @kernel
-def fill_shortfall(
-    out: FloatArray,
-    upper: bool,
-    alpha: FloatArray,
-    q_left: Operand,
-    q_right: Operand,
-    ratio: Operand,
-    loc: Operand,
-    scale: Operand,
-) -> None:
+def fill_shortfall(out: FloatArray, upper: bool, alpha: FloatArray, *law: Operand) -> None:
     """Beyond a decay d, a standard half holds C exp(-(1 - k) d / 2) / (1 - k) of the mean."""
-    tails, q = np.empty(out.size), np.empty(out.size)
-    masses = np.empty(out.size)
+    q_left, q_right, ratio, loc, scale = law
+    tails, q, masses = np.empty(out.size), np.empty(out.size), np.empty(out.size)
     for i in range(out.size):
-        masses[i] = side_mass(upper, at(q_left, i), at(q_right, i), at(ratio, i))
+        masses[i] = _side_mass(upper, at(q_left, i), at(q_right, i), at(ratio, i))
         within = alpha[i] <= masses[i]
         tails[i] = 0.5 * (alpha[i] / masses[i] if within else (1 - alpha[i]) / (1 - masses[i]))
         q[i] = at(q_right, i) if within == upper else at(q_left, i)
-    fill_quantile_decay(out, 2, True, frozen(tails), frozen(q))
+    univariate_kernels.fill_quantile_decay(out, 2, True, frozen(tails), frozen(q))
     for i in range(out.size):
         k = valid_shape(2, at(q_right, i) if upper else at(q_left, i), at(scale, i))
         near, far = (at(ratio, i), 1.0) if upper else (1.0, at(ratio, i))
@@ -371,22 +303,11 @@ def fill_shortfall(
         out[i] = (mean if upper else -mean) * at(scale, i) + at(loc, i)
 
 
-# The asymmetric q-Gaussian's log-likelihood of exact values, from the symmetric law's sums.
-#
-# Each side adds the symmetric law's log-likelihood of its values, and their count times the log of
-# twice its mass. The masses are in the proportion of scale / exp(log_norm(k)).
-#
-# The coordinates are log(1 + k) on each side, loc in a given unit, and log scale on each side.
-
-Q, LOC, SCALE = 0, 2, 3  # the left side's coordinates; the right side's q and scale follow them
-_BLOCK = 8192  # values whose two sides stay in the cache
-
-
 @routine
 def _partition(out: FloatArray, values: FloatArray, x: FloatArray, loc: float) -> np.int64:
     """Copy the `values` at which x < loc to the front and the others to the back; count them."""
     count, last = np.uint64(0), np.uint64(x.size - 1)
-    for i in range(x.size):  # both ends are written, since a branch would be mispredicted
+    for i in range(x.size):  # Both ends are written, since a branch would be mispredicted.
         out[count] = out[last - np.uint64(i) + count] = values[i]
         count += np.uint64(x[i] < loc)
     return np.int64(count)

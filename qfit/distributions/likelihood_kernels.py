@@ -1,4 +1,16 @@
-"""Vectorised passes over exact values."""
+"""The log-likelihood of exact values and of intervals, with its gradient and Hessian.
+
+The derivatives are with respect to (k, loc, log scale), as in `standard_kernels`. loc comes as a
+`centre` and an `offset` from it, which keeps its digits where the scale is small beside it.
+
+For exact values, one vectorised pass adds up `standard_kernels.terms`, in which all the derivatives
+are linear.
+
+An interval has the probability P = sf(a) - sf(b). The gradient of log P is g = P' / P, and its
+Hessian is P'' / P - g g. Derivatives in loc and scale are exact. Those in k come from differences
+of the log tail, which is smooth in k, except for narrow intervals, where the density is integrated
+with its exact scores.
+"""
 
 import math
 from typing import NamedTuple
@@ -11,7 +23,15 @@ from .._core.math_kernels import exp, expm1, from_bits, log, split_exponent, to_
 from . import standard_kernels
 from .standard_kernels import ZERO, State, Terms, Vector, fill_log_tail
 
-_BLOCK = 992  # a product of this many mantissas cannot overflow
+_BLOCK = 992  # A product of this many mantissas cannot overflow.
+_INTERVAL_BLOCK = 256  # The tails of so many intervals are computed together, within the cache.
+# This step in k is the fourth root of the rounding error, which suits a second difference.
+_STEP = 1e-4
+_TAIL_STEP = 2e-3  # of the distance in k to where a compact support would exclude an interval
+_NARROW = 0.02  # The log-density changes by at most this, so three nodes are exact to rounding.
+_EDGE_BELOW = -0.05  # From here down, differences in k hold the edge of the support in place.
+_NODES = (-math.sqrt(0.6), 0.0, math.sqrt(0.6))
+_NODE_WEIGHTS = (5 / 9, 8 / 9, 5 / 9)
 
 
 @inline
@@ -70,7 +90,7 @@ def _block_sums(
 def exact_sums(
     x: FloatArray, p: int, k: float, centre: float, offset: float, scale: float
 ) -> Terms:
-    """Sum `scores.terms` over values that lie inside the support."""
+    """Sum `standard_kernels.terms` over values that lie inside the support."""
     sums = Terms(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     for start in range(0, x.size, _BLOCK):
         block = x[start : start + _BLOCK]
@@ -78,7 +98,7 @@ def exact_sums(
         if math.isfinite(part.decay + part.cubic) or k <= 0.0:
             sums = _add(sums, part)
             continue
-        for i in range(block.size):  # z^p overflowed
+        for i in range(block.size):  # Here z^p overflowed.
             z = standardise(block[i], centre, offset, 1.0 / scale)
             sums = _add(sums, standard_kernels.terms(p, k, z))
     return sums
@@ -200,21 +220,6 @@ def moments(x: FloatArray, centre: float, inverse_unit: float) -> tuple[float, f
     return m1 / x.size, m2 / x.size, m3 / x.size, m4 / x.size
 
 
-# The log-probability of an interval, with its gradient and Hessian as in `scores`.
-#
-# For P = sf(a) - sf(b), the gradient of log P is g = P' / P, and its Hessian is P'' / P - g g.
-# Derivatives in loc and scale are exact. Those in k come from differences of the log tail, which is
-# smooth in k, except for narrow intervals, where the density is integrated with its exact scores.
-
-_INTERVAL_BLOCK = 256  # intervals whose tails are computed together, within the cache
-_STEP = 1e-4  # in k; the fourth root of the rounding error suits a second difference
-_TAIL_STEP = 2e-3  # of the distance in k to where a compact support would exclude an interval
-_NARROW = 0.02  # the log-density changes by at most this, so three nodes are exact to rounding
-_EDGE_BELOW = -0.05  # from here down, differences in k hold the edge of the support in place
-_NODES = (-math.sqrt(0.6), 0.0, math.sqrt(0.6))
-_NODE_WEIGHTS = (5 / 9, 8 / 9, 5 / 9)
-
-
 class _Tail(NamedTuple):
     """The log of the tail beyond one end, and its first two differences in k."""
 
@@ -268,7 +273,7 @@ def _at(p: int, k: float, norm: Vector, z: float) -> State:
 @routine
 def _end(p: int, k: float, norm: Vector, z: float, tail: _Tail, log_probability: float) -> State:
     """Return the derivatives of sf(z), divided by the interval's probability."""
-    if not math.isfinite(tail.curvature):  # at or beyond the edge
+    if not math.isfinite(tail.curvature):  # This end is at or beyond the edge.
         return ZERO
     at = _at(p, k, norm, z)
     mass, density = exp(tail.value - log_probability), exp(at.llf - log_probability)

@@ -1,114 +1,120 @@
-"""Supports and moments in closed form, for p = 2 (q-Gaussian) and p = 1 (q-exponential).
+"""How qfit's laws fit into `scipy.stats`, with every import of its private names.
 
-Each function takes floats or arrays. They work on the shape k, and so are smooth through q = 1.
+SciPy's public methods check and reshape their arguments, at a cost of some tens of microseconds,
+and then call hooks such as `_pdf`. Here it is the other way round: the public methods go straight
+to the kernels, and the hooks lead back to them, for the parts of SciPy that call hooks directly.
+
+This file states the types of the methods, which SciPy does not. It also takes arguments in SciPy's
+conventions (parameters, `size`, `random_state`, the keywords of `fit`) to the kernels. Broadcasting
+costs more than the arithmetic of a short call, so only arrays of parameters go through it.
 """
 
+# mypy: disable-error-code="overload-overlap"
+
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 from numpy.random import Generator, RandomState
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy._lib._util import check_random_state
 from scipy.stats import CensoredData, rv_continuous, rv_discrete
-from scipy.stats._distn_infrastructure import _ShapeInfo, rv_continuous_frozen, rv_discrete_frozen
+from scipy.stats._distn_infrastructure import _ShapeInfo, rv_continuous_frozen
+from scipy.stats._distn_infrastructure import rv_discrete_frozen as rv_discrete_frozen
 
-from .._core import BoolArray, FloatArray, Operand
-from .._core.arrays import Seed, Values, as_float, censored_parts
+from .._core import FloatArray, Kernel, Operand, arrays
+from .._core.arrays import FLOAT, Broadcasting, Elementwise, Seed, Values, as_float, elementwise
 from .._core.checks import number, whole_number
-from .univariate_kernels import shapes
+from .._core.threads import CHUNK, map_chunks
 
-_LEAST_GAP = 2.0**-53  # for a q just inside a moment's range, whose k rounds onto the limit
-
-
-def choose(condition: bool | np.bool_ | BoolArray, if_true: Operand, if_false: Operand) -> Operand:
-    """Return `numpy.where`, without its cost on scalars."""
-    if isinstance(condition, np.ndarray):
-        return np.where(condition, if_true, if_false)
-    return if_true if condition else if_false
-
-
-def _compact_edge(p: int, k: Operand) -> Operand:
-    return np.sqrt(-1.0 / k) if p == 2 else -1.0 / k
-
-
-def standard_support(p: int, q: Operand) -> tuple[Operand, Operand]:
-    k = shapes(p, q)
-    if isinstance(k, np.ndarray):
-        end: Operand = np.where(k < 0.0, _compact_edge(p, np.where(k < 0.0, k, math.nan)), math.inf)
-    else:
-        end = _compact_edge(p, k) if k < 0.0 else math.inf
-    return -end if p == 2 else 0.0, end
-
-
-def _has_moment(p: int, q: Operand, order: int) -> bool | BoolArray:
-    # Comparing q, not k, makes a rounded threshold such as 7 / 5 count as reached.
-    return q < (order + p + 1) / (order + 1)
-
-
-def standard_statistic(p: int, q: Operand, letter: str) -> Operand:
-    """Return the mean, variance, skewness or excess kurtosis, by its first letter."""
-    order = "mvsk".index(letter) + 1
-    exists = _has_moment(p, q, order)
-    k = shapes(p, choose(exists, q, 1.0))
-    gap = 1.0 - order * k
-    gap = choose(gap > 0.0, gap, _LEAST_GAP)
-    if p == 2 and order == 2:
-        value = 1.0 / gap
-    elif p == 2 and order == 4:
-        value = 6.0 * k / gap
-    elif p == 2:
-        value = 0.0 * gap
-    elif order <= 2:
-        value = 1.0 / (gap * (1.0 - k) ** (2 * order - 2))
-    elif order == 3:
-        value = 2.0 * (1.0 + k) * (1.0 - 2.0 * k) ** 0.5 / gap
-    else:
-        value = 6.0 * (1.0 + k * (1.0 - k * (6.0 + 2.0 * k))) / ((1.0 - 3.0 * k) * gap)
-    if exists is True:
-        return value
-    # A statistic diverges only if the mean, or the variance, that it is measured from is finite.
-    diverges = _has_moment(p, q, min(order - 1, 2)) & (p == 1 or order % 2 == 0)
-    return choose(exists, value, choose(diverges, math.inf, math.nan))
-
-
-def raw_moment(p: int, order: int, q: Operand, loc: Operand, scale: Operand) -> Operand:
-    """Return E[X^order], by the recurrence that integration by parts gives."""
-    k = shapes(p, q)
-    moment: FloatArray = np.ones(np.broadcast(q, loc, scale).shape)
-    before: Operand = 0.0
-    loc_power: Operand = 1.0
-    with np.errstate(all="ignore"):
-        for n in range(1, order + 1):
-            if p == 2:
-                step = np.where(loc == 0.0, 0.0, loc * (1.0 - (2 * n - 1) * k) * moment)
-                if n > 1:
-                    step += (n - 1) * (scale * scale + k * loc * loc) * before
-            else:
-                loc_power = loc_power * loc
-                step = loc_power + n * (scale - k * loc) * moment
-            before, moment = moment, step / (1.0 - n * k)
-    missing = math.nan if p == 2 and order % 2 else math.inf
-    return np.where(_has_moment(p, q, order), moment, missing)
-
-
-# Every use of the private names of SciPy's distributions.
-#
-# The public methods go straight to the kernels. The hooks here lead back to them, for the parts of
-# SciPy that work on a distribution's underscored methods.
-
-__all__ = [
-    "DiscreteHooks",
-    "Hooks",
-    "TwoSidedHooks",
-    "WithModel",
-    "check_random_state",
-    "rv_continuous_frozen",
-    "rv_discrete_frozen",
-]
-
+RandomSource = Generator | RandomState
+RandomStateLike = int | np.integer | RandomSource | None
+"""A `random_state` argument, as in `scipy.stats`."""
+Size = int | Sequence[int]
+Operands = tuple[Operand, ...]
+Options = tuple[int, ...]
+"""The arguments of a kernel that do not broadcast."""
+TailName = Literal["upper", "lower"]
+_Letter = Literal["m", "v", "s", "k"]
 Model = TypeVar("Model")
+Type = TypeVar("Type")
+_One = TypeVar("_One", covariant=True)
+_Arguments = ParamSpec("_Arguments")
+Number = TypeVar("Number", bound=Values, covariant=True)
+"""What a frozen law gives for a scalar: a float, or an array if a parameter is one."""
+
+_NUMBERS = frozenset({float, int, np.float64, np.int64})
+_NAMES = ("q_left", "q_right", "ratio", "loc", "scale")
+# Up to this many scales, the second order of a complex step is lost in rounding.
+_LONGEST_STEP = 1e-8
+_FIXING = {"f0": "q", "fq": "q", "fix_q": "q", "floc": "loc", "fscale": "scale"}
+_IGNORED = {"loc", "scale", "optimizer", "method"}  # The estimator needs no start or optimiser.
+
+
+class Sampler(Protocol):
+    """The type of a family's `rvs`."""
+
+    @overload
+    def __call__(self, *args: ArrayLike, size: Size, **kwds: ArrayLike | Seed) -> FloatArray: ...
+    @overload
+    def __call__(self, *args: ArrayLike | Seed, **kwds: ArrayLike | Seed) -> Values: ...
+
+
+class Statistics(Protocol[_One]):
+    """The type of `stats`, which returns a tuple unless it is asked for a single letter."""
+
+    @overload
+    def __call__(self, moments: _Letter, /) -> _One: ...
+    @overload
+    def __call__(self, *args: ArrayLike, moments: _Letter, **kwds: ArrayLike) -> _One: ...
+    @overload
+    def __call__(self, *args: ArrayLike, **kwds: ArrayLike) -> tuple[_One, ...]: ...
+
+
+def typed_as(kind: Callable[..., Type]) -> Callable[[object], Type]:
+    """Give a method the overloads of `kind`, which all the families share."""
+    return lambda method: method  # type: ignore[return-value]
+
+
+def broadcasting(
+    method: Callable[Concatenate[Type, _Arguments], Values],
+) -> Elementwise[_Arguments]:
+    """Do for a method what `arrays.broadcasts` does for a function."""
+    return method  # type: ignore[return-value]
+
+
+def _hook(name: str) -> Callable[..., Values]:
+    # The older parts of SciPy pass shapes by position, and `make_distribution` by name.
+    return lambda self, *args, **named: getattr(self, name)(*args, **named)
+
+
+class Univariate(rv_continuous):
+    """A family whose public methods call the kernels, and whose hooks call those methods."""
+
+    ranges: Mapping[str, tuple[float, float]]
+    """Of each shape. Only a lower end of -inf, the uniform limit, belongs to its range."""
+
+    draw: Callable[..., Values]
+    """Takes all the parameters as a tuple, `size` and a generator."""
+    mean: Elementwise[...]
+    median: Elementwise[...]
+    var: Elementwise[...]
+
+    _pdf, _cdf, _sf = _hook("pdf"), _hook("cdf"), _hook("sf")
+    _logpdf, _logcdf, _logsf = _hook("logpdf"), _hook("logcdf"), _hook("logsf")
+    _ppf, _isf, _rvs = _hook("ppf"), _hook("isf"), _hook("rvs")
+    _munp, _entropy = _hook("moment"), _hook("entropy")
+
+    def _stats(self, *shapes: FloatArray, **named: FloatArray) -> tuple[Values, ...]:
+        # SciPy may name the moments that it wants, but it always takes them from a list of four.
+        return self.stats(*shapes, **{**named, "moments": "mvsk"})
+
+    def _shape_info(self) -> list[_ShapeInfo]:
+        ranges = self.ranges.items()
+        return [_ShapeInfo(name, False, ends, (ends[0] == -np.inf, False)) for name, ends in ranges]
 
 
 class WithModel(rv_continuous, Generic[Model]):
@@ -123,97 +129,10 @@ class WithModel(rv_continuous, Generic[Model]):
         return []
 
 
-class _Forwarding(rv_continuous):
-    # The older parts of SciPy pass shapes by position, and `make_distribution` by name. To
-    # `_get_support`, `truncate` passes its own parameters as well.
-
-    def _logpdf(self, x: FloatArray, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.logpdf(x, *shapes, **named)
-
-    def _pdf(self, x: FloatArray, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.pdf(x, *shapes, **named)
-
-    def _cdf(self, x: FloatArray, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.cdf(x, *shapes, **named)
-
-    def _sf(self, x: FloatArray, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.sf(x, *shapes, **named)
-
-    def _logcdf(self, x: FloatArray, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.logcdf(x, *shapes, **named)
-
-    def _logsf(self, x: FloatArray, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.logsf(x, *shapes, **named)
-
-    def _ppf(self, p: FloatArray, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.ppf(p, *shapes, **named)
-
-    def _isf(self, p: FloatArray, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.isf(p, *shapes, **named)
-
-    def _rvs(
-        self,
-        *shapes: FloatArray,
-        size: tuple[int, ...] | None = None,
-        random_state: np.random.Generator | np.random.RandomState | None = None,
-        **named: FloatArray,
-    ) -> Values:
-        return self.rvs(*shapes, size=size, random_state=random_state, **named)
-
-    def _stats(self, *shapes: FloatArray, **named: FloatArray) -> tuple[Values, ...]:
-        # SciPy may name the moments that it wants, but it always takes them from a list of four.
-        return self.stats(*shapes, **{**named, "moments": "mvsk"})
-
-    def _munp(self, n: int, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.moment(n, *shapes, **named)
-
-    def _entropy(self, *shapes: FloatArray, **named: FloatArray) -> Values:
-        return self.entropy(*shapes, **named)
-
-
-class Hooks(_Forwarding):
-    power: int
-    """The p in a density that is a function of z^p: 2 or 1."""
-
-    def _shape_info(self) -> list[_ShapeInfo]:
-        return [_ShapeInfo("q", False, (-np.inf, self.power + 1), (True, False))]
-
-    def _argcheck(self, q: FloatArray) -> BoolArray:
-        return np.less(q, self.power + 1)
-
-    def _get_support(self, q: FloatArray, **_: FloatArray) -> tuple[Operand, Operand]:
-        return standard_support(self.power, q)
-
-
-class TwoSidedHooks(_Forwarding):
-    def _shape_info(self) -> list[_ShapeInfo]:
-        sides = [_ShapeInfo(q, False, (-np.inf, 3), (True, False)) for q in ("q_left", "q_right")]
-        return [*sides, _ShapeInfo("ratio", False, (0, np.inf), (False, False))]
-
-    def _argcheck(self, q_left: FloatArray, q_right: FloatArray, ratio: Operand = 1.0) -> BoolArray:
-        return np.less(q_left, 3) & np.less(q_right, 3) & np.greater(ratio, 0)
-
-    def _get_support(
-        self, q_left: FloatArray, q_right: FloatArray, ratio: Operand = 1.0, **_: FloatArray
-    ) -> tuple[Operand, Operand]:
-        return self.support(q_left, q_right, ratio)
-
-    def _fitstart(self, data: FloatArray) -> tuple[float, ...]:
-        return super()._fitstart(data, (1.2, 1.2, 1.0))
-
-
 class DiscreteHooks(rv_discrete):
     def _shape_info(self) -> list[_ShapeInfo]:
         shape = _ShapeInfo("q", False, (-np.inf, 2), (False, False))
         return [shape, _ShapeInfo("scale", False, (0, np.inf), (False, False))]
-
-
-# From users' `size`, `rng` and `random_state` to shapes and generators.
-
-RandomSource = Generator | RandomState
-RandomStateLike = int | np.integer | RandomSource | None
-"""A `random_state` argument, as in `scipy.stats`."""
-Size = int | Sequence[int]
 
 
 class Seeded:
@@ -228,38 +147,138 @@ class Seeded:
         self._generator = check_random_state(seed)
 
 
-def as_shape(size: Size) -> tuple[int, ...]:
-    """Return `size` as a tuple of lengths."""
-    if type(size) is int and size >= 0:
-        return (size,)
-    lengths = size if isinstance(size, tuple | list) else np.atleast_1d(size).tolist()
-    return tuple(whole_number(length, "size", least=0) for length in lengths)
+class FrozenLaw(Seeded, rv_continuous_frozen, Generic[Number]):
+    """A `Univariate` with its `parameters` fixed. Most methods are SciPy's, and only typed here.
+
+    SciPy's constructor builds a new family, which is slow, only to give it its own random state. So
+    a subclass does not call it, and keeps a generator itself.
+    """
+
+    parameters: Operands
+
+    logpdf: Broadcasting[..., Number, FloatArray]
+    pdf: Broadcasting[..., Number, FloatArray]
+    cdf: Broadcasting[..., Number, FloatArray]
+    sf: Broadcasting[..., Number, FloatArray]
+    logcdf: Broadcasting[..., Number, FloatArray]
+    logsf: Broadcasting[..., Number, FloatArray]
+    ppf: Broadcasting[..., Number, FloatArray]
+    isf: Broadcasting[..., Number, FloatArray]
+    interval: Broadcasting[..., tuple[Number, Number], tuple[FloatArray, FloatArray]]
+    support: Callable[[], tuple[Number, Number]]
+    stats: Statistics[Number]
+    mean: Callable[[], Number]
+    median: Callable[[], Number]
+    var: Callable[[], Number]
+    std: Callable[[], Number]
+    moment: Callable[..., Number]
+    entropy: Callable[[], Number]
+
+    def __repr__(self) -> str:
+        named = zip((*self.dist.ranges, "loc", "scale"), self.parameters, strict=True)
+        return f"{self.dist.name}({', '.join(f'{name}={value!r}' for name, value in named)})"
+
+    @overload
+    def rvs(self, size: None = None, random_state: Seed = None, *, rng: Seed = None) -> Number: ...
+    @overload
+    def rvs(self, size: Size, random_state: Seed = None, *, rng: Seed = None) -> FloatArray: ...
+    def rvs(
+        self, size: Size | None = None, random_state: Seed = None, *, rng: Seed = None
+    ) -> Values:
+        """Draw a sample, with the keywords of `qgaussian.rvs`."""
+        return self.dist.draw(self.parameters, size, choose_generator(self, random_state, rng))
+
+    @overload
+    def expected_shortfall(self, alpha: float, *, tail: TailName = "upper") -> Number: ...
+    @overload
+    def expected_shortfall(self, alpha: ArrayLike, *, tail: TailName = "upper") -> FloatArray: ...
+    def expected_shortfall(self, alpha: ArrayLike, *, tail: TailName = "upper") -> Values:
+        """Return the mean over the "upper" or "lower" tail of probability `alpha`."""
+        return self.dist.expected_shortfall(alpha, *self.parameters, tail=tail)
 
 
-def choose_generator(
-    owner: Seeded | rv_continuous, random_state: RandomStateLike, rng: Seed
-) -> RandomSource:
-    """Return the generator that a call of `rvs` names, or else that of the distribution `owner`."""
-    if rng is None:
-        if random_state is None:
-            return owner.random_state
-        return random_state if type(random_state) is Generator else check_random_state(random_state)
-    if random_state is not None:
-        raise ValueError("pass either rng or random_state, not both")
-    return rng if type(rng) is Generator else np.random.default_rng(rng)
+def as_parameter(value: ArrayLike, name: str) -> Operand:
+    """Return `value` as a float, or as an array if it has dimensions."""
+    if type(value) in _NUMBERS:
+        return float(value)  # type: ignore[arg-type]
+    array = as_float(value, name)
+    return array if array.ndim else float(array)
 
 
-# The distribution functions next to the real line, for complex-step derivatives.
+def as_parameters(q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> Operands:
+    if type(q) in _NUMBERS and type(loc) in _NUMBERS and type(scale) in _NUMBERS:
+        return float(q), float(loc), float(scale)  # type: ignore[arg-type]
+    return (
+        as_parameter(q, "q"),
+        as_parameter(loc, "loc"),
+        as_parameter(scale, "scale"),
+    )
 
-_LONGEST_STEP = 1e-8  # in scales; up to it, the second order is lost in rounding
 
-
-def complex_step(
-    family: Hooks,
-    name: str,
-    x: NDArray[np.complexfloating],
-    parameters: tuple[Operand, Operand, Operand],
+def evaluate(
+    kernel: Kernel,
+    first: int,
+    second: int,
+    x: ArrayLike,
+    q: ArrayLike,
+    loc: ArrayLike,
+    scale: ArrayLike,
 ) -> Values:
+    """Run ``kernel(out, first, second, x, q, loc, scale)``, broadcasting the last four."""
+    if not type(q) is type(loc) is type(scale) is float:
+        q, loc, scale = as_parameters(q, loc, scale)
+        if not type(q) is type(loc) is type(scale) is float:
+            return elementwise(kernel, first, second, x=x, q=q, loc=loc, scale=scale)
+    if type(x) is np.ndarray and x.dtype is FLOAT and x.ndim == 1 and len(x) <= CHUNK:
+        values = x.ravel()
+    elif type(x) in _NUMBERS:
+        values = np.array((x,), FLOAT)
+    else:
+        return elementwise(kernel, first, second, x=x, q=q, loc=loc, scale=scale)
+    values.setflags(False)  # type: ignore[call-arg]  # A keyword costs twice as much.
+    out = np.empty(len(values))
+    kernel(out, first, second, values, q, loc, scale)
+    return out if type(x) is np.ndarray else out[0]
+
+
+def as_sides(
+    q_left: ArrayLike,
+    q_right: ArrayLike,
+    ratio: ArrayLike = 1.0,
+    loc: ArrayLike = 0.0,
+    scale: ArrayLike = 1.0,
+) -> Operands:
+    """Return the asymmetric law's parameters. If one shape is an array, all three are."""
+    given = q_left, q_right, ratio, loc, scale
+    if type(q_left) is type(q_right) is type(ratio) is type(loc) is type(scale) is float:
+        return given  # type: ignore[return-value]
+    found = tuple(map(as_parameter, given, _NAMES))
+    if type(found[0]) is type(found[1]) is type(found[2]) is float:
+        return found
+    return *map(np.array, np.broadcast_arrays(*found[:3])), *found[3:]
+
+
+def evaluate_sides(kernel: Kernel, options: Options, x: ArrayLike, given: Operands) -> Values:
+    """Run ``kernel(out, *options, x, *given)``, with the parameters from `as_sides`."""
+    if type(given[0]) is type(given[3]) is type(given[4]) is float:
+        vector = type(x) is np.ndarray and x.dtype is FLOAT and x.ndim == 1 and len(x) <= CHUNK
+        if vector or isinstance(x, float) or type(x) is int:
+            values = x.ravel() if vector else np.array((x,), FLOAT)  # type: ignore[union-attr]
+            values.setflags(False)  # type: ignore[call-arg]  # A keyword costs twice as much.
+            kernel(out := np.empty(len(values)), *options, values, *given)
+            return out if vector else out[0]
+    return elementwise(kernel, *options, chunk=CHUNK, x=x, **dict(zip(_NAMES, given, strict=True)))
+
+
+def summarise_sides(kernel: Kernel, options: Options, given: Operands) -> Values:
+    """Run ``kernel(out, *options, *given)``, with the parameters from `as_sides`."""
+    if type(given[0]) is type(given[3]) is type(given[4]) is float:
+        kernel(out := np.empty(1), *options, *given)
+        return out[0]
+    return elementwise(kernel, *options, chunk=CHUNK, **dict(zip(_NAMES, given, strict=True)))
+
+
+def complex_step(family: Univariate, name: str, x: np.ndarray, parameters: Operands) -> Values:
     """Continue a function a tiny step off the real line, for complex-step differentiation."""
     _, _, scale = parameters
     if np.any(np.abs(x.imag) > _LONGEST_STEP * scale):
@@ -273,16 +292,66 @@ def complex_step(
     return value + 1j * x.imag * slope
 
 
-# SciPy's ``fit`` keywords, on qfit's estimator.
+def equal_tail(confidence: ArrayLike) -> Operand:
+    """Return the probability that an interval leaves on each side."""
+    level = as_parameter(confidence, "confidence")
+    outside = (level < 0.0) | (level > 1.0)
+    if outside if isinstance(outside, bool) else outside.any():
+        raise ValueError("confidence must be between 0 and 1")
+    return (1.0 - level) / 2.0
 
-_FIXING = {"f0": "q", "fq": "q", "fix_q": "q", "floc": "loc", "fscale": "scale"}
-_IGNORED = {"loc", "scale", "optimizer", "method"}
+
+def as_shape(size: Size) -> tuple[int, ...]:
+    """Return `size` as a tuple of lengths."""
+    if type(size) is int and size >= 0:
+        return (size,)
+    lengths = size if isinstance(size, tuple | list) else np.atleast_1d(size).tolist()
+    return tuple(whole_number(length, "size", least=0) for length in lengths)
+
+
+def choose_generator(owner: Seeded | rv_continuous, random_state: Seed, rng: Seed) -> RandomSource:
+    """Return the generator that a call of `rvs` names, or else that of the distribution `owner`."""
+    if rng is None:
+        if random_state is None:
+            return owner.random_state
+        return random_state if type(random_state) is Generator else check_random_state(random_state)
+    if random_state is not None:
+        raise ValueError("pass either rng or random_state, not both")
+    return rng if type(rng) is Generator else np.random.default_rng(rng)
+
+
+def flatten(parameters: Operands, shape: tuple[int, ...]) -> list[Operand]:
+    """Return each array broadcast to `shape` and flat, and each float as it is."""
+    return [
+        a if isinstance(a, float) else arrays.read_only(np.broadcast_to(a, shape).ravel())
+        for a in parameters
+    ]
+
+
+def draw_in_chunks(
+    kernel: Kernel, options: Options, given: Operands, size: Size | None, generator: RandomSource
+) -> Values:
+    """Run ``kernel(out, *options, key, chunk, *given)`` over a sample, with a stream for each."""
+    own = np.broadcast(*given).shape
+    shape = own if size is None else as_shape(size)
+    padded = (1,) * (len(own) - len(shape)) + shape  # As in SciPy, leading 1s may be dropped.
+    if any(a not in (1, b) for a, b in zip(own[::-1], padded[::-1], strict=False)):
+        raise ValueError(f"size {shape} does not match the parameters' broadcast shape {own}")
+    out, key = np.empty(math.prod(shape)), generator.random()
+    parameters = flatten(given, padded)
+
+    def run(part: slice) -> None:
+        local = (a if isinstance(a, float) else a[part] for a in parameters)
+        kernel(out[part], *options, key, part.start, *local)
+
+    map_chunks(run, out.size)
+    return out.reshape(shape)[()]
 
 
 def fixed_parameters(
     p: int, guesses: tuple[float, ...], keywords: dict[str, object]
 ) -> dict[str, float]:
-    """Return the parameters that `keywords` fix. The estimator needs no starting values."""
+    """Return the parameters that `keywords` fix, in a call of `fit`."""
     if len(guesses) > 1:
         raise TypeError("Too many input arguments.")
     if unknown := keywords.keys() - _FIXING.keys() - _IGNORED:
@@ -303,10 +372,9 @@ def fixed_parameters(
 def as_sample(data: ArrayLike | CensoredData) -> FloatArray | CensoredData:
     """Return censored data as it is, and anything else as a flat array without masked values."""
     if isinstance(data, CensoredData):
-        return data if data.num_censored() else censored_parts(data)[0]
-    values = as_float(
-        data.compressed() if isinstance(data, np.ma.MaskedArray) else data, "data"
-    ).ravel()
+        return data if data.num_censored() else arrays.censored_parts(data)[0]
+    unmasked = data.compressed() if isinstance(data, np.ma.MaskedArray) else data
+    values = as_float(unmasked, "data").ravel()
     if not np.isfinite(values).all():
         raise ValueError("The data contains non-finite values; remove them first.")
     return values
@@ -319,7 +387,7 @@ def lower_end(data: FloatArray | CensoredData) -> tuple[float, bool]:
     """
     if not isinstance(data, CensoredData):
         return (float(data.min()) if data.size else 0.0), True
-    exact, left, right, intervals = censored_parts(data)
+    exact, left, right, intervals = arrays.censored_parts(data)
     if exact.size and not left.size and exact.min() <= intervals.min(initial=np.inf):
         return float(exact.min()), True
     ends = np.concatenate([exact, left, right, intervals.ravel()])

@@ -1,10 +1,29 @@
-"""The one density behind both families, at loc = 0 and scale = 1.
+"""The one density behind both families, at loc = 0 and scale = 1, with its tails and derivatives.
 
 With p = 2 (q-Gaussian) or 1 (q-exponential) and the shape k = (q - 1) / (p + 1 - q),
 
     log f(z) = log_norm(p, k) - (1 + k) / p * decay(p, k, z),
 
 where decay(p, k, z) = log(1 + k z^p) / k. k = 0 is q = 1, and k = -1 is the uniform limit.
+
+Tails
+-----
+The q-exponential's tail is exp(-decay). The q-Gaussian's tail and its inverse have one branch-free
+formula for every q. On both sides of q = 1, twice the tail is the incomplete beta function
+I_x(a, 1/2). Here a = 1 / (2 kappa) and x = exp(-kappa s), so that kappa = 0 is the normal
+distribution with s = z^2. The recurrence in a raises it by `_STEPS`, which adds positive terms
+only. At the raised a, the expansion of I_x about erfc is exact to rounding wherever its weight
+x^_STEPS lets it matter.
+
+Derivatives
+-----------
+These are of the log-density, with respect to (k, loc, log scale), with loc in units of scale. They
+are linear in a few functions of z, the `terms`, so the same formulas serve one value and the sums
+over a sample. With w = 1 / (1 + k z^p) and a = z^p w, the terms are
+
+    1, decay, a, a^2, cubic, z w, z w a, w (1 - 2 k a),
+
+where decay = a + k a^2 / 2 + k^2 cubic. Carrying `cubic` keeps the derivatives exact at k = 0.
 
 References
 ----------
@@ -17,19 +36,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import FloatArray
+from .._core import FloatArray, math_kernels
 from .._core.jit import inline, kernel
-from .._core.math_kernels import (
-    expm1,
-    expm1_over,
-    fma,
-    log,
-    log1p_over,
-    log_near,
-    polynomial,
-    select,
-    with_limit,
-)
+from .._core.math_kernels import fma, log, log1p_over, log_near, polynomial, select
 
 # log Gamma(a + 1/2) - log Gamma(a) - log(a) / 2 is odd in k = 1 / (2a). These are the coefficients
 # of k^19, ..., k^3, k in its asymptotic series, which is exact to rounding for a >= 8.
@@ -117,8 +126,8 @@ def from_decay(p: int, k: float, total: float, factor: float) -> float:
     """Return `factor` times the z >= 0 whose `decay` is `total`, without early overflow."""
     exponent = k * total
     huge = exponent > 600.0
-    grown = expm1(select(huge, exponent * (1.0 / p) - 200.0, exponent))
-    u = select(huge, 1.0 / k, with_limit(k, total, grown))
+    grown = math_kernels.expm1(select(huge, exponent * (1.0 / p) - 200.0, exponent))
+    u = select(huge, 1.0 / k, math_kernels.with_limit(k, total, grown))
     z = factor * select(p == 2, math.sqrt(u), u)
     return select(huge, z * grown * math.exp(200.0), z)
 
@@ -128,19 +137,12 @@ def logpdf(p: int, k: float, z: float) -> float:
     return log_norm(p, k) - (1.0 + k) / p * decay(p, k, z)
 
 
-# The q-Gaussian's tail probability and its inverse, by one branch-free formula for every q.
-#
-# On both sides of q = 1, twice the tail is the incomplete beta function I_x(a, 1/2). Here
-# a = 1 / (2 kappa) and x = exp(-kappa s), so that kappa = 0 is the normal distribution with s = z^2.
-# The recurrence in a raises it by `_STEPS`, which adds positive terms only. At the raised a, the
-# expansion of I_x about erfc is exact to rounding wherever its weight x^_STEPS lets it matter.
-
 _STEPS = 10
 _ORDER = 16  # terms of the expansion about erfc
-_LARGEST_U = 10.0  # beyond it the weight x^_STEPS hides the expansion, which would diverge
-_LARGEST_V = 1e20  # keeps the interpolant's eleventh powers finite
-_LARGEST_Z = 1e100  # keeps k z^2 finite; the ratio has levelled off long before
-_LOW_RATIO = -0.25  # below this R - 1, adding 1 would lose the digits of R
+_LARGEST_U = 10.0  # Beyond it the weight x^_STEPS hides the expansion, which would diverge.
+_LARGEST_V = 1e20  # It keeps the interpolant's eleventh powers finite.
+_LARGEST_Z = 1e100  # It keeps k z^2 finite. The ratio has levelled off long before.
+_LOW_RATIO = -0.25  # Below this R - 1, adding 1 would lose the digits of R.
 REFINEMENTS = 3
 """Calls of `refine` that take `first_guess` to full precision for every shape."""
 
@@ -186,7 +188,7 @@ _BOTTOM = (
 
 
 @inline
-def kappa_from_shape(k: float) -> float:
+def _kappa_from_shape(k: float) -> float:
     return select(k < 0.0, -k / (1.0 - k), k)
 
 
@@ -224,7 +226,7 @@ def _tail_ratio(kappa: float, v: float, x: float, root: float) -> tuple[float, f
 @inline
 def tail_parts(k: float, z: float, total: float) -> tuple[float, float]:
     """Return e and r with sf(|z|) = r exp(e), given ``total = decay(2, k, z)``."""
-    kappa, widen = kappa_from_shape(k), select(k < 0.0, 1.0 - k, 1.0)
+    kappa, widen = _kappa_from_shape(k), select(k < 0.0, 1.0 - k, 1.0)
     size = select(abs(z) > _LARGEST_Z, _LARGEST_Z, abs(z))
     base = fma(k, size * size, 1.0)
     x = select(k < 0.0, select(base < 0.0, 0.0, base), 1.0 / base)
@@ -237,15 +239,15 @@ def tail_parts(k: float, z: float, total: float) -> tuple[float, float]:
 @inline
 def first_guess(k: float, depth: float) -> float:
     """Return a start for `refine`: the v at which v^2 / 2 + slope v reaches `depth`."""
-    _, _, slope = _tail_ratio(kappa_from_shape(k), 0.0, 1.0, 0.0)
+    _, _, slope = _tail_ratio(_kappa_from_shape(k), 0.0, 1.0, 0.0)
     return 2.0 * depth / (slope + math.sqrt(fma(slope, slope, 2.0 * depth)))
 
 
 @inline
 def refine(k: float, depth: float, v: float) -> float:
     """Take one Halley step towards the v = sqrt(s) at which -log(2 sf) equals `depth`."""
-    kappa, s = kappa_from_shape(k), v * v
-    gap = expm1_over(-kappa, s)
+    kappa, s = _kappa_from_shape(k), v * v
+    gap = math_kernels.expm1_over(-kappa, s)
     x, root = fma(-kappa, gap, 1.0), math.sqrt(gap)
     ratio, excess, slope = _tail_ratio(kappa, v, x, root)
     miss = fma(0.5, s, -depth) - log_near(ratio, excess)
@@ -261,9 +263,6 @@ def decay_from_root(k: float, depth: float, v: float) -> float:
     return select((depth == 0.0) | (depth == math.inf), depth, total)
 
 
-# The logarithm of the upper tail at loc = 0 and scale = 1, for likelihoods.
-
-
 @kernel
 def fill_log_tail(out: FloatArray, p: int, k: float, z: FloatArray) -> None:
     """Set ``out[i] = log sf(z[i])``. For p = 2, z must not be negative."""
@@ -274,15 +273,6 @@ def fill_log_tail(out: FloatArray, p: int, k: float, z: FloatArray) -> None:
             exponent, ratio = tail_parts(k, z[i], -out[i])
             out[i] = select(exponent == -math.inf, exponent, exponent + log(ratio))
 
-
-# Derivatives of the log-density with respect to (k, loc, log scale), loc in units of scale.
-#
-# They are linear in a few functions of z, the `terms`, so the same formulas serve one value and the
-# sums over a sample. With w = 1 / (1 + k z^p) and a = z^p w, the terms are
-#
-#     1, decay, a, a^2, cubic, z w, z w a, w (1 - 2 k a),
-#
-# where decay = a + k a^2 / 2 + k^2 cubic. Carrying `cubic` keeps the derivatives exact at k = 0.
 
 Vector = tuple[float, float, float]
 

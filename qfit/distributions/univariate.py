@@ -1,51 +1,59 @@
-"""The route from a public method's arguments to a kernel."""
+"""The q-Gaussian, the q-exponential and the asymmetric q-Gaussian, as SciPy distributions.
+
+With p = 2 (q-Gaussian) or 1 (q-exponential) and the shape k = (q - 1) / (p + 1 - q), the density at
+loc = 0 and scale = 1 is proportional to
+
+    (1 + k z^p)_+ ^ (-(1 + k) / (p k)).
+
+The moment of order n exists while n k < 1. Supports and moments have closed forms in k, which are
+smooth through q = 1; they stand at the top of this file, and take floats or arrays. The other
+methods call the kernels. The asymmetric law joins two halves of q-Gaussians at their mode.
+"""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import CensoredData
 
-from .._core import Operand
-from .._core.arrays import Seed, Values, as_float, elementwise, read_only
-from .._core.checks import one_of, whole_number
+from .. import conventions
+from .._core import BoolArray, FloatArray, Kernel, Operand, arrays
+from .._core.arrays import Broadcasting, Elementwise, Seed, Values, elementwise
+from .._core.checks import number, one_of, whole_number
 from .._core.threads import CHUNK, map_chunks
-from ..conventions import beta_from_scale, scale_from_beta
+from .._runtime import holding_interrupts
+from . import asymmetric_kernels as sides
+from . import scipy_interface as interface
+from . import univariate_kernels as kernels
 from .scipy_interface import (
-    Hooks,
+    FrozenLaw,
+    Number,
+    Operands,
     RandomSource,
     RandomStateLike,
-    Seeded,
     Size,
-    as_sample,
-    as_shape,
-    choose,
+    TailName,
+    Univariate,
+    as_parameters,
+    as_sides,
+    broadcasting,
     choose_generator,
-    complex_step,
-    fixed_parameters,
-    lower_end,
-    raw_moment,
-    rv_continuous_frozen,
-    standard_statistic,
-    standard_support,
-)
-from .univariate_kernels import (
-    draw_one,
-    fill_density,
-    fill_draws,
-    fill_entropy,
-    fill_exponential_tail,
-    fill_gaussian_tail,
-    fill_gradient,
-    fill_quantile,
-    fill_shortfall,
+    evaluate,
+    evaluate_sides,
+    typed_as,
 )
 
-_NUMBERS = frozenset({float, int, np.float64, np.int64})
-_FLOAT = np.dtype(np.float64)
-_GRADIENT_TASK = CHUNK // 4  # a value has four results
+_Function = Elementwise[...]
+_Ends = Broadcasting[..., tuple[np.float64, np.float64], tuple[FloatArray, FloatArray]]
+
+_LEAST_GAP = 2.0**-53  # It serves a q just inside a moment's range, whose k rounds onto the limit.
+_HIGHEST_ORDER = 10_000  # The recurrence takes a step for each order.
+_HIGHEST_ASYMMETRIC_ORDER = 1000  # The binomial coefficients overflow soon after.
+_LOWEST_START = -100.0  # SciPy's search cannot start from q = -inf.
+_GRADIENT_TASK = CHUNK // 4  # A value has four results.
 
 
 class Gradient(NamedTuple):
@@ -57,148 +65,79 @@ class Gradient(NamedTuple):
     scale: Values
 
 
-def as_parameter(value: ArrayLike, name: str) -> Operand:
-    """Return `value` as a float, or as an array if it has dimensions."""
-    if type(value) in _NUMBERS:
-        return float(value)  # type: ignore[arg-type]
-    array = as_float(value, name)
-    return array if array.ndim else float(array)
+def _choose(condition: bool | np.bool_ | BoolArray, if_true: Operand, if_false: Operand) -> Operand:
+    """Return `numpy.where`, without its cost on scalars."""
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, if_true, if_false)
+    return if_true if condition else if_false
 
 
-def as_parameters(
-    q: ArrayLike, loc: ArrayLike, scale: ArrayLike
-) -> tuple[Operand, Operand, Operand]:
-    if type(q) in _NUMBERS and type(loc) in _NUMBERS and type(scale) in _NUMBERS:
-        return float(q), float(loc), float(scale)  # type: ignore[arg-type]
-    return as_parameter(q, "q"), as_parameter(loc, "loc"), as_parameter(scale, "scale")
+def _compact_edge(p: int, k: Operand) -> Operand:
+    return np.sqrt(-1.0 / k) if p == 2 else -1.0 / k
 
 
-def evaluate(
-    kernel: Callable[..., None],
-    first: int,
-    second: int,
-    x: ArrayLike,
-    q: ArrayLike,
-    loc: ArrayLike,
-    scale: ArrayLike,
-) -> Values:
-    """Run ``kernel(out, first, second, x, q, loc, scale)``, broadcasting the last four."""
-    # Broadcasting costs more than a short call's arithmetic, so scalar parameters skip it.
-    if not type(q) is type(loc) is type(scale) is float:
-        q, loc, scale = as_parameters(q, loc, scale)
-        if not type(q) is type(loc) is type(scale) is float:
-            return elementwise(kernel, first, second, x=x, q=q, loc=loc, scale=scale)
-    if type(x) is np.ndarray and x.dtype is _FLOAT and x.ndim == 1 and len(x) <= CHUNK:
-        values = x.ravel()
-    elif type(x) in _NUMBERS:
-        values = np.array((x,), _FLOAT)
+def _standard_support(p: int, q: Operand) -> tuple[Operand, Operand]:
+    """Return the ends of the support at loc = 0 and scale = 1."""
+    k = kernels.shapes(p, q)
+    if isinstance(k, np.ndarray):
+        end: Operand = np.where(k < 0.0, _compact_edge(p, np.where(k < 0.0, k, math.nan)), math.inf)
     else:
-        return elementwise(kernel, first, second, x=x, q=q, loc=loc, scale=scale)
-    values.setflags(False)  # type: ignore[call-arg]  # a keyword costs twice as much
-    out = np.empty(len(values))
-    kernel(out, first, second, values, q, loc, scale)
-    return out if type(x) is np.ndarray else out[0]
+        end = _compact_edge(p, k) if k < 0.0 else math.inf
+    return -end if p == 2 else 0.0, end
 
 
-def equal_tail(confidence: ArrayLike) -> Operand:
-    """Return the probability that an interval leaves on each side."""
-    level = as_parameter(confidence, "confidence")
-    outside = (level < 0.0) | (level > 1.0)
-    if outside if isinstance(outside, bool) else outside.any():
-        raise ValueError("confidence must be between 0 and 1")
-    return (1.0 - level) / 2.0
+def _has_moment(p: int, q: Operand, order: int) -> bool | BoolArray:
+    # Comparing q, not k, makes a rounded threshold such as 7 / 5 count as reached.
+    return q < (order + p + 1) / (order + 1)
 
 
-def differentiate(p: int, x: ArrayLike, q: ArrayLike, loc: ArrayLike, scale: ArrayLike) -> Gradient:
-    """Return all the derivatives of the log-density from one pass over the values."""
-    values, given = as_float(x, "x"), as_parameters(q, loc, scale)
-    if not all(isinstance(a, float) for a in given):
-        values = np.broadcast_to(values, np.broadcast(values, *given).shape)
-    shape, flat = values.shape, read_only(values.ravel())
-    parameters = _flatten(given, shape)
-    out = np.empty((len(Gradient._fields), flat.size))
-
-    def run(part: slice) -> None:
-        local = (a if isinstance(a, float) else a[part] for a in parameters)
-        by_x, by_q, by_loc, by_scale = (row[part] for row in out)
-        fill_gradient(by_x, by_q, by_loc, by_scale, p, flat[part], *local)
-
-    map_chunks(run, flat.size, _GRADIENT_TASK)
-    return Gradient(*out.reshape(len(out), *shape))
-
-
-def _flatten(parameters: tuple[Operand, ...], shape: tuple[int, ...]) -> list[Operand]:
-    return [
-        a if isinstance(a, float) else read_only(np.broadcast_to(a, shape).ravel())
-        for a in parameters
-    ]
-
-
-def sample(
-    p: int,
-    q: ArrayLike,
-    loc: ArrayLike,
-    scale: ArrayLike,
-    size: Size | None,
-    generator: RandomSource,
-) -> Values:
-    """Return draws of the given size, or else of the parameters' common shape."""
-    if not type(q) is type(loc) is type(scale) is float:
-        q, loc, scale = as_parameters(q, loc, scale)
-        if not type(q) is type(loc) is type(scale) is float:
-            return _sample_in_chunks(p, q, loc, scale, size, generator)
-    if q < p + 1.0 and scale >= 0.0:
-        if size is None:
-            return np.float64(draw_one(p, generator.random(), q, loc, scale))
-        if type(size) is int and 0 <= size <= CHUNK:
-            out = np.empty(size)
-            fill_draws(out, p, generator.random(), 0, q, loc, scale)
-            return out
-    return _sample_in_chunks(p, q, loc, scale, size, generator)
+def _standard_statistic(p: int, q: Operand, letter: str) -> Operand:
+    """Return the mean, variance, skewness or excess kurtosis, by its first letter."""
+    order = "mvsk".index(letter) + 1
+    exists = _has_moment(p, q, order)
+    k = kernels.shapes(p, _choose(exists, q, 1.0))
+    gap = 1.0 - order * k
+    gap = _choose(gap > 0.0, gap, _LEAST_GAP)
+    if p == 2 and order == 2:
+        value = 1.0 / gap
+    elif p == 2 and order == 4:
+        value = 6.0 * k / gap
+    elif p == 2:
+        value = 0.0 * gap
+    elif order <= 2:
+        value = 1.0 / (gap * (1.0 - k) ** (2 * order - 2))
+    elif order == 3:
+        value = 2.0 * (1.0 + k) * (1.0 - 2.0 * k) ** 0.5 / gap
+    else:
+        value = 6.0 * (1.0 + k * (1.0 - k * (6.0 + 2.0 * k))) / ((1.0 - 3.0 * k) * gap)
+    if exists is True:
+        return value
+    # A statistic diverges only if the mean, or the variance, that it is measured from is finite.
+    diverges = _has_moment(p, q, min(order - 1, 2)) & (p == 1 or order % 2 == 0)
+    return _choose(exists, value, _choose(diverges, math.inf, math.nan))
 
 
-def _sample_in_chunks(
-    p: int, q: Operand, loc: Operand, scale: Operand, size: Size | None, generator: RandomSource
-) -> Values:
-    if not np.all((q < p + 1) & (scale >= 0.0)):
-        raise ValueError(f"Domain error: q must be below {p + 1}, and scale must not be negative")
-    return draw_in_chunks(fill_draws, (p,), (q, loc, scale), size, generator)
+def _raw_moment(p: int, order: int, q: Operand, loc: Operand, scale: Operand) -> Operand:
+    """Return E[X^order], by the recurrence that integration by parts gives."""
+    k = kernels.shapes(p, q)
+    moment: FloatArray = np.ones(np.broadcast(q, loc, scale).shape)
+    before: Operand = 0.0
+    loc_power: Operand = 1.0
+    with np.errstate(all="ignore"):
+        for n in range(1, order + 1):
+            if p == 2:
+                step = np.where(loc == 0.0, 0.0, loc * (1.0 - (2 * n - 1) * k) * moment)
+                if n > 1:
+                    step += (n - 1) * (scale * scale + k * loc * loc) * before
+            else:
+                loc_power = loc_power * loc
+                step = loc_power + n * (scale - k * loc) * moment
+            before, moment = moment, step / (1.0 - n * k)
+    missing = math.nan if p == 2 and order % 2 else math.inf
+    return np.where(_has_moment(p, q, order), moment, missing)
 
 
-def draw_in_chunks(
-    kernel: Callable[..., None],
-    options: tuple[int, ...],
-    given: tuple[Operand, ...],
-    size: Size | None,
-    generator: RandomSource,
-) -> Values:
-    """Run ``kernel(out, *options, key, chunk, *given)`` over a sample, with a stream for each."""
-    own = np.broadcast(*given).shape
-    shape = own if size is None else as_shape(size)
-    padded = (1,) * (len(own) - len(shape)) + shape  # as in SciPy, leading 1s may be dropped
-    if any(a not in (1, b) for a, b in zip(own[::-1], padded[::-1], strict=False)):
-        raise ValueError(f"size {shape} does not match the parameters' broadcast shape {own}")
-    out, key = np.empty(math.prod(shape)), generator.random()
-    parameters = _flatten(given, padded)
-
-    def run(part: slice) -> None:
-        local = (a if isinstance(a, float) else a[part] for a in parameters)
-        kernel(out[part], *options, key, part.start, *local)
-
-    map_chunks(run, out.size)
-    return out.reshape(shape)[()]
-
-
-# A univariate distribution with its parameters fixed.
-
-
-def _bind(
-    q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
-) -> tuple[Operand, Operand, Operand]:
-    return as_parameters(q, loc, scale)
-
-
-class Frozen(Seeded, rv_continuous_frozen):
+class Frozen(FrozenLaw[Number]):
     """A q-Gaussian or q-exponential with fixed parameters; the methods are its family's.
 
     Attributes
@@ -208,112 +147,155 @@ class Frozen(Seeded, rv_continuous_frozen):
         The coefficient in exp_q(-beta (x - loc)^2) or exp_q(-beta (x - loc)).
     """
 
-    def __init__(self, dist: Hooks, *args: ArrayLike, **kwds: ArrayLike) -> None:
-        # SciPy builds a new family here, which is slow, only to give it its own random state.
-        self.dist, self.args, self.kwds = dist, args, kwds
-        self.q, self.loc, self.scale = _bind(*args, **kwds)
-        self._generator = dist.random_state
+    q: float | Number
+    loc: float | Number
+    scale: float | Number
+    tsallis_entropy: Broadcasting[..., Number, FloatArray]
 
-    def __repr__(self) -> str:
-        return f"{self.dist.name}(q={self.q!r}, loc={self.loc!r}, scale={self.scale!r})"
+    def __init__(self, dist: Univariate, *args: ArrayLike, **kwds: ArrayLike) -> None:
+        self.dist, self.args, self.kwds, self._generator = dist, args, kwds, dist.random_state
+        self.parameters = as_parameters(*args, **kwds)
+        self.q, self.loc, self.scale = self.parameters  # type: ignore[assignment]
 
     @property
     def a(self) -> Operand:
-        return standard_support(self.dist.power, self.q)[0]
+        return _standard_support(self.dist.power, self.q)[0]
 
     @property
     def b(self) -> Operand:
-        return standard_support(self.dist.power, self.q)[1]
+        return _standard_support(self.dist.power, self.q)[1]
 
     @property
-    def beta(self) -> Values:
-        return beta_from_scale(self.scale, self.q, self.dist.name)
+    def beta(self) -> Number:
+        return conventions.beta_from_scale(self.scale, self.q, self.dist.name)  # type: ignore[return-value]
 
-    def logpdf(self, x: ArrayLike) -> Values:
-        return self.dist.logpdf(x, self.q, self.loc, self.scale)
+    # These have their types above. The first four only skip SciPy's unpacking of arguments.
+    if not TYPE_CHECKING:
 
-    def pdf(self, x: ArrayLike) -> Values:
-        return self.dist.pdf(x, self.q, self.loc, self.scale)
+        def logpdf(self, x: ArrayLike) -> Values:
+            return self.dist.logpdf(x, self.q, self.loc, self.scale)
 
-    def cdf(self, x: ArrayLike) -> Values:
-        return self.dist.cdf(x, self.q, self.loc, self.scale)
+        def pdf(self, x: ArrayLike) -> Values:
+            return self.dist.pdf(x, self.q, self.loc, self.scale)
 
-    def sf(self, x: ArrayLike) -> Values:
-        return self.dist.sf(x, self.q, self.loc, self.scale)
+        def cdf(self, x: ArrayLike) -> Values:
+            return self.dist.cdf(x, self.q, self.loc, self.scale)
+
+        def sf(self, x: ArrayLike) -> Values:
+            return self.dist.sf(x, self.q, self.loc, self.scale)
+
+        def tsallis_entropy(self, *, order: ArrayLike | None = None) -> Values:
+            return self.dist.tsallis_entropy(self.q, self.loc, self.scale, order=order)
 
     def logpdf_grad(self, x: ArrayLike) -> Gradient:
         return self.dist.logpdf_grad(x, self.q, self.loc, self.scale)
 
-    def rvs(
-        self, size: Size | None = None, random_state: RandomStateLike = None, *, rng: Seed = None
-    ) -> Values:
-        generator = choose_generator(self, random_state, rng)
-        return sample(self.dist.power, self.q, self.loc, self.scale, size, generator)
 
-    def tsallis_entropy(self, *, order: ArrayLike | None = None) -> Values:
-        return self.dist.tsallis_entropy(self.q, self.loc, self.scale, order=order)
+class FrozenAsymmetric(FrozenLaw[Number]):
+    """An asymmetric q-Gaussian with fixed parameters; the methods are its family's."""
 
-    def expected_shortfall(self, alpha: ArrayLike, *, tail: str = "upper") -> Values:
-        return self.dist.expected_shortfall(alpha, self.q, self.loc, self.scale, tail=tail)
+    def __init__(self, dist: Univariate, *args: ArrayLike, **kwds: ArrayLike) -> None:
+        self.parameters = self.args = as_sides(*args, **kwds)
+        self.q_left, self.q_right, self.ratio, self.loc, self.scale = self.parameters
+        self.dist, self._generator = dist, dist.random_state
+        self.kwds: dict[str, ArrayLike] = {}
+
+    @property
+    def a(self) -> Operand:
+        return self.dist.support(*self.args[:3])[0]
+
+    @property
+    def b(self) -> Operand:
+        return self.dist.support(*self.args[:3])[1]
 
 
-# The methods that the q-Gaussian and the q-exponential share.
-
-_HIGHEST_ORDER = 10_000  # the recurrence takes a step for each order
-_LOWEST_START = -100.0  # SciPy's search cannot start from q = -inf
+_Freeze = Broadcasting[..., Frozen[np.float64], Frozen[FloatArray]]
+_FreezeAsymmetric = Broadcasting[..., FrozenAsymmetric[np.float64], FrozenAsymmetric[FloatArray]]
 
 
-def _function(name: str, summary: str) -> Callable[..., Values]:
+def _differentiate(
+    p: int, x: ArrayLike, q: ArrayLike, loc: ArrayLike, scale: ArrayLike
+) -> Gradient:
+    """Return all the derivatives of the log-density from one pass over the values."""
+    values, given = arrays.as_float(x, "x"), as_parameters(q, loc, scale)
+    if not all(isinstance(a, float) for a in given):
+        values = np.broadcast_to(values, np.broadcast(values, *given).shape)
+    shape, flat = values.shape, arrays.read_only(values.ravel())
+    parameters = interface.flatten(given, shape)
+    out = np.empty((len(Gradient._fields), flat.size))
+
+    def run(part: slice) -> None:
+        local = (a if isinstance(a, float) else a[part] for a in parameters)
+        by_x, by_q, by_loc, by_scale = (row[part] for row in out)
+        kernels.fill_gradient(by_x, by_q, by_loc, by_scale, p, flat[part], *local)
+
+    map_chunks(run, flat.size, _GRADIENT_TASK)
+    return Gradient(*out.reshape(len(out), *shape))
+
+
+def _function(name: str, summary: str) -> _Function:
     """Return the method for one of the six functions of x."""
     logarithm, density, upper = name.startswith("log"), name.endswith("pdf"), name.endswith("sf")
 
     def method(
-        self: Hooks, x: ArrayLike, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
+        self: Univariate, x: ArrayLike, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
     ) -> Values:
         try:
             if density:
-                return evaluate(fill_density, self.power, logarithm, x, q, loc, scale)
+                return evaluate(kernels.fill_density, self.power, logarithm, x, q, loc, scale)
             return evaluate(self.tail_kernel, upper, logarithm, x, q, loc, scale)
         except ValueError:
             if not np.iscomplexobj(x):
                 raise
-        return complex_step(self, name, np.asarray(x), as_parameters(q, loc, scale))
+        return interface.complex_step(self, name, np.asarray(x), as_parameters(q, loc, scale))
 
     method.__name__ = name
-    method.__qualname__ = f"Family.{name}"
+    method.__qualname__ = f"OneShapeFamily.{name}"
     method.__doc__ = f"Return {summary} at `x`. All arguments broadcast."
-    return method
+    return broadcasting(method)
 
 
-class Family(Hooks):
-    """A family whose methods call the kernels directly, without SciPy's argument handling."""
+class OneShapeFamily(Univariate):
+    """The methods that the q-Gaussian and the q-exponential share."""
 
-    tail_kernel: Callable[..., None]
+    power: int
+    """The p in a density that is a function of z^p: 2 or 1."""
+    tail_kernel: Kernel
 
-    logpdf = _function("logpdf", "the logarithm of the density")
-    pdf = _function("pdf", "the density")
-    cdf = _function("cdf", "the distribution function")
-    sf = _function("sf", "the survival function, 1 - cdf,")
-    logcdf = _function("logcdf", "the logarithm of the distribution function")
-    logsf = _function("logsf", "the logarithm of the survival function")
+    def _argcheck(self, q: FloatArray) -> BoolArray:
+        return np.less(q, self.power + 1)
 
+    def _get_support(self, q: FloatArray, **_: FloatArray) -> tuple[Operand, Operand]:
+        # SciPy's `truncate` passes its own parameters as well.
+        return _standard_support(self.power, q)
+
+    logpdf: _Function = _function("logpdf", "the logarithm of the density")
+    pdf: _Function = _function("pdf", "the density")
+    cdf: _Function = _function("cdf", "the distribution function")
+    sf: _Function = _function("sf", "the survival function, 1 - cdf,")
+    logcdf: _Function = _function("logcdf", "the logarithm of the distribution function")
+    logsf: _Function = _function("logsf", "the logarithm of the survival function")
+
+    @broadcasting
     def ppf(
         self, p: ArrayLike, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
     ) -> Values:
         """Return the value that has probability `p` below it."""
-        return evaluate(fill_quantile, self.power, False, p, q, loc, scale)
+        return evaluate(kernels.fill_quantile, self.power, False, p, q, loc, scale)
 
+    @broadcasting
     def isf(
         self, p: ArrayLike, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
     ) -> Values:
         """Return the value that has probability `p` above it."""
-        return evaluate(fill_quantile, self.power, True, p, q, loc, scale)
+        return evaluate(kernels.fill_quantile, self.power, True, p, q, loc, scale)
 
+    @typed_as(_Ends)
     def interval(
         self, confidence: ArrayLike, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
     ) -> tuple[Values, Values]:
         """Return the ends of the interval of probability `confidence` that leaves equal tails."""
-        tail = equal_tail(confidence)
+        tail = interface.equal_tail(confidence)
         return self.ppf(tail, q, loc, scale), self.isf(tail, q, loc, scale)
 
     def logpdf_grad(
@@ -332,8 +314,9 @@ class Family(Hooks):
         >>> print(qfit.qgaussian.logpdf_grad(3.0, 2.0).x.round(6))
         -0.6
         """
-        return differentiate(self.power, x, q, loc, scale)
+        return _differentiate(self.power, x, q, loc, scale)
 
+    @typed_as(interface.Sampler)
     def rvs(
         self,
         q: ArrayLike,
@@ -362,25 +345,44 @@ class Family(Hooks):
         >>> qfit.qgaussian.rvs(1.5, size=(2, 3), rng=0).shape
         (2, 3)
         """
-        return sample(self.power, q, loc, scale, size, choose_generator(self, random_state, rng))
+        return self.draw((q, loc, scale), size, choose_generator(self, random_state, rng))
+
+    def draw(self, given: tuple[ArrayLike, ...], size: Size | None, rng: RandomSource) -> Values:
+        """Do the work of `rvs`, given (q, loc, scale) and the generator."""
+        p, (q, loc, scale) = self.power, given
+        if not type(q) is type(loc) is type(scale) is float:
+            q, loc, scale = as_parameters(q, loc, scale)
+        if type(q) is type(loc) is type(scale) is float and q < p + 1.0 and scale >= 0.0:
+            if size is None:
+                return np.float64(kernels.draw_one(p, rng.random(), q, loc, scale))
+            if type(size) is int and 0 <= size <= CHUNK:
+                kernels.fill_draws(out := np.empty(size), p, rng.random(), 0, q, loc, scale)
+                return out
+        if not np.all((q < p + 1) & (scale >= 0.0)):
+            raise ValueError(
+                f"Domain error: q must be below {p + 1}, and scale must not be negative"
+            )
+        return interface.draw_in_chunks(kernels.fill_draws, (p,), (q, loc, scale), size, rng)
 
     def _mask_invalid(self, value: Operand, q: Operand, loc: Operand, scale: Operand) -> Values:
         """Broadcast `value` with the parameters, and make it NaN where they are out of range."""
         valid = (q < self.power + 1) & (scale > 0.0) & (loc == loc)
-        return np.float64(choose(valid, value, math.nan))
+        return np.float64(_choose(valid, value, math.nan))
 
+    @typed_as(_Ends)
     def support(
         self, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
-    ) -> tuple[Values, Values]:
+    ) -> tuple[Operand, Operand]:
         """Return the ends of the support, which is bounded for q < 1."""
         q, loc, scale = as_parameters(q, loc, scale)
         unit = self._mask_invalid(scale, q, loc, scale)
-        lower, upper = standard_support(self.power, q)
-        return cast("tuple[Values, Values]", (lower * unit + loc, upper * unit + loc))
+        lower, upper = _standard_support(self.power, q)
+        return lower * unit + loc, upper * unit + loc
 
+    @typed_as(interface.Statistics[Values])
     def stats(
         self, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, moments: str = "mv"
-    ) -> Values | tuple[Values, ...]:
+    ) -> Operand | Operands:
         """Return some of the mean, variance, skewness and excess kurtosis, named by first letter.
 
         One that diverges is inf, and one that is undefined is NaN.
@@ -388,33 +390,37 @@ class Family(Hooks):
         q, loc, scale = as_parameters(q, loc, scale)
         one = self._mask_invalid(1.0, q, loc, scale)
         values: dict[str, Operand] = {
-            m: standard_statistic(self.power, q, m) * one for m in "mvsk" if m in moments
+            m: _standard_statistic(self.power, q, m) * one for m in "mvsk" if m in moments
         }
         if "m" in values:
             values["m"] = values["m"] * scale + loc
         if "v" in values:
             values["v"] = values["v"] * scale * scale
-        results = cast("tuple[Values, ...]", tuple(values.values()))
+        results = tuple(values.values())
         return results[0] if len(results) == 1 else results
 
+    @broadcasting
     def std(self, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> Values:
         """Return the standard deviation, also where the variance would overflow or underflow."""
         q, loc, scale = as_parameters(q, loc, scale)
         unit = self._mask_invalid(scale, q, loc, scale)
-        return np.sqrt(standard_statistic(self.power, q, "v")) * unit
+        return np.sqrt(_standard_statistic(self.power, q, "v")) * unit
 
+    @broadcasting
     def moment(
         self, order: int, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
     ) -> Values:
         """Return the raw moment E[X^order]: inf if it diverges, and NaN if it is undefined."""
         order = whole_number(order, "order", least=0, most=_HIGHEST_ORDER)
         q, loc, scale = as_parameters(q, loc, scale)
-        return self._mask_invalid(raw_moment(self.power, order, q, loc, scale), q, loc, scale)
+        return self._mask_invalid(_raw_moment(self.power, order, q, loc, scale), q, loc, scale)
 
+    @broadcasting
     def entropy(self, q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> Values:
         """Return the differential (Shannon) entropy."""
         return self.tsallis_entropy(q, loc, scale, order=1.0)
 
+    @broadcasting
     def tsallis_entropy(
         self,
         q: ArrayLike,
@@ -438,8 +444,9 @@ class Family(Hooks):
         0.5
         """
         order = q if order is None else order
-        return elementwise(fill_entropy, self.power, q=q, loc=loc, scale=scale, order=order)
+        return elementwise(kernels.fill_entropy, self.power, q=q, loc=loc, scale=scale, order=order)
 
+    @broadcasting
     def expected_shortfall(
         self,
         alpha: ArrayLike,
@@ -447,7 +454,7 @@ class Family(Hooks):
         loc: ArrayLike = 0.0,
         scale: ArrayLike = 1.0,
         *,
-        tail: str = "upper",
+        tail: TailName = "upper",
     ) -> Values:
         """Return the mean over the tail of probability `alpha`; infinite if that diverges.
 
@@ -466,15 +473,17 @@ class Family(Hooks):
         >>> print(qfit.qgaussian.expected_shortfall(0.025, 1.0, tail="lower").round(4))
         -2.3378
         """
-        one_of(tail, "tail", ("upper", "lower"))
-        return evaluate(fill_shortfall, self.power, tail == "upper", alpha, q, loc, scale)
+        upper = one_of(tail, "tail", ("upper", "lower")) == "upper"
+        return evaluate(kernels.fill_shortfall, self.power, upper, alpha, q, loc, scale)
 
+    @typed_as(_Freeze)
     def freeze(self, *args: ArrayLike, **kwds: ArrayLike) -> Frozen:
         """Return the distribution with ``q, loc=0, scale=1`` fixed."""
         return Frozen(self, *args, **kwds)
 
-    __call__ = freeze
+    __call__: _Freeze = freeze
 
+    @typed_as(_Freeze)
     def from_beta(self, q: ArrayLike, beta: ArrayLike, loc: ArrayLike = 0.0) -> Frozen:
         """Return the frozen distribution whose density is proportional to exp_q(-beta u).
 
@@ -486,7 +495,7 @@ class Family(Hooks):
         >>> qfit.qgaussian.from_beta(2.0, beta=4.0)
         qgaussian(q=2.0, loc=0.0, scale=0.5)
         """
-        return self(q, loc, scale_from_beta(beta, q, self.name))
+        return self(q, loc, conventions.scale_from_beta(beta, q, self.name))
 
     def fit(
         self, data: ArrayLike | CensoredData, *args: float, **kwds: object
@@ -512,15 +521,16 @@ class Family(Hooks):
         >>> round(qfit.qgaussian.fit(x, floc=0)[0], 1)
         1.5
         """
-        from ..sample.maxima import estimate_parameters
+        with holding_interrupts():
+            from ..sample.maxima import estimate_parameters
 
         if str(kwds.get("method", "mle")).lower() != "mle":
             return super().fit(data, *args, **kwds)
-        fixed = fixed_parameters(self.power, args, kwds)
-        data = as_sample(data)
+        fixed = interface.fixed_parameters(self.power, args, kwds)
+        data = interface.as_sample(data)
         held, exact = fixed, True
         if self.power == 1 and "loc" not in fixed:
-            loc, exact = lower_end(data)
+            loc, exact = interface.lower_end(data)
             held = fixed | {"loc": loc}
         if len(held) == 3:
             q, loc, scale = held["q"], held["loc"], held["scale"]
@@ -531,10 +541,7 @@ class Family(Hooks):
         return super().fit(data, max(q, _LOWEST_START), **kwds | {"loc": loc, "scale": scale})
 
 
-# The two univariate families.
-
-
-class QGaussian(Family):
+class QGaussianFamily(OneShapeFamily):
     """The q-Gaussian distribution, a `scipy.stats.rv_continuous` with the shape `q`.
 
     With z = (x - loc) / scale, the density is proportional to exp_q(-z^2 / (3 - q)).
@@ -577,11 +584,11 @@ class QGaussian(Family):
     8.0 12.0
     """
 
-    power = 2
-    tail_kernel = staticmethod(fill_gaussian_tail)
+    power, ranges = 2, {"q": (-math.inf, 3)}
+    tail_kernel = staticmethod(kernels.fill_gaussian_tail)
 
 
-class QExponential(Family):
+class QExponentialFamily(OneShapeFamily):
     """The q-exponential distribution, a `scipy.stats.rv_continuous` with the shape `q`.
 
     With z = (x - loc) / scale >= 0, the density is exp_q(-z / (2 - q)) / scale.
@@ -617,9 +624,236 @@ class QExponential(Family):
     [0.5 0.1]
     """
 
-    power = 1
-    tail_kernel = staticmethod(fill_exponential_tail)
+    power, ranges = 1, {"q": (-math.inf, 2)}
+    tail_kernel = staticmethod(kernels.fill_exponential_tail)
 
 
-qgaussian = QGaussian(name="qgaussian", shapes="q")
-qexponential = QExponential(a=0.0, name="qexponential", shapes="q")
+def _side_function(summary: str, kernel: Kernel, *options: bool) -> _Function:
+    def method(self: Univariate, x: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Values:
+        return evaluate_sides(kernel, options, x, as_sides(*args, **kwds))
+
+    method.__doc__ = f"Return {summary}, given ``q_left, q_right, ratio=1, loc=0, scale=1``."
+    return broadcasting(method)
+
+
+class AsymmetricQGaussian(Univariate):
+    """The q-Gaussian with a q and a scale for each side of its mode, a `scipy.stats.rv_continuous`.
+
+    Parameters
+    ----------
+    q_left, q_right : array_like
+        Each below 3. A side with q < 1 is bounded.
+    ratio : array_like, default 1
+        The right side's scale over the left side's.
+    loc : array_like, default 0
+        The mode.
+    scale : array_like, default 1
+        The left side's scale.
+
+    See Also
+    --------
+    fit_asymmetric : Estimates the parameters, and tests for symmetry.
+
+    Notes
+    -----
+    With the q and the scale s of the side on which x lies, the density is::
+
+        f(x) = f(loc) exp_q(-((x - loc) / s)^2 / (3 - q)),
+
+    so it is continuous, and so is its slope. Each side is half of a `qgaussian`, with a probability
+    in proportion to that law's 1 / pdf(loc). Parameters out of range give NaN.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> law = qfit.asymmetric_qgaussian(2, 2, ratio=3)
+    >>> print(law.cdf([-1.0, 0.0, 3.0]).round(6))
+    [0.125 0.25  0.625]
+    """
+
+    ranges = {"q_left": (-math.inf, 3), "q_right": (-math.inf, 3), "ratio": (0, math.inf)}
+
+    def _argcheck(self, q_left: FloatArray, q_right: FloatArray, ratio: Operand = 1.0) -> BoolArray:
+        return np.less(q_left, 3) & np.less(q_right, 3) & np.greater(ratio, 0)
+
+    def _get_support(
+        self, q_left: FloatArray, q_right: FloatArray, ratio: Operand = 1.0, **_: FloatArray
+    ) -> tuple[Operand, Operand]:
+        return self.support(q_left, q_right, ratio)
+
+    def _fitstart(self, data: FloatArray) -> tuple[float, ...]:
+        return super()._fitstart(data, (1.2, 1.2, 1.0))
+
+    logpdf: _Function = _side_function("the log-density at `x`", sides.fill_density, True)
+    pdf: _Function = _side_function("the density at `x`", sides.fill_density, False)
+    cdf: _Function = _side_function("the probability below `x`", sides.fill_tail, False, False)
+    sf: _Function = _side_function("the probability above `x`", sides.fill_tail, True, False)
+    logcdf: _Function = _side_function("the logarithm of `cdf`", sides.fill_tail, False, True)
+    logsf: _Function = _side_function("the logarithm of `sf`", sides.fill_tail, True, True)
+
+    @broadcasting
+    def ppf(self, q: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Values:
+        """Return the value that has the probability `q`, as SciPy names it, below it."""
+        return evaluate_sides(sides.fill_quantile, (False,), q, as_sides(*args, **kwds))
+
+    @broadcasting
+    def isf(self, q: ArrayLike, *args: ArrayLike, **kwds: ArrayLike) -> Values:
+        """Return the value that has the probability `q`, as SciPy names it, above it."""
+        return evaluate_sides(sides.fill_quantile, (True,), q, as_sides(*args, **kwds))
+
+    @typed_as(_Ends)
+    def interval(
+        self, confidence: ArrayLike, *args: ArrayLike, **kwds: ArrayLike
+    ) -> tuple[Values, Values]:
+        """Return the ends of the interval of probability `confidence` that leaves equal tails."""
+        tail = interface.equal_tail(confidence)
+        return self.ppf(tail, *args, **kwds), self.isf(tail, *args, **kwds)
+
+    @typed_as(interface.Sampler)
+    def rvs(
+        self,
+        q_left: ArrayLike,
+        q_right: ArrayLike,
+        ratio: ArrayLike = 1.0,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        size: Size | None = None,
+        random_state: RandomStateLike = None,
+        *,
+        rng: Seed = None,
+    ) -> Values:
+        """Draw a sample, with the keywords of `qgaussian.rvs`."""
+        given = as_sides(q_left, q_right, ratio, loc, scale)
+        return self.draw(given, size, choose_generator(self, random_state, rng))
+
+    def draw(self, given: Operands, size: Size | None, rng: RandomSource) -> Values:
+        """Do the work of `rvs`, given the five parameters and the generator."""
+        left, right, ratio, loc, scale = given
+        valid = (left < 3) & (right < 3) & (ratio > 0) & (scale >= 0)
+        if valid is not True and not np.all(valid):
+            raise ValueError(
+                "Domain error: each q must be below 3, ratio must be positive, and scale must not"
+                " be negative"
+            )
+        count = 1 if size is None else size
+        if valid is True and type(loc) is float and type(count) is int and 0 <= count <= CHUNK:
+            sides.fill_draws(out := np.empty(count), rng.random(), 0, *given)
+            return out[0] if size is None else out
+        return interface.draw_in_chunks(sides.fill_draws, (), given, size, rng)
+
+    @typed_as(_Ends)
+    def support(self, *args: ArrayLike, **kwds: ArrayLike) -> tuple[Operand, Operand]:
+        """Return the ends of the support."""
+        left, right, ratio, loc, scale = as_sides(*args, **kwds)
+        unit = _choose((left < 3) & (right < 3) & (ratio > 0) & (scale > 0), scale, math.nan)
+        low, high = _standard_support(2, left)[0], _standard_support(2, right)[1]
+        return np.float64(low * unit + loc), np.float64(high * ratio * unit + loc)
+
+    @typed_as(interface.Statistics[Values])
+    def stats(
+        self,
+        q_left: ArrayLike,
+        q_right: ArrayLike,
+        ratio: ArrayLike = 1.0,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        moments: str = "mv",
+    ) -> Values | tuple[Values, ...]:
+        """Return some of the mean, variance, skewness and excess kurtosis, named by first letter.
+
+        One that diverges is infinite, and one that is undefined is NaN.
+        """
+        given, found = as_sides(q_left, q_right, ratio, loc, scale), []
+        for order, letter in enumerate("mvsk", 1):
+            if letter in moments:
+                value = interface.summarise_sides(sides.fill_statistic, (order,), given)
+                found.append(value * value if letter == "v" else value)
+        return found[0] if len(found) == 1 else tuple(found)
+
+    @broadcasting
+    def std(self, *args: ArrayLike, **kwds: ArrayLike) -> Values:
+        """Return the standard deviation."""
+        return interface.summarise_sides(sides.fill_statistic, (2,), as_sides(*args, **kwds))
+
+    @broadcasting
+    def moment(self, order: int, *args: ArrayLike, **kwds: ArrayLike) -> Values:
+        """Return the raw moment E[X^order]: infinite if it diverges, and NaN if it is undefined."""
+        order = whole_number(order, "order", least=0, most=_HIGHEST_ASYMMETRIC_ORDER)
+        return interface.summarise_sides(sides.fill_moment, (order,), as_sides(*args, **kwds))
+
+    @broadcasting
+    def entropy(self, *args: ArrayLike, **kwds: ArrayLike) -> Values:
+        """Return the differential (Shannon) entropy."""
+        return interface.summarise_sides(sides.fill_entropy, (), as_sides(*args, **kwds))
+
+    @broadcasting
+    def expected_shortfall(
+        self, alpha: ArrayLike, *args: ArrayLike, tail: TailName = "upper", **kwds: ArrayLike
+    ) -> Values:
+        """Return the mean over the "upper" or "lower" tail of probability `alpha`."""
+        upper = one_of(tail, "tail", ("upper", "lower")) == "upper"
+        return evaluate_sides(sides.fill_shortfall, (upper,), alpha, as_sides(*args, **kwds))
+
+    @typed_as(_FreezeAsymmetric)
+    def freeze(self, *args: ArrayLike, **kwds: ArrayLike) -> FrozenAsymmetric:
+        """Return the distribution with ``q_left, q_right, ratio=1, loc=0, scale=1`` fixed."""
+        return FrozenAsymmetric(self, *args, **kwds)
+
+    __call__: _FreezeAsymmetric = freeze
+
+    def fit(self, data: ArrayLike, *args: float, **kwds: object) -> tuple[float, ...]:
+        """Return the maximum-likelihood ``(q_left, q_right, ratio, loc, scale)``, with each q >= 0.
+
+        Starting values, or any keyword but ``floc``, hand the search to SciPy's own method.
+        `qfit.fit_asymmetric` gives errors, intervals and tests as well.
+        """
+        with holding_interrupts():
+            from ..engine import Sample, maximum
+            from ..sample.asymmetric_likelihood import TwoSidedLikelihood, check_distinct
+
+        if args or kwds.keys() - {"floc"} or arrays.is_censored(data):
+            return super().fit(data, *args, **kwds)
+        x = np.asarray(interface.as_sample(data))
+        sample = Sample(x, np.empty((0, 2)), np.ones(x.size), None)
+        check_distinct(sample)
+        held = {} if kwds.get("floc") is None else {"loc": number(kwds["floc"], "floc")}
+        best = maximum.maximise(TwoSidedLikelihood(BySides(), sample, x), held)
+        if not best.converged:
+            raise maximum.failure(best.outcome)
+        return tuple(map(float, with_ratio(*best.values)))
+
+
+qgaussian = QGaussianFamily(name="qgaussian", shapes="q")
+qexponential = QExponentialFamily(a=0.0, name="qexponential", shapes="q")
+asymmetric_qgaussian = AsymmetricQGaussian(
+    name="asymmetric_qgaussian", shapes="q_left, q_right, ratio"
+)
+
+
+def with_ratio(
+    q_left: Operand, q_right: Operand, loc: Operand, scale_left: Operand, scale_right: Operand
+) -> Operands:
+    """Turn the parameters of a fit into those of the distribution."""
+    return q_left, q_right, scale_right / scale_left, loc, scale_left
+
+
+class BySides:
+    """The law in the parameters of a fit, as the engine calls it."""
+
+    def logpdf(self, x: FloatArray, *params: Operand) -> FloatArray:
+        return np.asarray(asymmetric_qgaussian.logpdf(x, *with_ratio(*params)))
+
+    def cdf(self, x: FloatArray, *params: Operand) -> FloatArray:
+        return np.asarray(asymmetric_qgaussian.cdf(x, *with_ratio(*params)))
+
+    def sf(self, x: FloatArray, *params: Operand) -> FloatArray:
+        return np.asarray(asymmetric_qgaussian.sf(x, *with_ratio(*params)))
+
+    def tails(self, x: FloatArray, *params: Operand) -> tuple[FloatArray, FloatArray]:
+        return self.cdf(x, *params), self.sf(x, *params)
+
+    def ppf(self, share: FloatArray, *params: Operand) -> FloatArray:
+        return np.asarray(asymmetric_qgaussian.ppf(share, *with_ratio(*params)))
+
+    def isf(self, share: FloatArray, *params: Operand) -> FloatArray:
+        return np.asarray(asymmetric_qgaussian.isf(share, *with_ratio(*params)))

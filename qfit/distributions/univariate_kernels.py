@@ -1,7 +1,14 @@
-"""The steps of the distribution functions at one value, in users' parameters.
+"""The q-Gaussian (p = 2) and the q-exponential (p = 1) in users' parameters: q, loc and scale.
 
-Array kernels run one step over all values before the next, which keeps the processor's pipelines
-full; the scalar kernels chain the same steps. Invalid parameters give NaN.
+`standard_kernels` has the mathematics of the density. Each of q, loc and scale is a scalar or an
+array, and invalid parameters give NaN.
+
+- The distribution functions are chains of steps. Array kernels run one step over all values before
+  the next, which keeps the processor's pipelines full; `qfit.kernels` chains them for one value.
+- Random draws come from xoshiro256++ streams. A seed is four uint64 words, and opens one stream.
+- The derivatives of the log-density come from the estimator's scores, by the chain rule.
+- Entropies and expected shortfalls have closed forms. Where one of those cancels, its derivative is
+  integrated instead.
 """
 
 import math
@@ -12,26 +19,26 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from .._core import FloatArray, Operand
+from .._core import FloatArray, Operand, math_kernels
 from .._core.jit import at, frozen, inline, kernel, routine
-from .._core.math_kernels import (
-    bare_log,
-    exp,
-    expm1,
-    expm1_over,
-    fma,
-    log,
-    log1p_over,
-    log_near,
-    polynomial,
-    select,
-    to_bits,
-)
+from .._core.math_kernels import exp, expm1, expm1_over, fma, log, log_near, select
 from . import standard_kernels
 from .standard_kernels import decay, from_decay, log_norm, log_norm_slopes, shape_from_q
 
 UNIFORM_Q = -1e300
 """A finite stand-in for q = -inf, where a formula would divide inf by inf."""
+
+Stream = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
+SeedWords = Stream | NDArray[np.uint64]
+
+_BLOCK = 512  # The random words of so many draws stay in the cache between steps.
+_SINE = tuple((-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(11))
+_SINE = _SINE[::-1]
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+_NODES, _WEIGHTS = (_NODES + 1.0) / 2.0, _WEIGHTS / 2.0
+# Up to this relative change, eight nodes are exact and the closed form of an entropy cancels.
+_NEAR_SHANNON = 0.25
 
 
 @inline
@@ -112,16 +119,6 @@ def quantile(
     return from_decay(p, k, total, sign) * scale + loc
 
 
-# Random draws. A seed is four uint64 words, and opens one xoshiro256++ stream.
-
-Stream = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
-SeedWords = Stream | NDArray[np.uint64]
-
-_BLOCK = 512  # draws whose random words stay in the cache between steps
-_SINE = tuple((-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(11))
-_SINE = _SINE[::-1]
-
-
 @inline
 def _rotate(word: np.uint64, by: int) -> np.uint64:
     return (word << np.uint64(by)) | (word >> np.uint64(64 - by))
@@ -139,7 +136,7 @@ def _mix(word: np.uint64) -> np.uint64:
 @inline
 def make_seed(key: float, chunk: int, row: int) -> Stream:
     """Return the seed for one part of a sample; `key` is a uniform draw that names the sample."""
-    return np.uint64(to_bits(key)), np.uint64(chunk), np.uint64(row), np.uint64(0)
+    return np.uint64(math_kernels.to_bits(key)), np.uint64(chunk), np.uint64(row), np.uint64(0)
 
 
 @routine
@@ -162,14 +159,15 @@ def next_word(stream: Stream) -> tuple[np.uint64, Stream]:
 
 @inline
 def _random_decay(p: int, word: np.uint64) -> float:
-    uniform = fma(np.float64(word), 2.0**-64, 2.0**-65)  # all 64 bits, to reach tails of 1e-19
-    return -p * bare_log(uniform, uniform - 1.0)
+    # All 64 bits are used, to reach tails of 1e-19.
+    uniform = fma(np.float64(word), 2.0**-64, 2.0**-65)
+    return -p * math_kernels.bare_log(uniform, uniform - 1.0)
 
 
 @inline
 def _random_sine(p: int, word: np.uint64) -> float:
     turn = fma(np.float64(np.int64(word)), 2.0**-64, 2.0**-65)
-    return select(p == 2, turn * polynomial(turn * turn, _SINE), 1.0)
+    return select(p == 2, turn * math_kernels.polynomial(turn * turn, _SINE), 1.0)
 
 
 @kernel
@@ -191,18 +189,9 @@ def fill_standard(out: FloatArray, p: int, k: Operand, seed: SeedWords) -> None:
         for i in range(block.size):
             block[i] = _random_decay(p, words[0, i])
         for i in range(block.size):
-            index = np.uint64(start + i)  # unsigned, so that no wraparound test stops vectors
+            # An unsigned index needs no test for wraparound, which would stop the loop vectorising.
+            index = np.uint64(start + i)
             block[i] = from_decay(p, at(k, index), block[i], _random_sine(p, words[1, i]))
-
-
-@inline
-def first_standard(p: int, k: float, seed: SeedWords) -> float:
-    """Return the first draw of `fill_standard`."""
-    radius, stream = next_word(open_stream(seed))
-    return from_decay(p, k, _random_decay(p, radius), _random_sine(p, next_word(stream)[0]))
-
-
-# The distribution functions over arrays. Each of q, loc and scale is a scalar or an array.
 
 
 @kernel
@@ -237,20 +226,14 @@ def _shape_and_z(
 
 @kernel
 def fill_density(
-    out: FloatArray,
-    p: int,
-    logarithm: bool,
-    x: FloatArray,
-    q: Operand,
-    loc: Operand,
-    scale: Operand,
+    out: FloatArray, p: int, in_logs: bool, x: FloatArray, q: Operand, loc: Operand, scale: Operand
 ) -> None:
     for i in range(out.size):
         out[i] = _shape_and_z(p, i, x, q, loc, scale)[1]
     for i in range(out.size):
         k = valid_shape(p, at(q, i), 1.0)
         out[i] = log_density(p, k, out[i], at(scale, i))
-    if not logarithm:
+    if not in_logs:
         for i in range(out.size):
             out[i] = exp(out[i])
 
@@ -268,7 +251,7 @@ def _fill_decay(
 def fill_gaussian_tail(
     out: FloatArray,
     upper: bool,
-    logarithm: bool,
+    in_logs: bool,
     x: FloatArray,
     q: Operand,
     loc: Operand,
@@ -279,7 +262,7 @@ def fill_gaussian_tail(
     for i in range(out.size):
         k, z = _shape_and_z(2, i, x, q, loc, scale)
         out[i], ratio[i] = standard_kernels.tail_parts(k, z, out[i])
-    if logarithm:
+    if in_logs:
         for i in range(out.size):
             out[i] = gaussian_log_tail((x[i] > at(loc, i)) == upper, out[i], ratio[i])
     else:
@@ -291,14 +274,14 @@ def fill_gaussian_tail(
 def fill_exponential_tail(
     out: FloatArray,
     upper: bool,
-    logarithm: bool,
+    in_logs: bool,
     x: FloatArray,
     q: Operand,
     loc: Operand,
     scale: Operand,
 ) -> None:
     _fill_decay(out, 1, x, q, loc, scale)
-    if logarithm:
+    if in_logs:
         for i in range(out.size):
             out[i] = exponential_log_tail(upper, out[i])
     else:
@@ -321,9 +304,8 @@ def fill_quantile_decay(
             for i in range(out.size):
                 roots[i] = standard_kernels.refine(valid_shape(2, at(q, i), 1.0), out[i], roots[i])
         for i in range(out.size):
-            out[i] = standard_kernels.decay_from_root(
-                valid_shape(2, at(q, i), 1.0), out[i], roots[i]
-            )
+            k = valid_shape(2, at(q, i), 1.0)
+            out[i] = standard_kernels.decay_from_root(k, out[i], roots[i])
 
 
 @kernel
@@ -354,10 +336,9 @@ def fill_draws(
 @kernel
 def draw_one(p: int, key: float, q: float, loc: float, scale: float) -> float:
     """Return the first draw of `fill_draws`; an array would cost more than the draw."""
-    return first_standard(p, valid_shape(p, q, 1.0), make_seed(key, 0, 0)) * scale + loc
-
-
-# The derivatives of the log-density in users' parameters, from the estimator's scores.
+    radius, stream = next_word(open_stream(make_seed(key, 0, 0)))
+    k, sine = valid_shape(p, q, 1.0), _random_sine(p, next_word(stream)[0])
+    return from_decay(p, k, _random_decay(p, radius), sine) * scale + loc
 
 
 @inline
@@ -402,15 +383,6 @@ def fill_gradient(
     for i in range(x.size):
         by_q[i], slope, by_scale[i] = gradient(p, x[i], at(q, i), at(loc, i), at(scale, i))
         by_x[i], by_loc[i] = -slope, slope
-
-
-# Entropies and expected shortfall. Where a closed form cancels, its derivative is integrated.
-
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
-_NODES, _WEIGHTS = (_NODES + 1.0) / 2.0, _WEIGHTS / 2.0
-_NEAR_SHANNON = (
-    0.25  # up to this relative change, eight nodes are exact and the closed form cancels
-)
 
 
 @routine
@@ -496,16 +468,15 @@ def fill_shortfall(
         out[i] = mean * at(scale, i) + at(loc, i)
 
 
-# The log-density of residuals that are q-Gaussian with given variances, for an optimiser.
-
-_AT_EDGE = 1e-6  # of 1 + k z^2; a fit with q >= -1 leaves no value this near the edge
+_AT_EDGE = 1e-6  # A fit with q >= -1 leaves no value this near the edge, in terms of 1 + k z^2.
 
 
 @kernel
 def fill_innovations(out: FloatArray, resids: FloatArray, sigma2: Operand, q: float) -> None:
-    """Next to the edge of a compact support, and beyond, follow the tangent in z^2.
+    """Fill `out` with the log-density of q-Gaussian residuals with the variances `sigma2`.
 
-    A search that strays there then finds a steep slope back, where -inf would end it.
+    Next to the edge of a compact support, and beyond, it follows the tangent in z^2. A search that
+    strays there then finds a steep slope back, where -inf would end it.
     """
     k = shape_from_q(2, q)
     shrink = 1.0 - 2.0 * k  # the squared scale of a unit variance
@@ -514,20 +485,18 @@ def fill_innovations(out: FloatArray, resids: FloatArray, sigma2: Operand, q: fl
         squared_scale = at(sigma2, i) * shrink
         square = resids[i] * resids[i] / squared_scale
         beyond = square > last
-        decay = log1p_over(k, select(beyond, last, square))
+        decay = math_kernels.log1p_over(k, select(beyond, last, square))
         decay += select(beyond, (square - last) * (1.0 / _AT_EDGE), 0.0)
         out[i] = peak - 0.5 * (log(squared_scale) + (1.0 + k) * decay)
 
 
-# The samples of a Monte Carlo study, and the bound with which its estimates are compared.
-
-_LEAST_EDGE = 1e-15  # the information diverges at q = 0, where `edge` is 0 but for rounding
-_LEAST_SHAPE = 1e-7  # nearer to k = 0 the quotient below cancels, and its limit is 0
+_LEAST_EDGE = 1e-15  # The information diverges at q = 0, where `edge` is 0 but for rounding.
+_LEAST_SHAPE = 1e-7  # Nearer to k = 0 the quotient below cancels, and its limit is 0.
 
 
 @kernel
 def fill_samples(out: FloatArray, p: int, k: float, key: NDArray[np.uint64], first: int) -> None:
-    """Fill row i with replicate ``first + i`` of the cell that the three words of `key` name."""
+    """Fill row i with replicate ``first + i`` of the study's cell that `key` names in 3 words."""
     seed = np.empty(4, np.uint64)
     seed[0], seed[1], seed[2] = key[0], key[1], key[2]
     for i in range(out.shape[0]):

@@ -1,13 +1,27 @@
-"""Whether values depend on their neighbours.
+"""Serial dependence: a test for it, and the covariance of a sum of dependent terms.
 
-The values are mapped to a bounded level and size, so that no tail is too heavy for the test. Each
-of the two series is centred, and summed in blocks S_j of b = 1, 2, 4, ... values. Without
-dependence the variance ratio
+The test
+--------
+Each value is mapped to a bounded one, so that no tail is too heavy for the test. That gives two
+series, the bounded values and their sizes. Each is centred, and summed in blocks S_j of
+b = 1, 2, 4, ... values. Without dependence the variance ratio
 
     V_b = (sum of S_j^2 + sum of S_j S_(j+1)) / (sum of squares of the series)
 
 has mean 1 and variance (3 b - 2) / n. A series has memory if any V_b is too high, by a normal
 deviate with Cornish and Fisher's correction for skewness. Low ratios do no harm to an interval.
+
+The covariance
+--------------
+`influences` has a row u for each coordinate, and a column for each observation, in order.
+Bartlett's estimate with the bandwidth L is the sum of (1 - |i - j| / (L + 1)) u_i u_j' over
+|i - j| <= L. For memory that outlasts L, `fill_octaves` measures how a series varies on each time
+scale, from its whole length down to a small part of it.
+
+References
+----------
+The arch package's `optimal_block_length`, which cites Politis and White (2004), Econometric Reviews
+23, 53-70. statsmodels' `S_hac_simple` for Bartlett's estimate.
 """
 
 import math
@@ -21,15 +35,33 @@ from .._core.arrays import read_only
 from .._core.jit import kernel, reduction, routine
 from .._core.threads import map_chunks
 
-LEAST_TESTED = 12  # with fewer values, no ratio can reach its critical value
+LEAST_TESTED = 12  # With fewer values, no ratio can reach its critical value.
 _LEAST_BLOCKS = 6
-_BEND = 2.0  # the level is nearly linear within this many scales
+_BEND = 2.0  # A bounded value is nearly linear within this many scales.
 _HUGE = 1e100
 # The squared critical deviates of one test, for b = 1 and for the wider blocks together. With them
 # a series raises a false alarm in about 0.3% of samples.
 _NEIGHBOURS, _BLOCKS = 8.0, 8.6
 _BLOCK_SKEW = 2.2  # the skewness of V_b over its standard deviation, for normal block sums
-_STRAY_SHARE = 0.05  # of the steps of sorted values may go the wrong way, as where lists are joined
+# This share of the steps of sorted values may go the wrong way, as where lists are joined.
+_STRAY_SHARE = 0.05
+
+CHOSEN = -1
+"""In place of a bandwidth: choose one."""
+_PLAINLY = 1.5  # Another row's memory must be this much longer, and stronger, to set the bandwidth.
+_FAR = 2.0  # This times the root of the size is the bandwidth for a variance that is still growing.
+# A variance counts as growing if it does so by this many of its standard errors.
+_GROWTH_ERRORS = 2.5
+_LEAST_SPANS = 8  # The series must be this many times as long as that bandwidth.
+_LEAST_EXTRAPOLATED = 4  # Under this many lags Bartlett's bias is smaller than the added noise.
+
+OCTAVES = 9
+# Its 32 blocks are enough for a third moment, and long enough to be nearly independent.
+_SKEW_OCTAVE = 4
+
+PIECE = 1 << 17
+"""A longer series is examined in pieces of at most this many values."""
+_BLOCK = 256  # The means of such blocks carry the memory that is longer than a piece.
 
 
 @reduction
@@ -55,7 +87,7 @@ def centre(series: FloatArray) -> float:
 
 
 @routine
-def add_pairs(out: FloatArray, series: FloatArray) -> None:
+def _add_pairs(out: FloatArray, series: FloatArray) -> None:
     for i in range(out.size):
         out[i] = series[2 * i] + series[2 * i + 1]
 
@@ -77,13 +109,13 @@ def has_memory(series: FloatArray, tests: float) -> bool:
         count = sums.size
         ratio = (dot(sums, sums) + dot(sums[1:], sums)) / squares * size / (count * width)
         spread = math.sqrt((3.0 - 2.0 / width) / count)
-        bias = (2.0 - 1.0 / width) / count  # from the centring and the ends
+        bias = (2.0 - 1.0 / width) / count  # It comes from the centring and the ends.
         skew = squared_skew / math.sqrt(size * width) + _BLOCK_SKEW * spread * (1.0 - 1.0 / width)
         squared = _NEIGHBOURS if width == 1.0 else _BLOCKS + 2.0 * math.log(widths)
         squared += 2.0 * math.log(tests)
         if ratio - 1.0 + bias > spread * (math.sqrt(squared) + (squared - 1.0) * skew / 6.0):
             return True
-        add_pairs(spare[: count // 2], sums)
+        _add_pairs(spare[: count // 2], sums)
         sums, spare, width = spare[: count // 2], sums, 2.0 * width
     return False
 
@@ -102,15 +134,15 @@ def is_sorted(x: FloatArray) -> bool:
 
 
 @kernel
-def fill_bounded(
-    level: FloatArray, size: FloatArray, x: FloatArray, loc: float, scale: float
+def _fill_bounded(
+    bounded: FloatArray, size: FloatArray, x: FloatArray, loc: float, scale: float
 ) -> None:
     """Write a bounded function of each value, and its distance from the mean of those."""
     inverse = 1.0 / scale
     for i in range(x.size):
         z = (x[i] - loc) * inverse
         z = _HUGE if z > _HUGE else -_HUGE if z < -_HUGE else z
-        level[i] = size[i] = z / (_BEND + abs(z))
+        bounded[i] = size[i] = z / (_BEND + abs(z))
     centre(size)
     for i in range(x.size):
         size[i] = abs(size[i])
@@ -129,27 +161,9 @@ def fill_dependent(
     """Test each slice of `values`. Values that are merely sorted are not dependent."""
     for row in range(out.size):
         x = values[starts[row] : stops[row]]
-        level, size = np.empty(x.size), np.empty(x.size)
-        fill_bounded(level, size, x, locs[row], scales[row])
-        out[row] = (has_memory(level, tests) or has_memory(size, tests)) and not is_sorted(x)
-
-
-# The covariance of a sum of dependent terms: Bartlett's estimate, and its bandwidth.
-#
-# `influences` has a row for each coordinate and a column for each observation, in order.
-#
-# References
-# ----------
-# The arch package's `optimal_block_length`, which cites Politis and White (2004), Econometric Reviews
-# 23, 53-70. statsmodels' `S_hac_simple` for the estimate.
-
-CHOSEN = -1
-"""In place of a bandwidth: choose one."""
-_PLAINLY = 1.5  # how much longer, and stronger, another row's memory must be to set the bandwidth
-_FAR = 2.0  # times the root of the size: the bandwidth for a variance that is still growing
-_GROWTH_ERRORS = 2.5  # by this many of its standard errors
-_LEAST_SPANS = 8  # the series must be this many times as long as that bandwidth
-_LEAST_EXTRAPOLATED = 4  # under this many lags Bartlett's bias is smaller than the added noise
+        bounded, size = np.empty(x.size), np.empty(x.size)
+        _fill_bounded(bounded, size, x, locs[row], scales[row])
+        out[row] = (has_memory(bounded, tests) or has_memory(size, tests)) and not is_sorted(x)
 
 
 @routine
@@ -187,7 +201,7 @@ def block_length(series: FloatArray) -> float:
     It suits the circular bootstrap, and is also the best bandwidth for Bartlett's weights.
     """
     size = series.size
-    quiet = max(5, int(math.log10(size)))  # this many small correlations in a row end the memory
+    quiet = max(5, int(math.log10(size)))  # This many small correlations in a row end the memory.
     most = min(math.ceil(math.sqrt(size)) + quiet, size - 1)
     variance = dot(series, series)
     if not variance > 0.0 or most <= quiet:
@@ -257,12 +271,6 @@ def fill_hac(
     return lags, max(df / 4.0, 1.0)
 
 
-# How a series varies on each time scale, from its whole length down to a small part of it.
-
-OCTAVES = 9
-_SKEW_OCTAVE = 4  # 32 blocks: enough for a third moment, and long enough to be nearly independent
-
-
 @kernel
 def fill_octaves(out: FloatArray, influences: FloatArray, lead: int) -> float:
     """Write the sums of squares of each row's Haar coefficients; return the skewness of a sum.
@@ -288,19 +296,12 @@ def fill_octaves(out: FloatArray, influences: FloatArray, lead: int) -> float:
                 skew /= dot(sums, sums) ** 1.5
             for i in range(1 << j):
                 out[row, j] += (sums[2 * i] - sums[2 * i + 1]) ** 2 * (1 << j)
-            add_pairs(sums[: 1 << j], sums)
+            _add_pairs(sums[: 1 << j], sums)
             sums = sums[: 1 << j]
     return skew
 
 
-# Whether a series is serially dependent. `_kernels.dependence.detection` has the test itself.
-
-PIECE = 1 << 17
-"""A longer series is examined in pieces of at most this many values."""
-_BLOCK = 256  # the means of such blocks carry the memory that is longer than a piece
-
-
-def block_starts(size: int, width: int) -> np.ndarray:
+def block_starts(size: int, width: int) -> IntArray:
     """Return where blocks of nearly equal lengths, at most `width`, start."""
     count = -(-size // width)
     return np.arange(count) * size // count
@@ -315,13 +316,13 @@ class Screening(NamedTuple):
 
     memory: bool
     sorted: bool
-    means: FloatArray  # of the level and the size, in blocks
+    means: FloatArray  # of the bounded values and of their sizes, in blocks
 
 
 def screen(loc: float, scale: float, tests: float, x: FloatArray) -> Screening:
     """Examine a piece, as one of `tests` that share the risk of a false alarm."""
     bounded, starts = np.empty((2, x.size)), block_starts(x.size, _BLOCK)
-    fill_bounded(bounded[0], bounded[1], x, loc, scale)
+    _fill_bounded(bounded[0], bounded[1], x, loc, scale)
     means = np.add.reduceat(bounded, starts, axis=1) / np.diff(starts, append=x.size)
     memory = any(has_memory(row, tests) for row in bounded)
     return Screening(memory, is_sorted(x), means)

@@ -1,7 +1,20 @@
-"""Named parameters, and the coordinates in which the engine moves them.
+"""What the engine needs to know of a model: its parameters, and a likelihood term for each value.
 
-Every real coordinate is an allowed value, and a step of 1 is a long one. So no search depends on
-the data's unit, and none leaves the parameter's range.
+A `Space` gives each named `Parameter` a coordinate. Every real coordinate is an allowed value, and
+a step of 1 is a long one. So no search depends on the data's unit, and none leaves the parameter's
+range.
+
+A `Likelihood` is the weighted sum of its terms. Unless it knows better, its derivatives are central
+differences, with all the points of a stencil evaluated in one call. Three kinds of data have their
+terms written here:
+
+=========  ==========================================  ====================================
+kind       what was measured                           what the model supplies
+=========  ==========================================  ====================================
+`Sample`   exact values, and intervals that hold one   a `Density`
+`Points`   a curve's heights, with normal errors       the expected heights
+`Counts`   Poisson counts                              the expected counts
+=========  ==========================================  ====================================
 """
 
 import copy
@@ -17,12 +30,18 @@ from numpy.typing import ArrayLike
 
 from .._core import BoolArray, FloatArray
 from .._runtime import linalg, special
+from .newton_kernels import PlainLookup
 
 Range = tuple[float, float]
 _ANYWHERE = (-math.inf, math.inf)
 
+_DELTA_STEP = 1e-3  # The delta method takes a function as linear over this many standard errors.
+_TERMS_AT_ONCE = 1 << 18  # A stencil over more terms than this is evaluated a point at a time.
+_CANCELLED = 1e-7  # A difference of tails below this share of the larger has lost half its digits.
+_UNDERFLOWED = 1e-290
 
-class Transform(IntEnum):
+
+class Transform(IntEnum, metaclass=PlainLookup):
     """How a value follows its coordinate t. The value always rises with t."""
 
     LINEAR = 0  # origin + unit t
@@ -35,6 +54,13 @@ class Parameter(NamedTuple):
 
     The search stays `within` a range. A fit that ends on its edge has the status "NAME_limit", and
     an interval that reaches the edge runs on to the end of the parameter's own range.
+
+    Examples
+    --------
+    >>> import qfit
+    >>> qfit.Parameter.below("q", 3).check(3.5)
+    Traceback (most recent call last):
+    ValueError: a fixed q must be below 3; got 3.5
     """
 
     name: str
@@ -46,17 +72,17 @@ class Parameter(NamedTuple):
     @classmethod
     def real(
         cls, name: str, origin: float = 0.0, unit: float = 1.0, within: Range = _ANYWHERE
-    ) -> "Parameter":
+    ) -> Self:
         """Return a parameter of any sign, such as a location, for which `unit` is a long step."""
         return cls(name, Transform.LINEAR, origin, unit, within)
 
     @classmethod
-    def positive(cls, name: str, unit: float = 1.0, within: Range = _ANYWHERE) -> "Parameter":
+    def positive(cls, name: str, unit: float = 1.0, within: Range = _ANYWHERE) -> Self:
         """Return a parameter above 0, such as a scale."""
         return cls(name, Transform.ABOVE, 0.0, unit, within)
 
     @classmethod
-    def below(cls, name: str, limit: float, within: Range = _ANYWHERE) -> "Parameter":
+    def below(cls, name: str, limit: float, within: Range = _ANYWHERE) -> Self:
         """Return a parameter below `limit`, such as q."""
         return cls(name, Transform.BELOW, limit, 1.0, within)
 
@@ -71,7 +97,19 @@ class Parameter(NamedTuple):
 
 
 class Space:
-    """The parameters of one model. Arrays have a parameter in each place of their last axis."""
+    """The parameters of one model. Arrays have a parameter in each place of their last axis.
+
+    Parameters
+    ----------
+    parameters : sequence of Parameter
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from qfit.engine import Parameter, Space
+    >>> Space([Parameter.below("q", 3), Parameter.positive("scale", unit=5)]).values(np.zeros(2))
+    array([2., 5.])
+    """
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         self.parameters = tuple(parameters)
@@ -87,15 +125,13 @@ class Space:
             self.lower, self.upper = np.fmax(lower, self.lower), np.fmin(upper, self.upper)
 
     def values(self, points: FloatArray) -> FloatArray:
-        return self._origin + self._unit * np.where(
-            self._curved, np.exp(self._sign * points), points
-        )
+        relative = np.where(self._curved, np.exp(self._sign * points), points)
+        return self._origin + self._unit * relative
 
     def coordinates(self, values: FloatArray) -> FloatArray:
         relative = (values - self._origin) / self._unit
-        return np.where(
-            self._curved, self._sign * np.log(np.where(self._curved, relative, 1.0)), relative
-        )
+        logs = np.log(np.where(self._curved, relative, 1.0))
+        return np.where(self._curved, self._sign * logs, relative)
 
     def value(self, index: int, coordinate: float) -> float:
         """Return one parameter's value; at an infinite coordinate, the end of its range."""
@@ -113,11 +149,6 @@ class Space:
         return point.clip(self.lower, self.upper) if self.limited else point
 
 
-# Derivatives by central differences, with all the points of a stencil evaluated in one call.
-
-_DELTA_STEP = 1e-3  # in standard errors, over which the delta method takes a function as linear
-
-
 class State(NamedTuple):
     """A function's value at a point, and its derivatives along the free coordinates."""
 
@@ -127,7 +158,7 @@ class State(NamedTuple):
 
 
 @cache
-def stencil(size: int) -> tuple[FloatArray, FloatArray]:
+def _stencil(size: int) -> tuple[FloatArray, FloatArray]:
     """Return points about 0, and the matrix from values there to the gradient and the Hessian.
 
     The points are 0, each axis and each sum of two axes, and then their opposites.
@@ -155,15 +186,14 @@ def differentiate(
     finite, the step shrinks until the stencil fits; if it never does, the derivatives are NaN.
     """
     size = len(axes)
-    points, weights = stencil(size)
+    points, weights = _stencil(size)
     offsets = points @ axes
     for _ in range(6):
         values = function(point + step * offsets)
         if np.isfinite(values).all():
             slopes = weights @ (values - values[0])
-            return State(
-                values[0], slopes[:size] / step, slopes[size:].reshape(size, size) / step**2
-            )
+            hessian = slopes[size:].reshape(size, size) / step**2
+            return State(values[0], slopes[:size] / step, hessian)
         if not np.isfinite(values[0]):
             break
         step /= 8
@@ -182,11 +212,6 @@ def delta_gradient(
         rise = function(*up.T) - function(*down.T)
         gradient[:, column] = np.where(run == 0, 0.0, rise / run)
     return gradient
-
-
-# What the engine needs to know of a model and its data.
-
-_TERMS_AT_ONCE = 1 << 18  # a stencil over more terms than this is evaluated a point at a time
 
 
 class Likelihood:
@@ -217,6 +242,19 @@ class Likelihood:
         Whether `frequencies` are sampling weights, which do not count observations.
     statistics : tuple of str
         Those of "ad", "ks", "cvm" and "deviance" that `distance` gives, the default first.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from qfit.engine import Likelihood, Parameter, Space, maximise
+    >>> class Waits(Likelihood):
+    ...     space, weights = Space([Parameter.positive("rate")]), np.ones(3)
+    ...     def terms(self, values):
+    ...         return np.log(values) - values * np.array([1.0, 2.0, 3.0])
+    ...     def starts(self):
+    ...         return [(1.0,)]
+    >>> maximise(Waits()).values.round(6)
+    array([0.5])
     """
 
     space: Space
@@ -300,20 +338,6 @@ class Likelihood:
         return scores
 
 
-# The kinds of data, each with the log-likelihood terms that a model gives it.
-#
-# =========  ==========================================  ====================================
-# kind       what was measured                           what the model supplies
-# =========  ==========================================  ====================================
-# `Sample`   exact values, and intervals that hold one   a `Density`
-# `Points`   a curve's heights, with normal errors       the expected heights
-# `Counts`   Poisson counts                              the expected counts
-# =========  ==========================================  ====================================
-
-_CANCELLED = 1e-7  # a difference of tails below this share of the larger has lost half its digits
-_UNDERFLOWED = 1e-290
-
-
 class Density(Protocol):
     """A continuous family. Parameters come as columns, which broadcast against `x`."""
 
@@ -324,7 +348,7 @@ class Density(Protocol):
         ...
 
 
-def log_probability(
+def _log_probability(
     density: Density, params: Sequence[FloatArray], low: FloatArray, high: FloatArray
 ) -> FloatArray:
     """Return the log-probability of each interval, from the nearer tail."""
@@ -350,6 +374,20 @@ class Sample(NamedTuple):
 
     A censored value, a bin and a rounded value are intervals. Under `truncation`, every term is
     conditional on the value's lying within that range.
+
+    Attributes
+    ----------
+    values : ndarray
+    ends : ndarray
+        A row for each interval, with its lower and its upper end.
+    weights : ndarray
+    truncation : (float, float) or None
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from qfit.engine import Sample
+    >>> censored = Sample(np.array([0.5, 1.2]), np.array([[2.0, np.inf]]), np.ones(3), None)
     """
 
     values: FloatArray
@@ -363,12 +401,20 @@ class Sample(NamedTuple):
         out = density.logpdf(self.values, *params) if self.values.size else values[:, :0]
         ends = np.vstack([self.ends, self.truncation]) if self.truncation else self.ends
         if ends.size:
-            out = np.hstack([out, log_probability(density, params, *ends.T)])
+            out = np.hstack([out, _log_probability(density, params, *ends.T)])
         return out[:, :-1] - out[:, -1:] if self.truncation else out
 
 
 class Points(NamedTuple):
-    """Heights with normal errors: one for each, or the Cholesky factor of their covariance."""
+    """Heights with normal errors: one for each, or the Cholesky factor of their covariance.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from qfit.engine import Points
+    >>> Points(np.array([3.0, 1.0]), np.array([0.5, 1.0])).residuals(np.array([2.0, 2.0]))
+    array([ 2., -1.])
+    """
 
     y: FloatArray
     errors: FloatArray
@@ -377,7 +423,6 @@ class Points(NamedTuple):
         """Return residuals that are independent and standard normal under the model."""
         if self.errors.ndim == 1:
             return (self.y - expected) / self.errors
-
         difference = (self.y - expected).T
         return linalg.solve_triangular(self.errors, difference, lower=True, check_finite=False).T
 
@@ -392,12 +437,19 @@ class Points(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """Independent Poisson counts."""
+    """Independent Poisson counts.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from qfit.engine import Counts
+    >>> Counts(np.array([0.0, 1.0])).terms(np.array([2.0, 1.0]))
+    array([-2., -1.])
+    """
 
     y: FloatArray
 
     def terms(self, expected: FloatArray) -> FloatArray:
-
         return special.xlogy(self.y, expected) - expected - special.gammaln(self.y + 1)
 
     def simulate(self, expected: FloatArray, generator: np.random.Generator) -> "Counts":
@@ -405,7 +457,26 @@ class Counts(NamedTuple):
 
 
 class CurveLikelihood(Likelihood):
-    """The likelihood of `Points` or `Counts` whose expectation is ``curve(*params)``."""
+    """The likelihood of `Points` or `Counts` whose expectation is ``curve(*params)``.
+
+    Parameters
+    ----------
+    data : Points or Counts
+    curve : callable
+        Takes each parameter as a number or as a column, and broadcasts it against the points.
+    parameters : sequence of Parameter
+    starts : sequence of array_like
+        Parameter values to start from.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from qfit.engine import CurveLikelihood, Parameter, Points, maximise
+    >>> x = np.array([1.0, 2.0, 3.0])
+    >>> data, slope = Points(2 * x, np.ones(3)), Parameter.real("slope")
+    >>> maximise(CurveLikelihood(data, lambda b: b * x, [slope], [(1,)])).values.round(6)
+    array([2.])
+    """
 
     statistics = ("deviance",)
 

@@ -1,4 +1,18 @@
-"""Each way in which a fit can end: its status, and the error that a single fit raises."""
+"""The maximum of a `Likelihood`, its profile-likelihood intervals, and the ways in which it fails.
+
+`maximise` climbs from several starts, with any parameters held. `tied_llf` does so with some
+parameters made equal, for a likelihood ratio test.
+
+The profile of a parameter, or of any function of the parameters, at t is the highest log-likelihood
+among the points where that quantity equals t. An interval ends where
+
+    2 (llf - profile(t)) = z^2.
+
+A parameter is simply held at t. A function is drawn towards t by a penalty: see `_Penalised`.
+
+Each `Outcome` of a search has a word, its `STATUS`, and each failure has the error that a single
+fit raises.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +29,19 @@ from .._runtime import optimize
 from .likelihood import Likelihood, State, differentiate
 from .newton_kernels import Outcome, advance_crossing, make_newton, start_crossing
 from .sandwich import Sandwich, invert_information
+
+_ON_EDGE = 1e-3  # in coordinates
+_CRAWL_STEPS = 3  # A search that gains less than its slack in so many is stuck on a cusp.
+_RUNAWAY = 300.0  # A coordinate this large is on its way to infinity.
+_SIMPLEX_SIZE = 0.2
+_SIMPLEX_CALLS = 400  # for each free parameter
+
+_TOLERANCE = 1e-4  # of the root of the statistic, relative to z
+_SLACK = 1e-3  # Only the height of a profile matters, so the last Newton step may go unverified.
+_FARTHEST = 50.0  # An interval that reaches this far, in coordinates, has no end.
+_STIFFNESS = 4.0  # of the penalty that holds a function, over the likelihood's own curvature
+_LINEAR_ERRORS = 2.0  # A function is followed linearly for this many errors, and by its log beyond.
+_FARTHEST_FUNCTION = 100.0  # in those units, about 1e22 standard errors
 
 STATUS: dict[int, str] = {
     Outcome.CONVERGED: "ok",
@@ -72,18 +99,12 @@ def failure(outcome: int, message: str | None = None) -> FitError:
     return error
 
 
-# The maximum of a `Likelihood`, from several starts and with any parameters held.
-
-_ON_EDGE = 1e-3  # in coordinates
-_CRAWL_STEPS = 3  # a search that gains less than its slack in so many is stuck on a cusp
-_RUNAWAY = 300.0  # a coordinate this large is on its way to infinity
-_SIMPLEX_SIZE = 0.2
-_SIMPLEX_CALLS = 400  # for each free parameter
-
-
 @dataclass(frozen=True)
 class Maximum:
-    """Where a search ended. `point` has a coordinate for every parameter, held ones included."""
+    """Where a search ended. `point` has a coordinate for every parameter, held ones included.
+
+    `maximise` returns it, and has an example. `qfit.results.ModelResult` makes it a full result.
+    """
 
     likelihood: Likelihood
     point: FloatArray
@@ -144,7 +165,7 @@ def _is_positive(matrix: FloatArray) -> bool:
     return True
 
 
-class _Problem(NamedTuple):
+class _Ascent(NamedTuple):
     likelihood: Likelihood
     free: BoolArray
     reached: list[float]  # the log-likelihood after each step
@@ -156,17 +177,17 @@ class Search(NamedTuple):
     outcome: int
     point: FloatArray
     llf: float
-    stationary: bool = False  # the gradient vanishes there; a simplex may have stuck on an edge
+    stationary: bool = False  # The gradient vanishes there; a simplex may have stuck on an edge.
 
 
-def _evaluate(problem: _Problem, point: FloatArray) -> State:
+def _evaluate(problem: _Ascent, point: FloatArray) -> State:
     return problem.likelihood.derivatives(point, problem.free)
 
 
-def _linearise(problem: _Problem, point: FloatArray, state: State) -> FloatArray:
+def _linearise(problem: _Ascent, point: FloatArray, state: State) -> FloatArray:
     system = np.concatenate([state.hessian, state.gradient[None]])
     space = problem.likelihood.space
-    if space.limited:  # a coordinate that presses on its limit stays there for this step
+    if space.limited:  # A coordinate that presses on its limit stays there for this step.
         below, above = (point <= space.lower)[problem.free], (point >= space.upper)[problem.free]
         for index in np.flatnonzero(np.where(state.gradient < 0, below, above)):
             system[index] = system[:, index] = 0.0
@@ -174,14 +195,14 @@ def _linearise(problem: _Problem, point: FloatArray, state: State) -> FloatArray
     return system
 
 
-def _move(problem: _Problem, point: FloatArray, step: FloatArray, length: float) -> FloatArray:
+def _move(problem: _Ascent, point: FloatArray, step: FloatArray, length: float) -> FloatArray:
     moved = point.copy()
     moved[problem.free] += length * step
     space = problem.likelihood.space
     return np.where(problem.free, space.clip(moved), moved) if space.limited else moved
 
 
-def _stop_reason(problem: _Problem, point: FloatArray, state: State) -> Outcome:
+def _stop_reason(problem: _Ascent, point: FloatArray, state: State) -> Outcome:
     if np.abs(point[problem.free]).max() > _RUNAWAY and np.abs(state.hessian).max() < 1.0:
         return Outcome.FLAT
     problem.reached.append(state.llf)
@@ -194,9 +215,8 @@ def _stop_reason(problem: _Problem, point: FloatArray, state: State) -> Outcome:
 _newton = make_newton(_evaluate, _linearise, _move, _stop_reason)
 
 
-def _simplex(problem: _Problem, start: FloatArray) -> Search:
+def _simplex(problem: _Ascent, start: FloatArray) -> Search:
     """Search without derivatives, as cusps and the edges of a support demand."""
-
     likelihood, size = problem.likelihood, int(problem.free.sum())
     corners = np.vstack([np.zeros(size), _SIMPLEX_SIZE * np.eye(size)])
 
@@ -214,19 +234,16 @@ def _simplex(problem: _Problem, start: FloatArray) -> Search:
     return Search(outcome, _move(problem, start, found.x, 1.0), -float(found.fun))
 
 
-def local_maximum(
+def _local_maximum(
     likelihood: Likelihood, start: FloatArray, free: BoolArray, slack: float = 0.0
 ) -> Search:
-    """Search from one start.
-
-    Floating-point warnings are the caller's to silence.
-    """
-    problem, point = _Problem(likelihood, free, []), likelihood.feasible(start, free)
+    """Search from one start. Floating-point warnings are the caller's to silence."""
+    problem, point = _Ascent(likelihood, free, []), likelihood.feasible(start, free)
     if free.any() and likelihood.smooth:
         slack = max(slack, likelihood.slack)
         outcome, point, llf, _ = _newton(problem, point, likelihood.count, slack)
         if outcome == Outcome.STALLED and likelihood.cusp is not None:
-            others = _Problem(likelihood, free & (np.arange(free.size) != likelihood.cusp), [])
+            others = _Ascent(likelihood, free & (np.arange(free.size) != likelihood.cusp), [])
             if others.free.any():
                 outcome, point, llf, _ = _newton(others, point, likelihood.count, slack)
         if outcome != Outcome.STALLED:
@@ -289,7 +306,7 @@ def maximise(
             if space.limited:
                 points = np.where(free, space.clip(points), points)
             start = points[likelihood.total(points).argmax() if len(points) > 1 else 0]
-            outcome, point, llf, stationary = local_maximum(likelihood, start, free)
+            outcome, point, llf, stationary = _local_maximum(likelihood, start, free)
             found = Maximum(likelihood, point, free, float(llf), outcome, held)
             # A search that runs off to a spike or a plateau does not displace a true maximum.
             if (found.converged, found.llf) > (best.converged, best.llf):
@@ -297,9 +314,6 @@ def maximise(
             if stationary and not likelihood.exhaustive:
                 break
     return best
-
-
-# The maximum of a likelihood with some parameters made equal, for a likelihood ratio test.
 
 
 class _Tied(Likelihood):
@@ -332,21 +346,8 @@ def tied_llf(
         leaders[follower], free[follower] = leader, False
     tied = _Tied(best.likelihood, leaders)
     with np.errstate(all="ignore"):
-        found = [local_maximum(tied, np.where(free, each, best.point), free) for each in starts]
+        found = [_local_maximum(tied, np.where(free, each, best.point), free) for each in starts]
     return max(found, key=lambda search: (search.outcome == best.outcome, search.llf)).llf
-
-
-# Profile-likelihood intervals, for a parameter or for any function of the parameters.
-#
-# The profile at t is the highest log-likelihood among the points where the quantity equals t. The
-# interval ends where twice its fall from the maximum is z squared.
-
-_TOLERANCE = 1e-4  # of the root of the statistic, relative to z
-_SLACK = 1e-3  # only the height of a profile matters, so the last Newton step may go unverified
-_FARTHEST = 50.0  # in coordinates; an interval that reaches this far has no end
-_STIFFNESS = 4.0  # of the penalty that holds a function, over the likelihood's own curvature
-_LINEAR_ERRORS = 2.0  # a function is followed linearly for this many errors, and by its log beyond
-_FARTHEST_FUNCTION = 100.0  # in those units, about 1e22 standard errors
 
 
 def crossing(
@@ -358,8 +359,8 @@ def crossing(
 ) -> float:
     """Return the distance at which `miss`, which is -1 at 0, reaches 0; inf if past `farthest`.
 
-    The search begins at `step` and stays short of `room`. It is `_kernels.engine.crossing`, run as
-    Python.
+    The search begins at `step` and stays short of `room`. It is the root finder of
+    `newton_kernels`, run as Python.
     """
     search = start_crossing.py_func(step, room, farthest, tolerance)  # type: ignore[attr-defined]
     while not search.done:
@@ -397,7 +398,7 @@ def _search(
 ) -> tuple[FloatArray, float]:
     heights = likelihood.total(starts)
     start = starts[0] if heights[0] > heights[1] else starts[1]
-    outcome, point, llf, _ = local_maximum(likelihood, start, free, _SLACK)
+    outcome, point, llf, _ = _local_maximum(likelihood, start, free, _SLACK)
     return (start if outcome == Outcome.FLAT else point), llf
 
 
@@ -476,8 +477,8 @@ def function_interval(
 ) -> tuple[float, float]:
     """Return the values of ``function(*params)`` at which the root of the statistic reaches `z`.
 
-    With a sandwich, `z` is first widened by the ratio of the function's two standard errors. Pass
-    `open_above` if the function has a pole within the interval, which no search can pass.
+    With a sandwich, `z` is first multiplied by the ratio of the function's two standard errors.
+    Pass `open_above` if the function has a pole within the interval, which no search can pass.
     """
     likelihood, free = best.likelihood, best.free
 
@@ -516,7 +517,7 @@ def _function_bound(
     z: float,
 ) -> float:
     """Return one bound of a function that is 0 at the maximum and has a standard error of 1."""
-    overshoot = 1 + 1 / _STIFFNESS  # the likelihood holds the function short of the target
+    overshoot = 1 + 1 / _STIFFNESS  # The likelihood holds the function short of the target.
     path, reached = _Path(best, tangent), [(0.0, -1.0)]
 
     def miss(distance: float) -> float:

@@ -1,4 +1,30 @@
-"""The ways in which a fit can end, for compiled code and Python alike."""
+"""Damped Newton ascent, the root finder behind every interval, and the ways in which a fit ends.
+
+All of it runs both as Python and as compiled code.
+
+Newton's method
+---------------
+With the gradient g and the Hessian H, the step s solves (d I - H) s = g. The damping d is 0 where
+that gives a short step uphill, and grows until it does (Levenberg's rule). The step is then
+shortened by a factor t until the log-likelihood rises by a share of t g.s (Armijo's condition).
+
+Where a profile crosses its cut-off
+-----------------------------------
+The caller measures `miss`, the root of the likelihood ratio statistic over its critical value, less
+one. That is -1 at the estimate and nearly linear in the distance from it, so secants converge fast;
+bisection takes over where they do not. The caller keeps the loop, so that its profile may be
+compiled or not::
+
+    search = start_crossing(step, room, farthest, tolerance)
+    while not search.done:
+        search = advance_crossing(search, miss(search.distance))
+
+From Python, use `maximum.crossing`.
+
+References
+----------
+J. Nocedal and S. J. Wright, Numerical Optimization, 2nd ed., Springer (2006), sections 3.1 and 3.4.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,13 +38,46 @@ from numpy.typing import NDArray
 from .._core import FloatArray
 from .._core.jit import kernel, routine
 
+Problem = TypeVar("Problem", contravariant=True)
+Position = TypeVar("Position")
+Evaluation = TypeVar("Evaluation", bound=Sequence[Any], covariant=True)
 
-class _PlainLookup(EnumType):
-    # NumPy probes an operand's class and drops any error, even a Ctrl-C in Python 3.11's lookup.
+_LONGEST_STEP = 2.0  # in local coordinates: a factor of e^2 in a positive parameter
+_DAMPING_GROWTH = 3.0
+# This is a share of the least slope, so that the flattest coordinate can still move far.
+_FIRST_DAMPING = 0.1
+_MOST_DAMPINGS = 200  # They span 95 decades.
+_EPSILON = 1e-15  # A slope below this share of the curvature is rounding error.
+
+_ARMIJO = 1e-2  # the share of the predicted rise that a step must deliver
+_SHRINK = 0.4
+_MOST_SHRINKS = 30  # They reach 1e-12 of the step.
+_NOISE_PER_COUNT, _RELATIVE_NOISE = 1e-11, 1e-14  # bounds on a log-likelihood's rounding error
+
+# The gain g.s is the squared distance from the maximum, in standard errors. The tolerance on it
+# grows with the count up to a cap, but never falls below the rounding error of the gradient.
+_GAIN_PER_COUNT, _MOST_GAIN, _LEAST_GAIN_PER_COUNT = 1e-13, 1e-7, 1e-15
+_SHORT_STEP = 1e-3  # A small gain from a longer step means a plateau, not a maximum.
+_NO_GAIN, _LEVEL_GAIN = 1e-2, 1e4  # in tolerances: where to stop, and what still counts as level
+_MOST_STEPS = 300
+
+_PATIENCE = 8  # After this many steps, a slow ascent is suspected of a kink.
+# Each step keeps this share, so that a kink that was left behind is forgotten.
+_STIFFNESS_KEPT = 0.6
+_LAST_SLOPE, _LAST_STEP, _STIFFNESS = range(3)  # the rows of a history
+_KINKED_SIZE = 3  # Only a problem with this many coordinates may have kinks.
+
+
+class PlainLookup(EnumType):
+    """The metaclass for an enumeration whose members meet NumPy's arrays or scalars.
+
+    NumPy probes an operand's class and drops any error, even a Ctrl-C in Python 3.11's lookup.
+    """
+
     __getattr__ = type.__getattribute__
 
 
-class Outcome(IntEnum, metaclass=_PlainLookup):
+class Outcome(IntEnum, metaclass=PlainLookup):
     """How a fit ended.
 
     Monte Carlo checkpoints store these numbers, so they never change, and their order means
@@ -58,44 +117,6 @@ def failed(outcome: int | NDArray[np.number]) -> bool | NDArray[np.bool_]:
     return no_maximum & (outcome != Outcome.ADJUSTED.value)
 
 
-# Damped Newton ascent, for any number of parameters.
-#
-# With the gradient g and the Hessian H, the step s solves (d I - H) s = g. The damping d is 0 where
-# that gives a short step uphill, and grows until it does (Levenberg's rule). The step is then
-# shortened by a factor t until the log-likelihood rises by a share of t g.s (Armijo's condition).
-#
-# References
-# ----------
-# J. Nocedal and S. J. Wright, Numerical Optimization, 2nd ed., Springer (2006), sections 3.1 and 3.4.
-
-Problem = TypeVar("Problem", contravariant=True)
-Position = TypeVar("Position")
-Evaluation = TypeVar("Evaluation", bound=Sequence[Any], covariant=True)
-
-_LONGEST_STEP = 2.0  # in local coordinates: a factor of e^2 in a positive parameter
-_DAMPING_GROWTH = 3.0
-_FIRST_DAMPING = 0.1  # of the least slope, so that the flattest coordinate can still move far
-_MOST_DAMPINGS = 200  # spans 95 decades
-_EPSILON = 1e-15  # of a curvature: a slope below this is rounding error
-
-_ARMIJO = 1e-2  # the share of the predicted rise that a step must deliver
-_SHRINK = 0.4
-_MOST_SHRINKS = 30  # down to 1e-12 of the step
-_NOISE_PER_COUNT, _RELATIVE_NOISE = 1e-11, 1e-14  # bounds on a log-likelihood's rounding error
-
-# The gain g.s is the squared distance from the maximum, in standard errors. The tolerance on it
-# grows with the count up to a cap, but never falls below the rounding error of the gradient.
-_GAIN_PER_COUNT, _MOST_GAIN, _LEAST_GAIN_PER_COUNT = 1e-13, 1e-7, 1e-15
-_SHORT_STEP = 1e-3  # a small gain from a longer step means a plateau, not a maximum
-_NO_GAIN, _LEVEL_GAIN = 1e-2, 1e4  # in tolerances: where to stop, and what still counts as level
-_MOST_STEPS = 300
-
-_PATIENCE = 8  # steps before a slow ascent is suspected of a kink
-_STIFFNESS_KEPT = 0.6  # in each step, so that a kink that was left behind is forgotten
-_LAST_SLOPE, _LAST_STEP, _STIFFNESS = range(3)  # the rows of a history
-_KINKED_SIZE = 3  # only a problem with this many coordinates may have kinks
-
-
 class Newton(Protocol[Problem, Position, Evaluation]):
     """What `make_newton` returns."""
 
@@ -116,7 +137,7 @@ def solve_damped(system: FloatArray, damping: float, work: FloatArray) -> tuple[
     That is inf unless damping - Hessian is positive definite.
     """
     size = system.shape[1]
-    for i in range(size + 1):  # an LDL factorisation, which carries the gradient along
+    for i in range(size + 1):  # This is an LDL factorisation, which carries the gradient along.
         for j in range(min(i + 1, size)):
             total = system[i, j] - (damping if i == j else 0.0)
             for column in range(j):
@@ -241,22 +262,9 @@ def make_newton(
     return newton
 
 
-# Where a profile likelihood crosses its cut-off: the one root finder behind every interval.
-#
-# The caller measures `miss`, the root of the likelihood ratio statistic over its critical value, less
-# one. That is -1 at the estimate and nearly linear in the distance from it, so secants converge fast;
-# bisection takes over where they do not. The caller keeps the loop, so that its profile may be
-# compiled or not::
-#
-#     search = start_crossing(step, room, farthest, tolerance)
-#     while not search.done:
-#         search = advance_crossing(search, miss(search.distance))
-#
-# From Python, use `qfit.engine.profile.crossing`.
-
 _MOST_CROSSING_STEPS = 200
-_GROWTH = 4.0  # a step outwards multiplies the distance by at most this
-_SLOW = 0.7  # a secant that leaves more than this share of the miss gives way to bisection
+_GROWTH = 4.0  # A step outwards multiplies the distance by at most this.
+_SLOW = 0.7  # A secant that leaves more than this share of the miss gives way to bisection.
 _CLOSED = 1e-9  # the relative width of a bracket that has closed on a jump
 
 

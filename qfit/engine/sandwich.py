@@ -9,6 +9,12 @@ With J the information and s_i the score of observation i, its influence is u_i 
 These are the estimators of statsmodels.stats.sandwich_covariance, which cites White (1980) for the
 first and calls the second Newey and West's. A weight multiplies u_i; only in HC0 does a frequency
 w stand for w separate observations.
+
+`influences` has a row for each coordinate, and a column for each observation, in order. They are
+reduced a piece of the series at a time, so that no long series is kept whole: `reduce_piece` takes
+each piece, and `assemble` joins them. `sandwich` does both for influences that are all at hand.
+
+A HAC covariance misses memory that outlasts its bandwidth. `whole_variance` allows for that.
 """
 
 import math
@@ -24,13 +30,27 @@ from .._core.checks import one_of, whole_number
 from .._core.threads import map_chunks
 from .._runtime import special
 from . import dependence_kernels
-from .dependence_kernels import OCTAVES, block_starts, fill_octaves
+from .dependence_kernels import CHOSEN, OCTAVES, block_starts, fill_hac, fill_octaves
 
 CovName = Literal["auto", "nonrobust", "HC0", "HAC", "cluster", "hc0", "hac"]
-COV_TYPES = {kind.lower(): kind for kind in ("auto", "nonrobust", "HC0", "HAC", "cluster")}
+_COV_TYPES = {kind.lower(): kind for kind in ("auto", "nonrobust", "HC0", "HAC", "cluster")}
 _OPTIONS = {"HAC": {"maxlags"}, "cluster": {"groups"}}
 
 CovKeywords = Mapping[str, ArrayLike | None]
+
+LEAST_CLUSTERS = 5
+"""With fewer, no interval holds its level, and none is given."""
+MOST_BLOCKS = 1 << 15
+"""A longer series is summed in blocks before a bandwidth is chosen."""
+_UNSEEN_TAIL = 2.5  # It is enough for clusters with scales as varied as those of t(3).
+
+_TIMES = 2.0 ** -np.arange(3, 11)  # A longer one cannot be told from long memory.
+_ORDERS = np.array([0.1, 0.2, 0.28, 0.35, 0.41, 0.46])
+_SHARES = np.array([1, 0.6, 0.3, 0.12, 0.04, 0.012])  # of the variance of the shortest sums
+_PRIOR_WHITE, _PRIOR_SHORT, _PRIOR_LONG = 0.55, 0.25, 0.2
+_MOST_FACTOR = 3.0
+_MOST_FACTOR_OF_Q = 2.0  # It is enough for GARCH series that are nearly integrated.
+_FITS_AT_ONCE = 512
 
 
 class CovType(NamedTuple):
@@ -54,7 +74,7 @@ class CovType(NamedTuple):
 
 def check_cov_type(cov_type: str, cov_kwds: CovKeywords | None) -> CovType:
     """Return the covariance that the keywords ask for, in its usual spelling."""
-    kind = one_of(COV_TYPES.get(str(cov_type).lower(), cov_type), "cov_type", COV_TYPES.values())
+    kind = one_of(_COV_TYPES.get(str(cov_type).lower(), cov_type), "cov_type", _COV_TYPES.values())
     options = cov_kwds or {}
     if unknown := set(options) - _OPTIONS.get(kind, set()):
         raise ValueError(
@@ -63,10 +83,9 @@ def check_cov_type(cov_type: str, cov_kwds: CovKeywords | None) -> CovType:
         )
     if kind == "cluster" and options.get("groups") is None:
         raise ValueError("cov_type='cluster' needs cov_kwds={'groups': a label for each value}")
-    lags = options.get("maxlags")
-    return CovType(
-        kind, None if lags is None else whole_number(lags, "maxlags", 0), options.get("groups")
-    )
+    if (lags := options.get("maxlags")) is not None:
+        return CovType(kind, whole_number(lags, "maxlags", 0))
+    return CovType(kind, groups=options.get("groups"))
 
 
 def _root_ratio(robust: FloatArray, plain: FloatArray) -> FloatArray:
@@ -87,9 +106,7 @@ class Sandwich(NamedTuple):
     plain: FloatArray
     df: FloatArray  # of the Student t that gives critical values
     maxlags: IntArray  # 0 unless the kind is "HAC"
-    critical_factors: (
-        FloatArray  # each coordinate's further factor on the critical value; q's is one-sided
-    )
+    critical_factors: FloatArray  # on each coordinate's critical value; q's is one-sided
     clusters: IntArray | None = None  # each observation's, kept for the bootstrap of a single fit
 
     @classmethod
@@ -97,14 +114,8 @@ class Sandwich(NamedTuple):
         """Return rows to be filled in."""
         size = len(plain)
         kinds, df = np.full(size, "nonrobust"), np.full(size, math.inf)
-        return cls(
-            kinds,
-            plain.copy(),
-            plain.copy(),
-            df,
-            np.zeros(size, np.int64),
-            np.ones(plain.shape[:2]),
-        )
+        maxlags, factors = np.zeros(size, np.int64), np.ones(plain.shape[:2])
+        return cls(kinds, plain.copy(), plain.copy(), df, maxlags, factors)
 
     @property
     def kind(self) -> str:
@@ -121,20 +132,13 @@ class Sandwich(NamedTuple):
         return np.isnan(self.df)
 
     def row(self, row: int) -> "Sandwich":
-        at = slice(row, row + 1)
-        return Sandwich(
-            self.kinds[at],
-            self.matrix[at],
-            self.plain[at],
-            self.df[at],
-            self.maxlags[at],
-            self.critical_factors[at],
-        )
+        """Return one fit's, without the clusters."""
+        return Sandwich(*[field[row : row + 1] for field in self[:-1]])  # type: ignore[arg-type]
 
     def put(self, rows: IntArray | list[int], other: "Sandwich") -> None:
-        self.kinds[rows], self.df[rows], self.maxlags[rows] = other.kinds, other.df, other.maxlags
-        self.matrix[rows], self.plain[rows] = other.matrix, other.plain
-        self.critical_factors[rows] = other.critical_factors
+        """Overwrite some fits' with those of `other`."""
+        for own, theirs in zip(self[:-1], other[:-1], strict=True):
+            own[rows] = theirs
 
     def error_ratios(self) -> FloatArray:
         """Return the ratio of each coordinate's robust standard error to its plain one."""
@@ -154,23 +158,22 @@ class Sandwich(NamedTuple):
         return _root_ratio(*((each * outer).sum(axis=(1, 2)) for each in (self.matrix, self.plain)))
 
     def applied_to(self, plain: FloatArray) -> "Sandwich":
-        """Carry the widenings of stand-in scores over to the fits' own `plain` covariances.
+        """Carry the ratios of errors of stand-in scores over to the fits' own `plain` covariances.
 
         Where those are not finite, the stand-ins' matrices remain, and only their ratio has a
         meaning.
         """
         ratios = self.error_ratios()
-        widened = plain * ratios[:, :, None] * ratios[:, None, :]
-        widened[self.too_few_clusters] = math.nan
+        scaled = plain * ratios[:, :, None] * ratios[:, None, :]
+        scaled[self.too_few_clusters] = math.nan
         known = np.isfinite(plain).all(axis=(1, 2), keepdims=True)
         return self._replace(
-            matrix=np.where(known, widened, self.matrix), plain=np.where(known, plain, self.plain)
+            matrix=np.where(known, scaled, self.matrix), plain=np.where(known, plain, self.plain)
         )
 
 
 def ratio_pvalue(statistic: float, df: float, error_df: float = math.inf) -> float:
     """Return chi-squared's p-value, or F's if the statistic was scaled by an estimated variance."""
-
     if error_df == math.inf:
         return float(special.chdtrc(df, statistic))
     return float(special.fdtrc(df, error_df, statistic / df))
@@ -189,28 +192,6 @@ def correlation(covariance: FloatArray) -> FloatArray:
     errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
     errors = np.where(errors == 0, 1.0, errors)
     return covariance / errors[:, :, None] / errors[:, None, :]
-
-
-# What a HAC covariance misses: memory that outlasts its bandwidth.
-#
-# Let V(b) be the variance of the sum over a share b of the series, divided by b. The variance of the
-# estimate is V(1), which no single series shows. But the difference of two neighbouring such sums has
-# the variance 2 b (2 V(b) - V(2 b)), which it does show for b = 1/2, 1/4, ... Those differences are
-# taken as independent and normal, and V(1) is averaged over the posterior of a set of models:
-#
-#     white noise                    V(b) = 1
-#     correlations exp(-lag / t)     V(b) = 1 - (t / b) (1 - exp(-b / t))
-#     long memory of order d         V(b) = b^(2 d),
-#
-# the last two with white noise added in various shares. The unknown size is integrated out.
-
-_TIMES = 2.0 ** -np.arange(3, 11)  # a longer one cannot be told from long memory
-_ORDERS = np.array([0.1, 0.2, 0.28, 0.35, 0.41, 0.46])
-_SHARES = np.array([1, 0.6, 0.3, 0.12, 0.04, 0.012])  # of the variance of the shortest sums
-_PRIOR_WHITE, _PRIOR_SHORT, _PRIOR_LONG = 0.55, 0.25, 0.2
-_MOST_MARGIN = 3.0
-_MOST_MARGIN_OF_Q = 2.0  # enough for GARCH series that are nearly integrated
-_FITS_AT_ONCE = 512
 
 
 class _Models(NamedTuple):
@@ -238,15 +219,26 @@ def whole_variance(octaves: FloatArray) -> FloatArray:
     """Return a low and a mean value of the variance of a series' total, in the last axis.
 
     The last axis of `octaves` is as `fill_octaves` writes it.
+
+    Let V(b) be the variance of the sum over a share b of the series, divided by b. The variance of
+    the estimate is V(1), which no single series shows. But the difference of two neighbouring such
+    sums has the variance 2 b (2 V(b) - V(2 b)), which it does show for b = 1/2, 1/4, ... Those
+    differences are taken as independent and normal, and V(1) is averaged over the posterior of a
+    set of models::
+
+        white noise                    V(b) = 1
+        correlations exp(-lag / t)     V(b) = 1 - (t / b) (1 - exp(-b / t))
+        long memory of order d         V(b) = b^(2 d),
+
+    the last two with white noise added in various shares. The unknown size is integrated out.
     """
     models = _models()
     counts = np.where(octaves > 0, 2.0 ** np.arange(OCTAVES), 0.0)
     total = counts.sum(axis=-1, keepdims=True)
-    with np.errstate(all="ignore"):  # a held parameter has no influence
+    with np.errstate(all="ignore"):  # A held parameter has no influence.
         log_sizes = np.log(octaves @ (1 / models.differences.T) / total)
-        log_posterior = models.log_prior - 0.5 * (
-            counts @ np.log(models.differences.T) + total * log_sizes
-        )
+        deviance = counts @ np.log(models.differences.T) + total * log_sizes
+        log_posterior = models.log_prior - 0.5 * deviance
         posterior = np.exp(log_posterior - log_posterior.max(axis=-1, keepdims=True))
         posterior /= posterior.sum(axis=-1, keepdims=True)
         logs = log_sizes + np.log(models.whole)
@@ -260,36 +252,23 @@ def whole_variance(octaves: FloatArray) -> FloatArray:
 def allow_for_long_memory(
     found: Sandwich, octaves: FloatArray, skews: FloatArray, shape: int | None
 ) -> None:
-    """Raise HAC variances to what is plain from `whole_variance`, and margins to what is likely.
+    """Raise HAC variances to the low value of `whole_variance`, and critical values to its mean.
 
     The coordinate `shape` is q's. A series that happens to lack a burst gives both a low q and a
-    low error, so there all the shortfall, and the influence's skewness, go to the upper margin.
+    low error, so there all the shortfall, and the influence's skewness, go to the upper limit.
     """
-    whole = np.concatenate(
-        map_chunks(lambda part: whole_variance(octaves[part]), len(octaves), _FITS_AT_ONCE)
-    )
+    parts = map_chunks(lambda part: whole_variance(octaves[part]), len(octaves), _FITS_AT_ONCE)
+    whole = np.concatenate(parts)
     own = np.diagonal(found.matrix, axis1=1, axis2=2)[..., None]
     ratios = np.divide(whole, own, out=np.ones_like(whole), where=own > 0)
     raised, likely = np.moveaxis(np.sqrt(np.maximum(ratios, 1)), -1, 0)
     if shape is not None:
         # A few extreme values make up its variance, so one below the plain variance is just luck.
         raised[:, shape] = 1 / np.minimum(found.error_ratio(shape), 1)
-        margin = np.maximum(likely[:, shape] / raised[:, shape], 1) * (1 + np.maximum(skews, 0))
-        likely[:, shape] = raised[:, shape] * np.minimum(margin, _MOST_MARGIN_OF_Q)
-    found.critical_factors[:] = np.minimum(likely / raised, _MOST_MARGIN)
+        factor = np.maximum(likely[:, shape] / raised[:, shape], 1) * (1 + np.maximum(skews, 0))
+        likely[:, shape] = raised[:, shape] * np.minimum(factor, _MOST_FACTOR_OF_Q)
+    found.critical_factors[:] = np.minimum(likely / raised, _MOST_FACTOR)
     found.matrix[:] *= raised[:, :, None] * raised[:, None, :]
-
-
-# From influences to a sandwich, a piece of the series at a time, so that none is kept whole.
-#
-# The formulas are in `covariance`. `influences` has a row for each coordinate, and a column for each
-# observation, in order.
-
-LEAST_CLUSTERS = 5
-"""With fewer, no interval holds its level, and none is given."""
-MOST_BLOCKS = 1 << 15
-"""A longer series is summed in blocks before a bandwidth is chosen."""
-_UNSEEN_TAIL = 2.5  # enough for clusters with scales as varied as those of t(3)
 
 
 class Sums(NamedTuple):
@@ -378,20 +357,16 @@ def _fill_clustered(out: Sandwich, totals: FloatArray, size: int, shape: int | N
         # The tails are set by the rare clusters of a large scale. Without one, q and its error are
         # both too low, and no resampling of the clusters at hand can show it.
         skew = (own**3).sum() / (own @ own) ** 1.5
-        margin = float(unseen_tail_margin(count)) * (1 + max(skew, 0))
+        factor = float(unseen_tail_margin(count)) * (1 + max(skew, 0))
         # At the worst, each cluster is worth one value.
-        out.critical_factors[0, shape] = max(
-            min(margin, math.sqrt(size / count) / out.error_ratio(shape)[0]), 1
-        )
+        most = math.sqrt(size / count) / out.error_ratio(shape)[0]
+        out.critical_factors[0, shape] = max(min(factor, most), 1)
 
 
 def _fill_chosen(out: Sandwich, sums: FloatArray, shape: int | None, least: int) -> None:
     """Fill in a HAC covariance with a bandwidth of its own choice, in columns of `sums`."""
     lead = int(sums.any(axis=1).argmax()) if shape is None else shape
-    found = dependence_kernels.fill_hac(
-        out.matrix[0], sums, dependence_kernels.CHOSEN, lead, int(least)
-    )
-    out.maxlags[0], out.df[0] = found
+    out.maxlags[0], out.df[0] = fill_hac(out.matrix[0], sums, CHOSEN, lead, int(least))
     octaves = np.empty((1, len(sums), OCTAVES))
     skew = fill_octaves(octaves[0], sums, lead)
     allow_for_long_memory(out, octaves, np.array([skew]), shape)

@@ -22,8 +22,13 @@ from .._core.threads import CHUNK, map_chunks
 from ..data.empirical import rows
 from ..data.observations import Observations
 from ..data.settings import Settings
-from ..distributions.asymmetric import BySides, asymmetric_qgaussian, with_ratio
-from ..distributions.univariate import qexponential, qgaussian
+from ..distributions.univariate import (
+    BySides,
+    asymmetric_qgaussian,
+    qexponential,
+    qgaussian,
+    with_ratio,
+)
 from ..engine.likelihood import Likelihood, Parameter, Sample, Space
 from ..engine.maximum import maximise
 from ..engine.sandwich import ratio_pvalue
