@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import BoolArray, FloatArray
+from .._core import BoolArray, FloatArray, Operand
 from .._core.checks import FitError
 from .._runtime import optimize
 from .likelihood import Likelihood, State, differentiate
@@ -42,6 +42,9 @@ _FARTHEST = 50.0  # An interval that reaches this far, in coordinates, has no en
 _STIFFNESS = 4.0  # of the penalty that holds a function, over the likelihood's own curvature
 _LINEAR_ERRORS = 2.0  # A function is followed linearly for this many errors, and by its log beyond.
 _FARTHEST_FUNCTION = 100.0  # in those units, about 1e22 standard errors
+_STEP_IN_ERRORS = 0.02  # A function is differenced well within the range where it is linear.
+
+_OfPoints = Callable[[FloatArray], FloatArray]
 
 STATUS: dict[int, str] = {
     Outcome.CONVERGED: "ok",
@@ -432,17 +435,20 @@ def parameter_interval(best: Maximum, index: int, z: float) -> tuple[float, floa
         return _parameter_bound(best, index, -1, z), _parameter_bound(best, index, 1, z)
 
 
+def _penalty(gap: Operand) -> FloatArray:
+    return np.where(np.isnan(gap), math.inf, 0.5 * _STIFFNESS * gap**2)
+
+
 class _Penalised(Likelihood):
     """A likelihood less a quadratic penalty that draws a function of the point to a target.
 
     Its maximum is the highest point at which the function has the value that it has there. So it
-    lies on the profile exactly, and the function need not be solved for any parameter.
+    lies on the profile exactly, and the function need not be solved for any parameter. `step` is
+    that of the function's differences.
     """
 
-    def __init__(
-        self, inner: Likelihood, function: Callable[[FloatArray], FloatArray], target: float
-    ) -> None:
-        self._inner, self._function, self._target = inner, function, target
+    def __init__(self, inner: Likelihood, function: _OfPoints, step: float, target: float) -> None:
+        self._inner, self._function, self.step, self._target = inner, function, step, target
         self.space, self.weights = inner.space, inner.weights
         self.smooth, self.slack = inner.smooth, inner.slack
 
@@ -453,19 +459,18 @@ class _Penalised(Likelihood):
     def feasible(self, point: FloatArray, free: BoolArray) -> FloatArray:
         return self._inner.feasible(point, free)
 
-    def _penalty(self, points: FloatArray) -> FloatArray:
-        penalty = 0.5 * _STIFFNESS * (self._function(points) - self._target) ** 2
-        return np.where(np.isnan(penalty), math.inf, penalty)
-
     def total(self, points: FloatArray) -> FloatArray:
-        return self._inner.total(points) - self._penalty(points)
+        return self._inner.total(points) - _penalty(self._function(points) - self._target)
 
     def derivatives(self, point: FloatArray, free: BoolArray) -> State:
-        own = self._inner.derivatives(point, free)
-        penalty = differentiate(self._penalty, point, np.eye(free.size)[free], self.step)
-        return State(
-            own.llf - penalty.llf, own.gradient - penalty.gradient, own.hessian - penalty.hessian
-        )
+        # The penalty is so steep that its own differences would give a biased gradient, on which
+        # Newton's method stalls. So the function is differenced, and the chain rule does the rest.
+        own, axes = self._inner.derivatives(point, free), np.eye(free.size)[free]
+        value, slopes, bends = differentiate(self._function, point, axes, self.step)
+        gap = value - self._target
+        gradient = own.gradient - _STIFFNESS * gap * slopes
+        hessian = own.hessian - _STIFFNESS * (np.outer(slopes, slopes) + gap * bends)
+        return State(own.llf - float(_penalty(gap)), gradient, hessian)
 
 
 def function_interval(
@@ -500,28 +505,25 @@ def function_interval(
         if robust:
             z *= robust.error_ratio_along(slopes)[0]
         unit, tangent = _LINEAR_ERRORS * size * relative_error, direction / relative_error
+        step = min(Likelihood.step, _STEP_IN_ERRORS * relative_error)
 
         def tamed(points: FloatArray) -> FloatArray:
             return _LINEAR_ERRORS * np.arcsinh((value(points) - centre) / unit)
 
-        low = _function_bound(best, tamed, -tangent, -1, z)
-        high = math.inf if open_above else _function_bound(best, tamed, tangent, 1, z)
+        low = _function_bound(best, tamed, step, -tangent, -1, z)
+        high = math.inf if open_above else _function_bound(best, tamed, step, tangent, 1, z)
         return tuple(centre + unit * np.sinh(np.array([low, high]) / _LINEAR_ERRORS))
 
 
 def _function_bound(
-    best: Maximum,
-    function: Callable[[FloatArray], FloatArray],
-    tangent: FloatArray,
-    side: int,
-    z: float,
+    best: Maximum, function: _OfPoints, step: float, tangent: FloatArray, side: int, z: float
 ) -> float:
     """Return one bound of a function that is 0 at the maximum and has a standard error of 1."""
     overshoot = 1 + 1 / _STIFFNESS  # The likelihood holds the function short of the target.
     path, reached = _Path(best, tangent), [(0.0, -1.0)]
 
     def miss(distance: float) -> float:
-        penalised = _Penalised(best.likelihood, function, side * overshoot * distance)
+        penalised = _Penalised(best.likelihood, function, step, side * overshoot * distance)
         point, llf = _search(penalised, path.starts(distance), best.free)
         if llf == -math.inf:
             return math.inf

@@ -88,6 +88,24 @@ def test_a_functions_interval_is_that_of_the_model_rewritten_in_it():
         assert 2 * (best.llf - llf(end)) == pytest.approx(4, rel=1e-3)
 
 
+@pytest.mark.parametrize("error", [1e-1, 1e-3, 1e-6])
+def test_a_curved_functions_interval_is_exact_and_takes_few_steps(error):
+    heights, calls = 1 + 2 * X + error * np.random.default_rng(2).normal(size=40), []
+
+    def line(a, b):
+        calls.append(None)
+        return a + b * X
+
+    best = maximise(CurveLikelihood(Points(heights, np.full(40, error)), line, LINE, [(0, 0)]))
+    calls.clear()
+    found = function_interval(best, lambda a, b: np.exp(5 * (a + b)), 2.0)
+    # A linear function of a least-squares fit has a symmetric interval.
+    ols, at = sm.OLS(heights, DESIGN).fit(), np.ones(2)
+    half = 2 * error * math.sqrt(at @ ols.normalized_cov_params @ at)
+    assert_allclose(np.log(found) / 5 - ols.params.sum(), [-half, half], rtol=1e-4)
+    assert len(calls) < 100
+
+
 def test_held_parameters_limits_and_starts():
     held = maximise(decay(), {"b": 0.0})
     assert_allclose(held.values, [np.log(COUNTS.mean()), 0], atol=1e-7)
