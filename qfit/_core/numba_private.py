@@ -302,6 +302,7 @@ class _Entry(CPUDispatcher):
     """A function that Python calls. Compiled code sees its `callee` instead."""
 
     callee: _Callee | None = None
+    _cache: object
 
     @property
     def _numba_type_(self) -> types.Dispatcher:
@@ -309,7 +310,18 @@ class _Entry(CPUDispatcher):
 
     def compile(self, signature: Signature) -> object:
         with _compiling():
+            if not isinstance(self._cache, FunctionCache):
+                self.enable_caching()
             return super().compile(signature)
+
+    def enable_caching(self) -> None:
+        # Finding a writable folder is a third of the cost of defining a kernel, and most are never
+        # called from Python, so it waits until now. Without such a folder, each process compiles.
+        with suppress(RuntimeError, OSError):
+            cache, shared = FunctionCache(self.py_func), numba.config.CACHE_DIR
+            folder = Path(shared, "qfit") if shared else Path(cache.cache_path)
+            cache._cache_file = _CacheFiles(folder, self.py_func)
+            self._cache = cache
 
 
 def as_callee(function: Callable[..., object], options: dict[str, object]) -> CPUDispatcher:
@@ -325,9 +337,4 @@ def as_entry(function: Callable[..., object], options: dict[str, object]) -> CPU
     own = options | {"nopython": True}
     entry = _Entry(function, locals={}, targetoptions=own, pipeline_class=_ENTRY)
     entry.callee = as_callee(function, options)
-    with suppress(RuntimeError):  # If no folder is writable, each process compiles.
-        cache, shared = FunctionCache(function), numba.config.CACHE_DIR
-        folder = Path(shared, "qfit") if shared else Path(cache.cache_path)
-        cache._cache_file = _CacheFiles(folder, function)
-        entry._cache = cache
     return entry

@@ -74,6 +74,15 @@ class Statistics(Protocol[_One]):
     def __call__(self, *args: ArrayLike, **kwds: ArrayLike) -> tuple[_One, ...]: ...
 
 
+class Shortfall(Protocol[_One]):
+    """The type of a frozen law's `expected_shortfall`."""
+
+    @overload
+    def __call__(self, alpha: float, *, tail: TailName = "upper") -> _One: ...
+    @overload
+    def __call__(self, alpha: ArrayLike, *, tail: TailName = "upper") -> FloatArray: ...
+
+
 def typed_as(kind: Callable[..., Type]) -> Callable[[object], Type]:
     """Give a method the overloads of `kind`, which all the families share."""
     return lambda method: method  # type: ignore[return-value]
@@ -173,6 +182,7 @@ class FrozenLaw(Seeded, rv_continuous_frozen, Generic[Number]):
     std: Callable[[], Number]
     moment: Callable[..., Number]
     entropy: Callable[[], Number]
+    expected_shortfall: Shortfall[Number]
 
     def __repr__(self) -> str:
         named = zip((*self.dist.ranges, "loc", "scale"), self.parameters, strict=True)
@@ -187,14 +197,6 @@ class FrozenLaw(Seeded, rv_continuous_frozen, Generic[Number]):
     ) -> Values:
         """Draw a sample, with the keywords of `qgaussian.rvs`."""
         return self.dist.draw(self.parameters, size, choose_generator(self, random_state, rng))
-
-    @overload
-    def expected_shortfall(self, alpha: float, *, tail: TailName = "upper") -> Number: ...
-    @overload
-    def expected_shortfall(self, alpha: ArrayLike, *, tail: TailName = "upper") -> FloatArray: ...
-    def expected_shortfall(self, alpha: ArrayLike, *, tail: TailName = "upper") -> Values:
-        """Return the mean over the "upper" or "lower" tail of probability `alpha`."""
-        return self.dist.expected_shortfall(alpha, *self.parameters, tail=tail)
 
 
 def as_parameter(value: ArrayLike, name: str) -> Operand:

@@ -187,6 +187,9 @@ class Frozen(FrozenLaw[Number]):
         def tsallis_entropy(self, *, order: ArrayLike | None = None) -> Values:
             return self.dist.tsallis_entropy(self.q, self.loc, self.scale, order=order)
 
+        def expected_shortfall(self, alpha: ArrayLike, *, tail: TailName = "upper") -> Values:
+            return self.dist.expected_shortfall(alpha, self.q, self.loc, self.scale, tail=tail)
+
     def logpdf_grad(self, x: ArrayLike) -> Gradient:
         return self.dist.logpdf_grad(x, self.q, self.loc, self.scale)
 
@@ -207,6 +210,11 @@ class FrozenAsymmetric(FrozenLaw[Number]):
     @property
     def b(self) -> Operand:
         return self.dist.support(*self.args[:3])[1]
+
+    if not TYPE_CHECKING:  # Its type is in the base class.
+
+        def expected_shortfall(self, alpha: ArrayLike, *, tail: TailName = "upper") -> Values:
+            return self.dist.expected_shortfall(alpha, *self.args, tail=tail)
 
 
 _Freeze = Broadcasting[..., Frozen[np.float64], Frozen[FloatArray]]
@@ -231,6 +239,13 @@ def _differentiate(
 
     map_chunks(run, flat.size, _GRADIENT_TASK)
     return Gradient(*out.reshape(len(out), *shape))
+
+
+def _draw_in_chunks(p: int, given: Operands, size: Size | None, rng: RandomSource) -> Values:
+    q, _, scale = given
+    if not np.all((q < p + 1) & (scale >= 0.0)):
+        raise ValueError(f"Domain error: q must be below {p + 1}, and scale must not be negative")
+    return interface.draw_in_chunks(kernels.fill_draws, (p,), given, size, rng)
 
 
 def _function(name: str, summary: str) -> _Function:
@@ -352,17 +367,15 @@ class OneShapeFamily(Univariate):
         p, (q, loc, scale) = self.power, given
         if not type(q) is type(loc) is type(scale) is float:
             q, loc, scale = as_parameters(q, loc, scale)
-        if type(q) is type(loc) is type(scale) is float and q < p + 1.0 and scale >= 0.0:
+            if not type(q) is type(loc) is type(scale) is float:
+                return _draw_in_chunks(p, (q, loc, scale), size, rng)
+        if q < p + 1.0 and scale >= 0.0:
             if size is None:
                 return np.float64(kernels.draw_one(p, rng.random(), q, loc, scale))
             if type(size) is int and 0 <= size <= CHUNK:
                 kernels.fill_draws(out := np.empty(size), p, rng.random(), 0, q, loc, scale)
                 return out
-        if not np.all((q < p + 1) & (scale >= 0.0)):
-            raise ValueError(
-                f"Domain error: q must be below {p + 1}, and scale must not be negative"
-            )
-        return interface.draw_in_chunks(kernels.fill_draws, (p,), (q, loc, scale), size, rng)
+        return _draw_in_chunks(p, (q, loc, scale), size, rng)
 
     def _mask_invalid(self, value: Operand, q: Operand, loc: Operand, scale: Operand) -> Values:
         """Broadcast `value` with the parameters, and make it NaN where they are out of range."""
