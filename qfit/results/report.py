@@ -367,7 +367,7 @@ def derived_from_q(p: int, dim: int = 1, name: str = "q", suffix: str = "") -> d
     return {key + suffix: Derived(function, name) for key, function in functions.items()}
 
 
-def _in_tail(convert: partial[Values], room: float, q: FloatArray) -> FloatArray:
+def _in_tail(convert: Callable[[FloatArray], Values], room: float, q: FloatArray) -> FloatArray:
     """Convert q, which an interval's end may put outside the range from 1 to 1 + `room`."""
     within = np.clip(np.nan_to_num(q, nan=1.0), 1.0, math.nextafter(1 + room, 0))
     return np.where(np.isnan(q), math.nan, convert(within))
