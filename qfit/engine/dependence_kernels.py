@@ -311,7 +311,7 @@ def values_are_sorted(x: FloatArray) -> bool:
     return is_sorted(read_only(np.ascontiguousarray(x)))
 
 
-class Screening(NamedTuple):
+class PieceTest(NamedTuple):
     """What one piece of a series shows."""
 
     memory: bool
@@ -319,16 +319,16 @@ class Screening(NamedTuple):
     means: FloatArray  # of the bounded values and of their sizes, in blocks
 
 
-def screen(loc: float, scale: float, tests: float, x: FloatArray) -> Screening:
+def screen(loc: float, scale: float, tests: float, x: FloatArray) -> PieceTest:
     """Examine a piece, as one of `tests` that share the risk of a false alarm."""
     bounded, starts = np.empty((2, x.size)), block_starts(x.size, _BLOCK)
     _fill_bounded(bounded[0], bounded[1], x, loc, scale)
     means = np.add.reduceat(bounded, starts, axis=1) / np.diff(starts, append=x.size)
     memory = any(has_memory(row, tests) for row in bounded)
-    return Screening(memory, is_sorted(x), means)
+    return PieceTest(memory, is_sorted(x), means)
 
 
-def any_dependence(pieces: Sequence[Screening], tests: float) -> bool:
+def any_dependence(pieces: Sequence[PieceTest], tests: float) -> bool:
     """Tell whether there is dependence within the pieces of a series, or from one to the next."""
     if all(piece.sorted for piece in pieces):
         return False

@@ -168,7 +168,7 @@ def _is_positive(matrix: FloatArray) -> bool:
     return True
 
 
-class _Ascent(NamedTuple):
+class _SearchTask(NamedTuple):
     likelihood: Likelihood
     free: BoolArray
     reached: list[float]  # the log-likelihood after each step
@@ -183,11 +183,11 @@ class Search(NamedTuple):
     stationary: bool = False  # The gradient vanishes there; a simplex may have stuck on an edge.
 
 
-def _evaluate(problem: _Ascent, point: FloatArray) -> State:
+def _evaluate(problem: _SearchTask, point: FloatArray) -> State:
     return problem.likelihood.derivatives(point, problem.free)
 
 
-def _linearise(problem: _Ascent, point: FloatArray, state: State) -> FloatArray:
+def _linearise(problem: _SearchTask, point: FloatArray, state: State) -> FloatArray:
     system = np.concatenate([state.hessian, state.gradient[None]])
     space = problem.likelihood.space
     if space.limited:  # A coordinate that presses on its limit stays there for this step.
@@ -198,14 +198,14 @@ def _linearise(problem: _Ascent, point: FloatArray, state: State) -> FloatArray:
     return system
 
 
-def _move(problem: _Ascent, point: FloatArray, step: FloatArray, length: float) -> FloatArray:
+def _move(problem: _SearchTask, point: FloatArray, step: FloatArray, length: float) -> FloatArray:
     moved = point.copy()
     moved[problem.free] += length * step
     space = problem.likelihood.space
     return np.where(problem.free, space.clip(moved), moved) if space.limited else moved
 
 
-def _stop_reason(problem: _Ascent, point: FloatArray, state: State) -> Outcome:
+def _stop_reason(problem: _SearchTask, point: FloatArray, state: State) -> Outcome:
     if np.abs(point[problem.free]).max() > _RUNAWAY and np.abs(state.hessian).max() < 1.0:
         return Outcome.FLAT
     problem.reached.append(state.llf)
@@ -218,7 +218,7 @@ def _stop_reason(problem: _Ascent, point: FloatArray, state: State) -> Outcome:
 _newton = make_newton(_evaluate, _linearise, _move, _stop_reason)
 
 
-def _simplex(problem: _Ascent, start: FloatArray) -> Search:
+def _simplex(problem: _SearchTask, start: FloatArray) -> Search:
     """Search without derivatives, as cusps and the edges of a support demand."""
     likelihood, size = problem.likelihood, int(problem.free.sum())
     corners = np.vstack([np.zeros(size), _SIMPLEX_SIZE * np.eye(size)])
@@ -241,12 +241,12 @@ def _local_maximum(
     likelihood: Likelihood, start: FloatArray, free: BoolArray, slack: float = 0.0
 ) -> Search:
     """Search from one start. Floating-point warnings are the caller's to silence."""
-    problem, point = _Ascent(likelihood, free, []), likelihood.feasible(start, free)
+    problem, point = _SearchTask(likelihood, free, []), likelihood.feasible(start, free)
     if free.any() and likelihood.smooth:
         slack = max(slack, likelihood.slack)
         outcome, point, llf, _ = _newton(problem, point, likelihood.count, slack)
         if outcome == Outcome.STALLED and likelihood.cusp is not None:
-            others = _Ascent(likelihood, free & (np.arange(free.size) != likelihood.cusp), [])
+            others = _SearchTask(likelihood, free & (np.arange(free.size) != likelihood.cusp), [])
             if others.free.any():
                 outcome, point, llf, _ = _newton(others, point, likelihood.count, slack)
         if outcome != Outcome.STALLED:
