@@ -1,9 +1,9 @@
-"""Entmax, losses and entropies for _JAX, differentiable in their index too.
+"""Entmax, losses and entropies for JAX, differentiable in their index too.
 
 Results keep the device and the dtype of their input. The ``jax`` extra installs what this needs.
 
 On the CPU, entmax and the product with its Jacobian run in qfit's compiled kernels, on XLA's own
-buffers. On other devices they are ordinary _JAX arithmetic.
+buffers. On other devices they are ordinary JAX arithmetic.
 """
 
 from __future__ import annotations
@@ -178,7 +178,7 @@ def _split(z: Array, alpha: Index) -> tuple[Array | None, float]:
 
 
 class _Jax:
-    """_JAX's side of `Framework`."""
+    """JAX's side of `Framework`."""
 
     xp = jnp
 

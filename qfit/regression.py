@@ -232,7 +232,7 @@ class QGaussianRegressionResults(EllipticalResult, LikelihoodModelResults):
         return super()._interval(index, alpha, "wald" if lost and method is None else method)
 
     @property
-    def dist(self) -> Frozen:
+    def dist(self) -> Frozen[np.float64]:
         """The fitted law of the errors, as a frozen SciPy distribution."""
         return qgaussian(self.q, 0.0, self.scale)
 

@@ -105,7 +105,8 @@ def test_no_module_is_in_an_import_cycle(modules):
 def test_class_names_are_unique(modules):
     nodes = [node for _, tree in modules.values() for node in ast.walk(tree)]
     counts = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
-    assert [name for name, count in counts.items() if count > 1] == []
+    # `qfit.arch`, `qfit.spectra` and `qfit.torch` each have a public class of this name.
+    assert [name for name, count in counts.items() if count > 1] == ["QGaussian"]
 
 
 def test_no_module_imports_a_private_name_of_another(modules):
@@ -121,7 +122,8 @@ def test_no_module_imports_a_private_name_of_another(modules):
 
 
 def test_no_object_uses_the_private_members_of_another(modules):
-    trees = [tree for _, tree in modules.values()]
+    # `_core` reads some of SciPy's and Numba's. `other` and `new` are an object's own copies.
+    trees = [tree for package, tree in modules.values() if package != "qfit._core"]
     uses = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
     ours = {node.attr for node in uses if ast.unparse(node.value) == "self"}
     found = {
@@ -130,7 +132,7 @@ def test_no_object_uses_the_private_members_of_another(modules):
         if node.attr in ours - {"_replace", "_asdict", "_fields"}
         and is_private(node.attr)
         and not node.attr.isupper()  # A subclass extends its base's constants.
-        and ast.unparse(node.value) not in ("self", "cls", "super()")
+        and ast.unparse(node.value) not in ("self", "cls", "super()", "other", "new")
     }
     assert found == set()
 

@@ -131,6 +131,8 @@ class DiscreteQExponential(DiscreteHooks):
         """Return the law with these parameters."""
         return FrozenDiscrete(self, *args, **kwds)
 
+    __call__ = freeze
+
     def _argcheck(self, q: FloatArray, scale: FloatArray) -> BoolArray:
         return (q > -math.inf) & (q < 2) & (scale > 0) & (scale < math.inf)
 

@@ -40,7 +40,8 @@ from .likelihood import CountRivals, CountTally, DiscreteLikelihood, evaluate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from scipy.stats.distributions import rv_frozen
+
+    from .distribution import FrozenDiscrete
 
 FAMILY = "discrete_qexponential"
 CHOICE_FACTOR = 1.2
@@ -234,7 +235,7 @@ class DiscreteResult(ModelResult):
         return super()._options() | self._asked
 
     @cached_property
-    def dist(self) -> rv_frozen:
+    def dist(self) -> FrozenDiscrete:
         """The fitted law of the counts that reach the minimum, as a frozen SciPy distribution."""
         with holding_interrupts():
             from .distribution import discrete_qexponential

@@ -21,7 +21,7 @@ from .._core import FloatArray
 from .._core.jit import inline, kernel, reduction, routine
 from .._core.math_kernels import exp, expm1, from_bits, log, split_exponent, to_bits
 from . import standard_kernels
-from .standard_kernels import ZERO, State, Terms, Vector, fill_log_tail
+from .standard_kernels import ZERO, DensityTerms, State, Vector, fill_log_tail
 
 _BLOCK = 992  # A product of this many mantissas cannot overflow.
 _INTERVAL_BLOCK = 256  # The tails of so many intervals are computed together, within the cache.
@@ -40,8 +40,8 @@ def standardise(x: float, centre: float, offset: float, inverse_scale: float) ->
 
 
 @routine
-def _add(a: Terms, b: Terms) -> Terms:
-    return Terms(
+def _add(a: DensityTerms, b: DensityTerms) -> DensityTerms:
+    return DensityTerms(
         a.nobs + b.nobs,
         a.decay + b.decay,
         a.a + b.a,
@@ -56,7 +56,7 @@ def _add(a: Terms, b: Terms) -> Terms:
 @reduction
 def _block_sums(
     x: FloatArray, p: int, k: float, centre: float, offset: float, inverse: float
-) -> Terms:
+) -> DensityTerms:
     """Sum the terms with one logarithm for the whole block, or with none next to k = 0."""
     product, exponents = 1.0, 0
     a1 = a2 = zw1 = zwa1 = bend1 = 0.0
@@ -83,15 +83,15 @@ def _block_sums(
         mantissa, exponent = split_exponent(product)
         total = (log(mantissa) + (exponents + exponent) * math.log(2.0)) / k
         cubic = standard_kernels.cubic_by_difference(k, total, a1, a2)
-    return Terms(float(x.size), total, a1, a2, cubic, zw1, zwa1, bend1)
+    return DensityTerms(float(x.size), total, a1, a2, cubic, zw1, zwa1, bend1)
 
 
 @routine
 def exact_sums(
     x: FloatArray, p: int, k: float, centre: float, offset: float, scale: float
-) -> Terms:
+) -> DensityTerms:
     """Sum `standard_kernels.terms` over values that lie inside the support."""
-    sums = Terms(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    sums = DensityTerms(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     for start in range(0, x.size, _BLOCK):
         block = x[start : start + _BLOCK]
         part = _block_sums(block, p, k, centre, offset, 1.0 / scale)
@@ -105,7 +105,7 @@ def exact_sums(
 
 
 @routine
-def likelihood(p: int, k: float, scale: float, sums: Terms) -> State:
+def likelihood(p: int, k: float, scale: float, sums: DensityTerms) -> State:
     """Return the state of values whose standardised terms add up to `sums`."""
     standard = standard_kernels.derivatives(p, k, standard_kernels.norm_terms(p, k), sums)
     return State(standard.llf - sums.nobs * log(scale), *standard[1:])
@@ -127,7 +127,7 @@ def _weighted_sums(
     centre: float,
     offset: float,
     inverse: float,
-) -> Terms:
+) -> DensityTerms:
     # The additions stand here, not in `_add`, as only this function's may be reordered.
     nobs = decay = a = a_squared = cubic = zw = zwa = bend = 0.0
     for i in range(x.size):
@@ -141,7 +141,7 @@ def _weighted_sums(
         zw += weight * terms.zw
         zwa += weight * terms.zwa
         bend += weight * terms.bend
-    return Terms(nobs, decay, a, a_squared, cubic, zw, zwa, bend)
+    return DensityTerms(nobs, decay, a, a_squared, cubic, zw, zwa, bend)
 
 
 @kernel

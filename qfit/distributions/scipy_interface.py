@@ -210,11 +210,7 @@ def as_parameter(value: ArrayLike, name: str) -> Operand:
 def as_parameters(q: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> Operands:
     if type(q) in _NUMBERS and type(loc) in _NUMBERS and type(scale) in _NUMBERS:
         return float(q), float(loc), float(scale)  # type: ignore[arg-type]
-    return (
-        as_parameter(q, "q"),
-        as_parameter(loc, "loc"),
-        as_parameter(scale, "scale"),
-    )
+    return as_parameter(q, "q"), as_parameter(loc, "loc"), as_parameter(scale, "scale")
 
 
 def evaluate(

@@ -42,7 +42,7 @@ from .._core.math_kernels import fma, log, log1p_over, log_near, polynomial, sel
 
 # log Gamma(a + 1/2) - log Gamma(a) - log(a) / 2 is odd in k = 1 / (2a). These are the coefficients
 # of k^19, ..., k^3, k in its asymptotic series, which is exact to rounding for a >= 8.
-_SERIES = (
+NORM_SERIES = (
     221930581 / 152,
     -3202291 / 68,
     929569 / 480,
@@ -54,12 +54,12 @@ _SERIES = (
     1 / 24,
     -1 / 4,
 )
-_POWERS = range(2 * len(_SERIES) - 1, 0, -2)
-_SLOPE = tuple(n * c for n, c in zip(_POWERS, _SERIES, strict=True))
-_CURVATURE = tuple(n * c for n, c in zip(_POWERS, _SLOPE, strict=True))
-_CURVATURE = tuple(a - b for a, b in zip(_CURVATURE[:-1], _SLOPE, strict=False))
-_SHIFT = 8
-_LOG_NORMAL_PEAK = -0.5 * math.log(2.0 * math.pi)
+_POWERS = range(2 * len(NORM_SERIES) - 1, 0, -2)
+NORM_SLOPE = tuple(n * c for n, c in zip(_POWERS, NORM_SERIES, strict=True))
+_CURVATURE = tuple(n * c for n, c in zip(_POWERS, NORM_SLOPE, strict=True))
+_CURVATURE = tuple(a - b for a, b in zip(_CURVATURE[:-1], NORM_SLOPE, strict=False))
+GAMMA_SHIFT = 8
+LOG_NORMAL_PEAK = -0.5 * math.log(2.0 * math.pi)
 
 
 @inline
@@ -76,28 +76,28 @@ def q_from_shape(p: int, k: float) -> float:
 def log_norm(p: int, k: float) -> float:
     """Return log f(0). Free of branches, so that it vectorises over k."""
     size = abs(k)
-    # Gamma's recurrence moves a to a + _SHIFT; its factors multiply to top / bottom.
+    # Gamma's recurrence moves a to a + GAMMA_SHIFT; its factors multiply to top / bottom.
     top = bottom = 1.0
-    for j in range(_SHIFT):
+    for j in range(GAMMA_SHIFT):
         top *= fma(2.0 * j, size, 1.0)
         bottom *= fma(2.0 * j + 1.0, size, 1.0)
-    growth = fma(2.0 * _SHIFT, size, 1.0)
+    growth = fma(2.0 * GAMMA_SHIFT, size, 1.0)
     shifted, ratio = size / growth, top / bottom
-    odd = shifted * polynomial(shifted * shifted, _SERIES) + 0.5 * log(ratio * ratio * growth)
-    return select(p == 2, _LOG_NORMAL_PEAK + select(k < 0.0, -odd, odd), 0.0)
+    odd = shifted * polynomial(shifted * shifted, NORM_SERIES) + 0.5 * log(ratio * ratio * growth)
+    return select(p == 2, LOG_NORMAL_PEAK + select(k < 0.0, -odd, odd), 0.0)
 
 
 @inline
 def log_norm_slopes(p: int, k: float) -> tuple[float, float]:
     """Return the first and second derivatives of `log_norm` with respect to k."""
     size = abs(k)
-    shrink = 1.0 / fma(2.0 * _SHIFT, size, 1.0)
+    shrink = 1.0 / fma(2.0 * GAMMA_SHIFT, size, 1.0)
     shifted = size * shrink
-    series = polynomial(shifted * shifted, _SLOPE) * shrink * shrink
-    slope = series + _SHIFT * shrink
+    series = polynomial(shifted * shifted, NORM_SLOPE) * shrink * shrink
+    slope = series + GAMMA_SHIFT * shrink
     curvature = shifted * polynomial(shifted * shifted, _CURVATURE) * shrink**4
-    curvature -= 4.0 * _SHIFT * shrink * series + 2.0 * (_SHIFT * shrink) ** 2
-    for j in range(1, 2 * _SHIFT):
+    curvature -= 4.0 * GAMMA_SHIFT * shrink * series + 2.0 * (GAMMA_SHIFT * shrink) ** 2
+    for j in range(1, 2 * GAMMA_SHIFT):
         term = j / fma(j, size, 1.0)
         signed = select(j & 1, -term, term)
         slope += signed
@@ -277,7 +277,7 @@ def fill_log_tail(out: FloatArray, p: int, k: float, z: FloatArray) -> None:
 Vector = tuple[float, float, float]
 
 
-class Terms(NamedTuple):
+class DensityTerms(NamedTuple):
     """The terms of one value, or their sums."""
 
     nobs: float
@@ -336,7 +336,7 @@ def cubic_by_difference(k: float, decay: float, a: float, a_squared: float) -> f
 
 
 @inline
-def terms(p: int, k: float, z: float) -> Terms:
+def terms(p: int, k: float, z: float) -> DensityTerms:
     """Return the terms of one standardised value inside the support."""
     near = select(z > LARGEST_Z, LARGEST_Z, select(z < -LARGEST_Z, -LARGEST_Z, z))
     _, a, zw, zwa, bend = rational_terms(p, k, near)
@@ -344,7 +344,7 @@ def terms(p: int, k: float, z: float) -> Terms:
     cubic = select(
         abs(k * a) < SERIES_BELOW, cubic_by_series(k, a), cubic_by_difference(k, total, a, a * a)
     )
-    return Terms(1.0, total, a, a * a, cubic, zw, zwa, bend)
+    return DensityTerms(1.0, total, a, a * a, cubic, zw, zwa, bend)
 
 
 @inline
@@ -355,7 +355,7 @@ def norm_terms(p: int, k: float) -> Vector:
 
 
 @inline
-def derivatives(p: int, k: float, norm: Vector, sums: Terms) -> State:
+def derivatives(p: int, k: float, norm: Vector, sums: DensityTerms) -> State:
     """Return log f(z), its gradient and its Hessian, from one value's terms or from their sums.
 
     The q-exponential's loc is never estimated, so for p = 1 its second derivatives are left out.

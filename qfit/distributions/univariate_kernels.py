@@ -349,7 +349,7 @@ def gradient(p: int, x: float, q: float, loc: float, scale: float) -> standard_k
     count, total, a, _, cubic, zw, zwa, bend = standard_kernels.terms(p, k, z)
     # The scores clamp z, which is exact only where a levels off: not at k = 0.
     a, cubic = select(k == 0.0, total, a), select(k == 0.0, 0.0, cubic)
-    terms = standard_kernels.Terms(count, total, a, a * a, cubic, zw, zwa, bend)
+    terms = standard_kernels.DensityTerms(count, total, a, a * a, cubic, zw, zwa, bend)
     state = standard_kernels.derivatives(p, k, standard_kernels.norm_terms(p, k), terms)
     by_k, by_loc, by_scale = state.g_k, state.g_loc, state.g_scale
     # The scores' 1 - k a loses its digits far out, which only their sum can afford.

@@ -194,7 +194,7 @@ def fill_location_terms(out: FloatArray, residuals: FloatArray, k: float, scale:
     for i in range(residuals.size):
         z = _bounded(residuals[i] * (1.0 / scale))
         _, _, zw, zwa, bend = standard_kernels.rational_terms(2, k, z)
-        terms = standard_kernels.Terms(0.0, 0.0, 0.0, 0.0, 0.0, zw, zwa, bend)
+        terms = standard_kernels.DensityTerms(0.0, 0.0, 0.0, 0.0, 0.0, zw, zwa, bend)
         state = standard_kernels.derivatives(2, k, (0.0, 0.0, 0.0), terms)
         out[0, i], out[1, i] = state.g_loc, state.h_k_loc
         out[2, i], out[3, i] = state.h_loc_scale, state.h_loc_loc

@@ -368,7 +368,7 @@ class MultivariateResult(EllipticalResult):
             raise ValueError(f"there is no column {unknown!r}; the fit has {listed}") from None
 
     @overload
-    def marginal(self, columns: Hashable) -> Frozen: ...
+    def marginal(self, columns: Hashable) -> Frozen[np.float64]: ...
     @overload
     def marginal(self, columns: list[str] | list[int]) -> FrozenMultivariate: ...
     def marginal(self, columns: Hashable | list[str] | list[int]) -> Frozen | FrozenMultivariate:
@@ -393,7 +393,7 @@ class MultivariateResult(EllipticalResult):
 
     def weighted_sum(
         self, weights: ArrayLike | Mapping[str, float] | Mapping[int, float]
-    ) -> Frozen:
+    ) -> Frozen[np.float64]:
         """Return the fitted law of a weighted sum of the columns, such as a portfolio's return.
 
         Parameters

@@ -26,7 +26,7 @@ from torch.distributions.utils import broadcast_all
 from .. import _tensors
 from .._core.checks import positive, whole_number
 from .._tensors import Reduction, expm1_over, log1p_over, series, widen
-from ..distributions.standard_kernels import _LOG_NORMAL_PEAK, _SERIES, _SHIFT, _SLOPE
+from ..distributions.standard_kernels import GAMMA_SHIFT, LOG_NORMAL_PEAK, NORM_SERIES, NORM_SLOPE
 from ._operators import TORCH
 
 _HEAD_AXIS = -3  # Attention scores are (..., heads, queries, keys).
@@ -303,23 +303,23 @@ def _log_norm(k: Tensor) -> Tensor:
     Less the normal law's, it is odd in k.
     """
     size = _size(k)
-    shifted = size / (1 + 2 * _SHIFT * size)
-    odd = shifted * series(xp, shifted * shifted, _SERIES[::-1])
-    steps = torch.arange(0, 2 * _SHIFT, 2, device=k.device)
+    shifted = size / (1 + 2 * GAMMA_SHIFT * size)
+    odd = shifted * series(xp, shifted * shifted, NORM_SERIES[::-1])
+    steps = torch.arange(0, 2 * GAMMA_SHIFT, 2, device=k.device)
     recurrence = torch.log1p(size[..., None] / (1 + steps * size[..., None])).sum(-1)
-    odd = odd + torch.log1p(2 * _SHIFT * size) / 2 - recurrence
-    return _LOG_NORMAL_PEAK + torch.where(k < 0, -odd, odd)
+    odd = odd + torch.log1p(2 * GAMMA_SHIFT * size) / 2 - recurrence
+    return LOG_NORMAL_PEAK + torch.where(k < 0, -odd, odd)
 
 
 def _log_norm_slope(k: Tensor) -> Tensor:
     """Return the derivative of `_log_norm`."""
     size = _size(k)
-    shrink = 1 / (1 + 2 * _SHIFT * size)
-    steps = torch.arange(0, 2 * _SHIFT, 2, device=k.device)
+    shrink = 1 / (1 + 2 * GAMMA_SHIFT * size)
+    steps = torch.arange(0, 2 * GAMMA_SHIFT, 2, device=k.device)
     base = 1 + steps * size[..., None]
     recurrence = (1 / (base * (base + size[..., None]))).sum(-1)
-    asymptotic = series(xp, (size * shrink) ** 2, _SLOPE[::-1]) * shrink**2
-    return asymptotic + _SHIFT * shrink - recurrence
+    asymptotic = series(xp, (size * shrink) ** 2, NORM_SLOPE[::-1]) * shrink**2
+    return asymptotic + GAMMA_SHIFT * shrink - recurrence
 
 
 class QGaussian(Distribution):
