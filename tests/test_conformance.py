@@ -129,7 +129,7 @@ FREE_Q = {
     "curve through counts": lambda: fit_curve(qfit.engine.Counts(SPECTRA[0].astype(float))),
     "curve through points": lambda: fit_curve(qfit.engine.Points(HEIGHTS, 0.05 * CURVE)),
     "spectrum of counts": lambda: spectrum(SPECTRA[0]),
-    "spectrum with errors": lambda: spectrum(HEIGHTS, errors=0.05 * CURVE, fixed={"T": 1}),
+    "spectrum with errors": lambda: spectrum(HEIGHTS, errors=0.05 * CURVE),
     "regression": regression,
     "regression, clusters": lambda: regression(**CLUSTERS),
     "regression, adjusted": lambda: regression(estimator="adjusted"),
@@ -163,12 +163,16 @@ BOOTSTRAPS = {
     "bootstrap, blocks": lambda: qfit.fit(X, cov_type="HAC").bootstrap(39, rng=0),
     "bootstrap, held q": lambda: qfit.fit(X, fixed={"q": 1.5}).bootstrap(39, rng=0),
     "bootstrap, discrete": lambda: qfit.fit_discrete(COUNTS).bootstrap(39, rng=0),
+    "bootstrap, tail": lambda: qfit.fit_tail(LONG, 1).bootstrap(39, rng=0),
+    "bootstrap, spectrum": lambda: spectrum(SPECTRA[0]).bootstrap(39, rng=0),
     "bootstrap, regression": lambda: regression().bootstrap(39, rng=0),
     "bootstrap, multivariate": lambda: qfit.fit_multivariate(VECTORS).bootstrap(39, rng=0),
 }
+_TESTED = ["q-Gaussian", "binned", "tail", "discrete", "family", "asymmetric"]
+_TESTED += ["spectrum of counts", "regression", "multivariate"]
 TESTS_OF_FIT = {
     f"test of fit, {name}": lambda name=name: FITS[name]().goodness_of_fit(n_mc_samples=19, rng=0)
-    for name in ("q-Gaussian", "binned", "discrete", "regression", "multivariate")
+    for name in _TESTED
 }
 COMPARISONS = {
     "compare_q": lambda: qfit.compare_q(qfit.fit(X), qfit.fit(LONG)),

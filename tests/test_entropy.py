@@ -63,7 +63,8 @@ def test_long_input_is_accurate_for_any_number_of_workers(q):
     with qfit.set_workers(3):
         assert qfit.tsallis_entropy(w, q) == alone
     assert_allclose(alone, expected, 1e-12)
-    assert_allclose(qfit.escort(w, q)[w > 0], p**q / np.sum(p**q), 1e-13)
+    # Without vector instructions the terms are added one by one, which loses more digits.
+    assert_allclose(qfit.escort(w, q)[w > 0], p**q / np.sum(p**q), 1e-11)
     for bad in (-1.0, np.nan, np.inf):
         w[-2] = bad
         with pytest.raises(ValueError, match="negative|NaN"):

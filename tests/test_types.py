@@ -1,6 +1,8 @@
 """The package's annotations and imports, read from its source."""
 
 import ast
+import subprocess
+import sys
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
@@ -135,6 +137,15 @@ def test_no_object_uses_the_private_members_of_another(modules):
         and ast.unparse(node.value) not in ("self", "cls", "super()", "other", "new")
     }
     assert found == set()
+
+
+def test_ordinary_use_passes_mypy_and_misuse_does_not(tmp_path):
+    pytest.importorskip("mypy")
+    usage = Path(__file__).with_name("usage")
+    options = ["--warn-unused-ignores", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
+    command = [sys.executable, "-m", "mypy", *options, str(usage)]
+    found = subprocess.run(command, cwd=ROOT.parent, capture_output=True, text=True)
+    assert found.returncode == 0, found.stdout
 
 
 def test_any_is_found_in_unions_containers_quotes_and_aliases():
