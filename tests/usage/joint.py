@@ -15,10 +15,10 @@ def multivariate(x: FloatArray) -> None:
     assert_type(result.q + result.q_se, float)
     assert_type(result.estimate("df").low, float)
     assert_type(result.estimate(lambda q: 1 / q).value, float)
-    assert_type(result.marginal("DAX"), Frozen)
+    assert_type(result.marginal("DAX"), Frozen[np.float64])
     assert_type(result.marginal(["DAX", "CAC"]), FrozenMultivariate)
-    assert_type(result.weighted_sum({"DAX": 0.6, "CAC": 0.4}), Frozen)
-    assert_type(qfit.multivariate_qgaussian(1.2, [0, 0]).marginal(0), Frozen)
+    assert_type(result.weighted_sum({"DAX": 0.6, "CAC": 0.4}), Frozen[np.float64])
+    assert_type(qfit.multivariate_qgaussian(1.2, [0, 0]).marginal(0), Frozen[np.float64])
     qfit.fit_multivariate(x, estimator="reml")  # type: ignore[arg-type]
     qfit.fit_multivariate(x, nan_policy="propagate")  # type: ignore[arg-type]
 
