@@ -10,9 +10,10 @@ decomposition then gives the regressions on the first 1, 2, ... columns of a des
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Rational
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -158,8 +159,7 @@ def chebyshev_columns(u: FloatArray, terms: int) -> FloatArray:
     return np.cos(angle[..., None] * np.arange(1, terms + 1))
 
 
-@dataclass(frozen=True)
-class NestedFits:
+class NestedFits(NamedTuple):
     """Regressions on the first 1, 2, ... columns of a design; the last axis runs over them."""
 
     triangle: FloatArray
@@ -186,8 +186,7 @@ class NestedFits:
         return float(fdtrc(wider - last, self.df[wider], gain / self.variance[wider]).min())
 
 
-@dataclass(frozen=True)
-class LogCurve:
+class LogCurve(NamedTuple):
     """Points from the largest N down, so that a range of N is a count of leading points.
 
     `whitener` is lower triangular and makes the errors independent with equal variance.
@@ -198,9 +197,9 @@ class LogCurve:
     log_top: float
     whitener: FloatArray
     floor: FloatArray  # the rounding variance of each whitened point
-    known_df: float
     cumulative: bool
     noise: str
+    known_df: float = 0.0  # the degrees of freedom that stated errors are worth
 
     def whiten(self, columns: FloatArray) -> tuple[FloatArray, FloatArray]:
         count = columns.shape[-2]
@@ -351,11 +350,9 @@ def make_curve(data: CountTable, cumulative: bool) -> LogCurve:
     else:
         whitener, noise = np.diag(1 / scales), "as stated, rescaled to the scatter"
     floor = whitener**2 @ rounding**2
-    curve = LogCurve(
-        x, y, log_top, whitener, floor, known_df=0.0, cumulative=cumulative, noise=noise
-    )
+    curve = LogCurve(x, y, log_top, whitener, floor, cumulative, noise)
     if data.log_se is not None and not cumulative:
         fit = curve.smooth(x.size)
         if chdtrc(fit.df[-1], fit.rss[-1]) > _STATED_LEVEL:
-            return replace(curve, known_df=_TRUSTED, noise="as stated")
+            return curve._replace(known_df=_TRUSTED, noise="as stated")
     return curve

@@ -52,8 +52,7 @@ def _log_sum(logs: FloatArray) -> float:
     return peak + math.log(np.exp(logs - peak).sum())
 
 
-@dataclass(frozen=True)
-class KnownLaw:
+class KnownLaw(NamedTuple):
     """A known distribution: each level's log-probability per state, and its log-degeneracy."""
 
     log_p: FloatArray
@@ -95,31 +94,32 @@ def _listed(values: BySize, name: str, sizes: FloatArray | None) -> list[ArrayLi
     return listed
 
 
+def _read_logs(values: ArrayLike, name: str) -> FloatArray:
+    logs = as_float(values, name).ravel()
+    if not np.all(logs < math.inf):
+        raise ValueError(f"{name} holds NaN or +inf")
+    return logs
+
+
 def _log_degeneracies(values: ArrayLike, *, logarithms: bool) -> FloatArray:
     """Return the logarithms of degeneracies, which may be integers of any size, or 0."""
     if logarithms:
-        logs = as_float(values, "log_degeneracies").ravel()
-    else:
-        try:
-            numbers = np.asarray(values, object).ravel()
-            logs = np.array([logarithm(g) if g else -math.inf for g in numbers])
-        except ValueError:
-            raise ValueError("degeneracies must be finite numbers, 0 or more") from None
-    if not np.all(logs < math.inf):
-        raise ValueError("log_degeneracies holds NaN or +inf")
-    return logs
+        return _read_logs(values, "log_degeneracies")
+    try:
+        numbers = np.asarray(values, object).ravel()
+        return np.array([logarithm(g) if g else -math.inf for g in numbers])
+    except ValueError:
+        raise ValueError("degeneracies must be finite numbers, 0 or more") from None
 
 
 def _known(values: ArrayLike, multiples: ArrayLike | None, log_p: bool, log_g: bool) -> KnownLaw:
     """Read probabilities and their degeneracies. The flags say which are given as logarithms."""
     if log_p:
-        logs = as_float(values, "log_p").ravel()
+        logs = _read_logs(values, "log_p")
     else:
         with np.errstate(divide="ignore"):
             logs = np.log(escort(as_float(values, "pk"), 1.0, axis=None)).ravel()
     weights = None if multiples is None else _log_degeneracies(multiples, logarithms=log_g)
-    if not np.all(logs < math.inf):
-        raise ValueError("log_p holds NaN or +inf")
     if weights is not None and weights.size != logs.size:
         raise ValueError(f"it has {logs.size} probabilities but {weights.size} degeneracies")
     possible = logs + (0 if weights is None else weights) > -math.inf

@@ -256,9 +256,8 @@ class StateCountResult(Report):
         return self._keywords
 
     def _record(self, alpha: float) -> Record:
-        q, rho = (
-            report.estimate_fields(name, self.estimate(name, alpha)) for name in get_args(Quantity)
-        )
+        q = report.estimate_fields("q", self.estimate("q", alpha))
+        rho = report.estimate_fields("rho", self.estimate("rho", alpha))
         return q | rho | super()._record(alpha)
 
     def to_frame(self) -> pd.DataFrame:

@@ -11,16 +11,17 @@ others' decisively, and if its leading term stays when one more correction is ad
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate, pairwise, zip_longest
 from operator import attrgetter, mul
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
 
 from . import laws
-from .curve import CountTable, LogCurve
+from .curve import CountTable, Integers, LogCurve
 from .laws import Exponent, GrowthFit, GrowthLaw, choose_exponent, fit_law
 
 FASTER_THAN_POWERS = ("stretched", "exponential", "superexponential")
@@ -72,8 +73,7 @@ _RIVALS = *_FAST, laws.LOG_SQUARED, laws.SATURATING
 _RATE_RANGE = {laws.TRANSIENT: (0.98, 1.02), laws.DRESSED: (0.6, 1.1)}
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(NamedTuple):
     """A class of growth, or "undecided", with the reason and any exponent."""
 
     growth: str
@@ -109,10 +109,8 @@ def _degree(sizes: list[int], counts: list[int], spare: int) -> int | None:
     return None
 
 
-def _polynomial_law(data: CountTable) -> tuple[int, int] | None:
-    """Return the degree and the first row, if the counts, or their upper half, are a polynomial."""
-    if data.integers is None:
-        return None
+def _polynomial_law(data: CountTable, counts: Integers) -> Decision | None:
+    """Return the power law if the counts, or their upper half, are a polynomial."""
     total = data.sizes.size
     upper = min(int(np.searchsorted(data.sizes, data.sizes[-1] / 2, "right")) - 1, total // 2)
     for start in sorted({0, max(upper, 0)}):
@@ -121,8 +119,8 @@ def _polynomial_law(data: CountTable) -> tuple[int, int] | None:
         spare = 2
         if start:
             spare = 3 if data.log_w[-1] > _LARGE_LOG_W else 8
-        if degree := _degree(sizes, data.integers[rows].tolist(), spare):
-            return degree, start
+        if degree := _degree(sizes, counts[rows].tolist(), spare):
+            return _exact_power(degree, data.sizes[start], f"exact polynomial of degree {degree}")
     return None
 
 
@@ -153,14 +151,14 @@ def _has_growing_root(coefficients: list[int]) -> bool:
     return False
 
 
-def _recurrence_law(data: CountTable) -> tuple[float, int] | None:
-    """Return rho (inf for exponential growth) and the order, if W obeys a linear recurrence.
+def _recurrence_law(data: CountTable, counts: Integers) -> Decision | None:
+    """Return the class of growth if W obeys a linear recurrence.
 
     Quasi-polynomials do, and so do the words that a finite automaton accepts.
     """
-    if data.integers is None or np.ptp(np.diff(data.sizes)):
+    if np.ptp(np.diff(data.sizes)):
         return None
-    terms = data.integers[:: -(-data.sizes.size // _MOST_TERMS)].tolist()
+    terms = counts[:: -(-data.sizes.size // _MOST_TERMS)].tolist()
     recurrence = _shortest_recurrence([term % _PRIME for term in terms])
     order = len(recurrence) - 1
     spare = 2 if np.ptp(data.log_w) > _LARGE_LOG_W else 6
@@ -168,18 +166,18 @@ def _recurrence_law(data: CountTable) -> tuple[float, int] | None:
     if len(terms) < 2 * order + spare or any(checks):
         return None
     if _has_growing_root(recurrence):
-        return (np.inf, order) if data.log_w[-1] > data.log_w[0] + _LEAST_LOG_RISE else None
+        return decided("exponential") if data.log_w[-1] > data.log_w[0] + _LEAST_LOG_RISE else None
     degree = -1
     while not sum(recurrence):  # Each round divides by 1 - z.
         recurrence, degree = list(accumulate(recurrence))[:-1], degree + 1
-    rising = data.log_w[-1] > data.log_w[0]
-    return (degree, order) if degree == 0 or (degree > 0 and rising) else None
+    if degree > 0 and data.log_w[-1] > data.log_w[0]:
+        return _exact_power(degree, data.sizes[0], f"exact linear recurrence of order {order}")
+    return decided("bounded") if degree == 0 else None
 
 
 def _plateau_start(data: CountTable) -> int | None:
     """Return the row from which W stays constant for much longer than it ever paused before."""
-    steps = np.diff(data.log_w)
-    changes = np.flatnonzero(steps) + 1
+    changes = np.flatnonzero(np.diff(data.log_w)) + 1
     if not changes.size:
         return 0
     start = int(changes[-1])
@@ -194,15 +192,9 @@ def exact_decision(data: CountTable) -> Decision | None:
     if (start := _plateau_start(data)) is not None:
         reason = f"W is constant from N = {data.sizes[start]:g}, so no q makes S_q extensive"
         return Decision("bounded", reason)
-    if polynomial := _polynomial_law(data):
-        rho, start = polynomial
-        return _exact_power(rho, data.sizes[start], f"exact polynomial of degree {rho}")
-    if recurrence := _recurrence_law(data):
-        degree, order = recurrence
-        if 0 < degree < np.inf:
-            return _exact_power(degree, data.sizes[0], f"exact linear recurrence of order {order}")
-        return decided("exponential" if degree else "bounded")
-    return None
+    if data.integers is None:
+        return None
+    return _polynomial_law(data, data.integers) or _recurrence_law(data, data.integers)
 
 
 def _exact_power(rho: float, smallest: float, model: str) -> Decision:

@@ -38,7 +38,6 @@ _MOST_LOG_RISE, _MOST_LOG_SPAN = 200, 80  # Beyond these, W and the powers of N 
 _LEAST_GAP, _MOST_GAP = 0.05, 8
 _LEAST_LEADING = 0.02  # A power with less of the weight at the largest size is not yet leading.
 
-
 ADEQUATE = 0.05  # Below this p-value a regression needs more corrections.
 _REFUTED = 0.001  # Above this p-value the straight line stays inside the interval.
 _FEWEST_FOR_EXPONENT = 8  # So many sizes can fit a few corrections, and test the next two.
@@ -52,8 +51,7 @@ Terms = tuple[list[FloatArray], FloatArray]
 """The terms after the constant, and the variable of the series."""
 
 
-@dataclass(frozen=True)
-class GrowthLaw:
+class GrowthLaw(NamedTuple):
     """`terms(x, log_top, t)` gives the terms after the constant, and the variable of the series.
 
     x is log N - log_top, so 0 at the largest size. The first `required` terms are always fitted.
@@ -67,12 +65,10 @@ class GrowthLaw:
     span: Callable[[float], tuple[float, float]] | None = None
     listed: bool = False  # whether the series' first power is among the terms
 
-    def design(
-        self, curve: LogCurve, count: int, parameter: FloatArray | float = 0.0
-    ) -> FloatArray:
+    def design(self, curve: LogCurve, count: int, t: FloatArray | float = 0.0) -> FloatArray:
         x = curve.x[:count]
-        terms, variable = self.terms(x, curve.log_top, np.asarray(parameter)[..., None])
-        constant = np.ones((*np.shape(parameter), count))
+        terms, variable = self.terms(x, curve.log_top, np.asarray(t)[..., None])
+        constant = np.ones((*np.shape(t), count))
         *terms, variable = np.broadcast_arrays(constant, *terms, variable)
         skipped = 1 if self.listed else 0
         series = chebyshev_columns(variable, _MOST_COLUMNS - len(terms) + skipped)[..., skipped:]
@@ -225,7 +221,7 @@ def fit_law(law: GrowthLaw, curve: LogCurve, count: int) -> GrowthFit:
     rows = np.arange(fits.df.size)
     own = rows % parameters.size, rows
     coefficients, errors = (values[own] for values in fits.estimates())
-    fits = NestedFits(fits.triangle, fits.effects, fits.rss[own], fits.df)
+    fits = fits._replace(rss=fits.rss[own])
     # A coefficient costs more the more digits of it the data fixes.
     variance = (fits.rss[0] - curve.known_df) / count
     if curve.known_df:  # Stated errors whiten the noise to a variance of 1.
@@ -246,8 +242,7 @@ class RhoFit(NamedTuple):
     excess: float = 0.0  # its chi-squared above the best one's, which narrows its interval
 
 
-@dataclass(frozen=True)
-class Exponent:
+class Exponent(NamedTuple):
     """An estimate of rho. Its interval spans the t intervals of all the plausible regressions."""
 
     rho: float

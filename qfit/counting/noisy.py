@@ -14,7 +14,6 @@ scores near the best, and the interval for rho spans all the power laws that do.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -59,7 +58,7 @@ _BEND = 3.0  # A running count is a power law unless a slower law gains this muc
 _VISIBLE = 0.03  # A rival to a plain law that fits must differ from it by this much in log W.
 _LEAST_RHO = 0.1  # With corrections, a smaller exponent cannot be told from a limit.
 _MODEL_ERROR = 0.0012  # The catalogue is not trusted to follow a true log W more closely.
-_FEWEST_IN_RANGE = 10  # sizes
+_FEWEST_IN_RANGE = 10  # An upper range of N keeps at least this many sizes.
 _FEWEST_DF = 3  # Terms for the small sizes must leave this many degrees of freedom.
 _ORDER = ("bounded", "logarithmic", "power", "stretched", "exponential", "superexponential")
 # A smaller theta does not count as growth.
@@ -87,8 +86,8 @@ def _cubic(x: FloatArray, t: FloatArray, share: float) -> Parts:
     return x, np.log1p(ratio * (1 + (share * ratio) ** 2))
 
 
-def _times_offset_logarithm(x: FloatArray, t: FloatArray, offset: float) -> Parts:
-    return x, np.log(np.log(offset + np.exp(x) * np.exp(-t)))
+def _times_offset_logarithm(x: FloatArray, t: FloatArray) -> Parts:
+    return x, np.log(np.log(2 + np.exp(x) * np.exp(-t)))
 
 
 def _transient(x: FloatArray, t: FloatArray, size: float, *, fast: bool) -> Parts:
@@ -147,8 +146,8 @@ def _peaked(x: FloatArray, t: FloatArray) -> Parts:
     return x - np.exp(x) * np.exp(-t), 0.0
 
 
-def _stretched(x: FloatArray, t: FloatArray, power: float = 0.0) -> Parts:
-    return np.exp(t * x), power * x
+def _stretched(x: FloatArray, t: FloatArray) -> Parts:
+    return np.exp(t * x), 0.0
 
 
 def _power_times(x: FloatArray, t: FloatArray, stretch: float, shift: float = 0.0) -> Parts:
@@ -188,8 +187,7 @@ def _powers(first: float) -> list[CandidateLaw]:
         shape = partial(_transient, size=size, fast=False)
         span = first - 1, max(-1, first)
         laws += [law("N^rho (1 + a exp(-N/s))", shape, *span, penalised=size < 0)]
-    shape = partial(_times_offset_logarithm, offset=2)
-    laws += [law("N^rho log(2 + N/s)", shape, first - 2, first + 0.7)]
+    laws += [law("N^rho log(2 + N/s)", _times_offset_logarithm, first - 2, first + 0.7)]
     for share in (0.2, 0.27, 0.35, 0.45, 0.6, 1, 2):
         shape = partial(_cubic, share=share)
         laws += [law("N^rho (1 + a/N + b/N^3)", shape, first, min(first + 3, 0), penalised=True)]
@@ -271,8 +269,7 @@ def _zoom(rss: FloatArray, reach: float) -> FloatArray:
     return low[:, None] + (high - low)[:, None] * (1 + _GRID) / 2
 
 
-@dataclass(frozen=True)
-class LawProfiles:
+class LawProfiles(NamedTuple):
     """Arrays with a row for each law and a column for each step of its parameter."""
 
     positions: FloatArray  # from -1 to 1 over the parameter's range
@@ -369,19 +366,6 @@ class CandidateFits:
         return whitener @ design, response - whitener @ (offset + np.zeros(self.count))
 
 
-@dataclass(frozen=True)
-class _LawScores:
-    """Each law's chi-squared with its costs; the axes are transients, law and parameter."""
-
-    candidates: CandidateFits
-    fits: list[LawProfiles]
-    scores: FloatArray
-    classes: NDArray[np.intp]  # positions in _ORDER
-    variance: float
-    df: float
-    plain: int | None  # the plain law that fits, if one does
-
-
 def _classes(candidates: CandidateFits, theta: FloatArray) -> NDArray[np.intp]:
     """A law whose leading term falls, or hardly rises, is bounded whatever its form."""
     own = np.array([_ORDER.index(law.growth) for law in candidates.laws])
@@ -396,47 +380,54 @@ def _capped(curve: LogCurve, variance: float, count: int) -> LogCurve:
     if curve.cumulative or not np.ptp(weights[1:]):
         return curve
     trust = np.minimum(math.sqrt(variance / count) / (_MODEL_ERROR * weights), 1)
-    return replace(curve, whitener=curve.whitener * trust)
+    return curve._replace(whitener=curve.whitener * trust)
 
 
-def _score_laws(curve: LogCurve, count: int) -> tuple[_LawScores, float]:
-    """Fit the laws to the `count` largest sizes; also return the p-value of the best one's fit."""
-    smooth = curve.smooth(count)
-    variance, df = float(smooth.variance[-1]), float(smooth.df[-1])
-    curve = _capped(curve, variance, count)
-    candidates = CandidateFits(curve, count)
-    weights = 0.0 if curve.cumulative else np.sum(curve.whitener[:count, :count].sum(1) ** 2)
-    floor = _MODEL_ERROR**2 * float(weights)
-    reach = max(variance, floor) * float(critical_value(_RESOLVED, df)) ** 2
-    first = candidates.fit(0, reach)
-    spare = max(count - 3, 1) + curve.known_df
-    if (least := (first.rss.min() + curve.known_df) / spare) < variance / 2 and count > 4:
-        variance, df = least, spare  # The smooth curve missed a shape that a law follows.
-    variance = max(variance, floor)
-    plain = int(first.rss[: len(PLAIN), 0].argmin())
-    gain = (first.rss[plain, 0] - first.rss.min()) / variance
-    adequate = _adequacy(first.rss[plain, 0], count - 2, variance, df)
-    holds = gain < critical_value(_REFUTED, df) ** 2 and adequate > _REFUTED
-    fits = [first]
-    if not holds:
-        most = min(len(_TRANSIENT_COSTS), curve.distinct(count) - 2 - _FEWEST_DF)
-        candidates = CandidateFits(curve, count, variance)
-        fits = [candidates.fit(transients, reach) for transients in range(max(most, 1))]
-    scores = np.array([fit.rss / variance + _TRANSIENT_COSTS[i] for i, fit in enumerate(fits)])
-    scores[:, len(PLAIN) :] += _PARAMETER_COST
-    scores[:, [law.penalised for law in candidates.laws]] += _PARAMETER_COST
-    classes = _classes(candidates, np.array([fit.theta for fit in fits]))
-    scores -= scores.min()
-    scored = _LawScores(candidates, fits, scores, classes, variance, df, plain if holds else None)
-    return scored, _adequacy(fits[-1].rss.min(), count - 2 - len(fits), variance, df)
+class _LawScores:
+    """The laws on the `count` largest sizes, each with its chi-squared and its costs.
 
+    The axes of `scores` and `classes` are transients, law and parameter. A class is a position in
+    `_ORDER`. `plain` is the plain law that fits, if one does, and `pvalue` tests the best law.
+    """
 
-def _adequacy(rss: float, residuals: int, variance: float, df: float) -> float:
-    """Test a law's sum of squares against the scatter about a smooth curve."""
-    if df >= residuals:  # The errors are stated, or the curve has no more freedom than the law.
-        return float(fdtrc(max(residuals, 1), df, rss / max(residuals, 1) / variance))
-    excess = max(rss / variance - df, 0)
-    return float(fdtrc(residuals - df, df, excess / (residuals - df)))
+    def __init__(self, curve: LogCurve, count: int) -> None:
+        smooth = curve.smooth(count)
+        variance, df = float(smooth.variance[-1]), float(smooth.df[-1])
+        curve = _capped(curve, variance, count)
+        self.candidates = CandidateFits(curve, count)
+        weights = 0.0 if curve.cumulative else np.sum(curve.whitener[:count, :count].sum(1) ** 2)
+        floor = _MODEL_ERROR**2 * float(weights)
+        reach = max(variance, floor) * float(critical_value(_RESOLVED, df)) ** 2
+        first = self.candidates.fit(0, reach)
+        spare = max(count - 3, 1) + curve.known_df
+        if (least := (first.rss.min() + curve.known_df) / spare) < variance / 2 and count > 4:
+            variance, df = least, spare  # The smooth curve missed a shape that a law follows.
+        self.variance, self.df = max(variance, floor), df
+        plain = int(first.rss[: len(PLAIN), 0].argmin())
+        gain = (first.rss[plain, 0] - first.rss.min()) / self.variance
+        adequate = self._adequacy(first.rss[plain, 0], count - 2)
+        holds = gain < critical_value(_REFUTED, df) ** 2 and adequate > _REFUTED
+        self.plain = plain if holds else None
+        self.fits = [first]
+        if not holds:
+            most = max(min(len(_TRANSIENT_COSTS), curve.distinct(count) - 2 - _FEWEST_DF), 1)
+            self.candidates = CandidateFits(curve, count, self.variance)
+            self.fits = [self.candidates.fit(transients, reach) for transients in range(most)]
+        scores = np.array([fit.rss for fit in self.fits]) / self.variance
+        scores += np.array(_TRANSIENT_COSTS)[: len(self.fits), None, None]
+        scores[:, len(PLAIN) :] += _PARAMETER_COST
+        scores[:, [law.penalised for law in self.candidates.laws]] += _PARAMETER_COST
+        self.scores = scores - scores.min()
+        self.classes = _classes(self.candidates, np.array([fit.theta for fit in self.fits]))
+        self.pvalue = self._adequacy(self.fits[-1].rss.min(), count - 2 - len(self.fits))
+
+    def _adequacy(self, rss: float, residuals: int) -> float:
+        """Test a law's sum of squares against the scatter about a smooth curve."""
+        df, variance = self.df, self.variance
+        if df >= residuals:  # The errors are stated, or the curve has no more freedom than the law.
+            return float(fdtrc(max(residuals, 1), df, rss / max(residuals, 1) / variance))
+        excess = max(rss / variance - df, 0)
+        return float(fdtrc(residuals - df, df, excess / (residuals - df)))
 
 
 def _surviving_classes(scored: _LawScores) -> list[str]:
@@ -508,8 +499,8 @@ def _remedy(scored: _LawScores) -> str:
 def noisy_decision(curve: LogCurve) -> Decision:
     """Return the class of growth, from the widest upper range of N that some law follows."""
     for count in curve.ranges(_FEWEST_IN_RANGE):
-        scored, pvalue = _score_laws(curve, count)
-        if pvalue > _REFUTED:
+        scored = _LawScores(curve, count)
+        if scored.pvalue > _REFUTED:
             break
     else:
         return undecided(f"no law follows the counts; {_remedy(scored)}")

@@ -174,14 +174,6 @@ def _read_choices(scores: ArrayLike, choices: ArrayLike, axis: int) -> _Choices:
         return _Choices(read_only(gaps / unit), labels, unit)
 
 
-def _check_informative(data: _Choices, held: Mapping[str, float]) -> None:
-    """Refuse choices that cannot determine a free temperature."""
-    if not data.gaps[data.chosen].any():
-        raise FitError("every choice has the best score, so the temperature would be 0; fix it")
-    if not held and data.gaps.shape[1] == 2 and np.ptp(data.gaps.min(axis=1)) < 1e-9:
-        raise FitError("one pair of scores cannot tell alpha from temperature; fix one of them")
-
-
 def fit_entmax(
     scores: ArrayLike,
     choices: ArrayLike,
@@ -229,7 +221,10 @@ def fit_entmax(
     if "temperature" in held:
         best = maximise(data, held, [(alpha, held["temperature"])])
     else:
-        _check_informative(data, held)
+        if not data.gaps[data.chosen].any():
+            raise FitError("every choice has the best score, so the temperature would be 0; fix it")
+        if not held and data.gaps.shape[1] == 2 and np.ptp(data.gaps.min(axis=1)) < 1e-9:
+            raise FitError("one pair of scores cannot tell alpha from temperature; fix one of them")
         best = maximise(data, held, data.starts(alpha))
         at_random = -np.log(np.isfinite(data.gaps).sum(axis=1)).sum()
         if -math.inf < best.llf < at_random + 1e-6:

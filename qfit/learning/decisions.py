@@ -247,6 +247,7 @@ def value_iteration(
     if not 0 <= discount < 1:
         raise ValueError(f"discount must be at least 0 and below 1; got {discount}")
     index, moves = ScoreRows(table, -1, "rewards").index(alpha), _read_moves(transitions, table)
+    asked = {"discount": discount, "alpha": index.squeeze().copy(), "temperature": temperature}
     finite, values = np.where(table > -math.inf, table, 0.0), np.zeros(len(table))
     for _ in range(_MAX_STEPS + len(table)):
         action_values = table + discount * (moves @ values).reshape(table.shape)
@@ -256,11 +257,6 @@ def value_iteration(
         gains = np.column_stack([residual, (policy * finite).sum(axis=1)])
         step, returns = _accumulate(moves, policy, discount, gains).T
         if not abs(residual).max() > _SETTLED * max(abs(values).max(), abs(top).max()):
-            asked = {
-                "discount": discount,
-                "alpha": index.squeeze().copy(),
-                "temperature": temperature,
-            }
             return PolicyResult(values, policy, action_values, returns.copy(), asked)
         values = values + step
         if not np.isfinite(values).all():

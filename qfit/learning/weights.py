@@ -73,6 +73,13 @@ def _broadcasts(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
     return all(length in (1, wanted) for length, wanted in zip(shape, target, strict=True))
 
 
+def _broadcast(values: NDArray[Entry], shape: tuple[int, ...], name: str) -> NDArray[Entry]:
+    try:
+        return values if values.shape == shape else np.broadcast_to(values, shape)
+    except ValueError:
+        raise ValueError(f"{name} must broadcast to {shape}; got {values.shape}") from None
+
+
 class ScoreRows:
     """An array's slices along one axis as the rows of `matrix`, and the way back."""
 
@@ -98,13 +105,13 @@ class ScoreRows:
 
     def like(self, values: NDArray[Entry], name: str) -> NDArray[Entry]:
         """Return as rows an array that broadcasts to this one."""
-        return as_rows(self._broadcast(values, self.shape, name), self.axis)
+        return as_rows(_broadcast(values, self.shape, name), self.axis)
 
     def each(self, values: NDArray[Entry], name: str) -> NDArray[Entry]:
         """Return one value for each row, from an array without the axis or with length 1 on it."""
         if values.ndim == len(self.shape) and values.shape[self.axis] == 1:
             values = values.squeeze(self.axis)
-        return read_only(self._broadcast(values, self.outer, f"{name} (one for each row)").ravel())
+        return read_only(_broadcast(values, self.outer, f"{name} (one for each row)").ravel())
 
     def spread(self, values: NDArray[Entry], name: str) -> NDArray[Entry]:
         """Do what `each` does, or broadcast against the whole array; refuse to choose."""
@@ -121,13 +128,6 @@ class ScoreRows:
                 " skips the axis of the weights"
             )
         return self.each(padded, name)
-
-    @staticmethod
-    def _broadcast(values: NDArray[Entry], shape: tuple[int, ...], name: str) -> NDArray[Entry]:
-        try:
-            return values if values.shape == shape else np.broadcast_to(values, shape)
-        except ValueError:
-            raise ValueError(f"{name} must broadcast to {shape}; got {values.shape}") from None
 
     def index(self, value: ArrayLike, name: str = "alpha", above: float = 0.0) -> FloatArray:
         """Return an entropic index as an array that holds one for all rows, or one for each."""

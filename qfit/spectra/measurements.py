@@ -10,7 +10,6 @@ rule. With f the curve, the values y follow one of three laws:
   side of the point. Equal errors make it normal.
 """
 
-import itertools
 import math
 from collections.abc import Iterator
 from functools import cache
@@ -67,7 +66,7 @@ def positions(x: ArrayLike, name: str, velocities: bool) -> tuple[FloatArray, tu
 def _gauss(order: int, dimensions: int) -> tuple[FloatArray, FloatArray]:
     """Return the nodes and weights of Gauss and Legendre's rule for the unit cube."""
     nodes, weights = np.polynomial.legendre.leggauss(order)
-    indices = np.array(list(itertools.product(range(order), repeat=dimensions))).T
+    indices = np.indices((order,) * dimensions).reshape(dimensions, -1)
     return (nodes[indices, None] + 1) / 2, (weights[indices, None] / 2).prod(axis=0)
 
 
@@ -89,19 +88,19 @@ class Binning(NamedTuple):
     def sizes(self) -> FloatArray:
         """Each bin's width, or its volume: a cell of (v_parallel, v_perp) is a ring."""
         sizes = np.atleast_2d(self.high - self.low).prod(axis=0)
-        return sizes * math.tau * np.abs(self.centres[1]) if self._rings else sizes
+        return sizes * math.tau * np.abs(self.centres[1]) if self.dimensions == 2 else sizes
 
     @property
-    def _rings(self) -> bool:
-        return self.low.ndim == 2 and len(self.low) == 2
+    def dimensions(self) -> int:
+        return 1 if self.low.ndim == 1 else len(self.low)
 
     def rule(self, order: int) -> Quadrature:
         """Return the rule with `order` nodes along each side of a bin."""
         if not self.binned:
             return Quadrature(self.low[..., None, :])
-        nodes, weights = _gauss(order, 1 if self.low.ndim == 1 else len(self.low))
+        nodes, weights = _gauss(order, self.dimensions)
         x = self.low[..., None, :] + (self.high - self.low)[..., None, :] * nodes
-        if self._rings:
+        if self.dimensions == 2:
             weights = weights * np.abs(x[1])
             weights /= weights.sum(axis=0)
         return Quadrature(x[0] if self.low.ndim == 1 else x, weights)
@@ -286,11 +285,8 @@ def _faults(spectra: FloatArray, poisson: bool) -> Iterator[tuple[BoolArray, Flo
         message = "without errors, y must be counts, which are whole and not negative; {}. "
         yield (y < 0) | (np.abs(y - np.rint(y)) > _WHOLE * y), y, message + advice
         faulty = (exposure < 0) | (exposure == math.inf) | ((exposure == 0) & (y > 0))
-        yield (
-            faulty,
-            exposure,
-            "exposure must be finite, and positive wherever there are counts; {}",
-        )
+        message = "exposure must be finite, and positive wherever there are counts; {}"
+        yield faulty, exposure, message
         return
     message = (
         "errors must be positive and finite; {}. Give their sizes without a sign, and leave out"

@@ -80,37 +80,6 @@ def _q_from(name: str, value: float, form: Form) -> float:
     return float(q)
 
 
-def _qgaussian_area(q: FloatArray) -> FloatArray:
-    """Return the integral of exp_q(-x²)."""
-    gap = np.maximum(np.abs(q - 1), 1e-12)
-    ratio = np.where(q > 1, special.poch(1 / gap, -0.5), special.poch(1 / gap + 1.5, -0.5))
-    return np.where(q >= 3, math.inf, np.sqrt(math.pi / gap) * ratio)
-
-
-def _mean_momentum(form: Form, mass: float, q: FloatArray, temperature: FloatArray) -> FloatArray:
-    """Return the mean pT of a spectrum pT mT^j (1 + k e / width)^(-1/k), where e = mT - m.
-
-    The variable of integration is D = log(1 + k e / width) / k, in which a power-law tail and a
-    cut-off alike decay exponentially.
-    """
-    tilt = 1 + form.escort * (q - 1)
-    k = ((q - 1) / tilt)[..., None]
-    width = (temperature / tilt)[..., None] + k * form.rest
-    growth, degree = np.maximum(k, 0.0), 2 if form.square else 1
-
-    def moment(order: int) -> FloatArray:
-        decline = 1 - k - growth * (degree + order)
-        decay = _NODES / decline
-        # Energies are over exp(growth D), which the weights make up, so that none overflows.
-        energy = decay * special.exprel(-np.abs(k) * decay)
-        rest = mass / width * np.exp(-growth * decay)
-        terms = (energy + rest) ** degree * np.sqrt(energy * (energy + 2 * rest)) ** order
-        return np.where(decline[..., 0] <= 0, math.inf, terms @ _WEIGHTS / decline[..., 0])
-
-    first = moment(1)
-    return np.where(first == math.inf, math.inf, width[..., 0] * first / moment(0))
-
-
 class NodeTerms(NamedTuple):
     """The parts of a curve that depend on x alone; see `curve_kernels`."""
 
@@ -131,6 +100,11 @@ class Model:
 
     In a sum, the names of the parameters end in the number of their component.
 
+    Attributes
+    ----------
+    parts : tuple of Model
+        The models that this is the sum of.
+
     Examples
     --------
     >>> from qfit.spectra import KappaFlux
@@ -143,12 +117,7 @@ class Model:
             raise ValueError(f"a sum may have at most {_MOST_COMPONENTS} models; got {len(parts)}")
         if len({part.velocities for part in parts}) > 1:
             raise ValueError("BiKappa takes velocities, so it adds only to another BiKappa")
-        self._parts = parts
-
-    @property
-    def parts(self) -> tuple["Component", ...]:
-        """The models that this is the sum of."""
-        return self._parts
+        self.parts = parts
 
     def __add__(self, other: "Model") -> "Model":
         return Model(*self.parts, *other.parts) if isinstance(other, Model) else NotImplemented
@@ -293,7 +262,10 @@ def _of_columns(function: Function, columns: slice, *params: FloatArray) -> Floa
 
 
 class Component(Model):
-    """One model. A subclass sets `title`, `slots` and `form`, and writes `terms` and `mean`."""
+    """One model. A subclass sets `title`, `slots` and `form`, and writes `mean`.
+
+    It writes `terms` too, unless its curve is the bare bracket in x.
+    """
 
     title: str
     slots: Mapping[str, int]  # the parameters, in the order of their slots
@@ -309,14 +281,10 @@ class Component(Model):
     invariant = False  # whether it has an invariant yield
 
     def __init__(self) -> None:
-        pass
+        self.parts = (self,)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({'' if self.mass is None else f'mass={self.mass:g}'})"
-
-    @property
-    def parts(self) -> tuple["Component", ...]:
-        return (self,)
 
     @property
     def conventions(self) -> list[str]:
@@ -333,7 +301,7 @@ class Component(Model):
             return f"{self.convention}{power}. As {formula} it is {_q_as(other, self.form, q):.4f}"
 
     def terms(self, x: FloatArray) -> NodeTerms:
-        raise NotImplementedError
+        return NodeTerms(1.0, x)
 
     def integral(self, params: Params) -> FloatArray:
         return params[-1]
@@ -356,13 +324,34 @@ class _Momentum(Component):
     mass: float
 
     def __init__(self, mass: float) -> None:
+        super().__init__()
         self.mass = finite(mass, "mass")
         if self.mass < 0:
             raise ValueError(f"mass must be 0 or more, in the unit of pT; got {mass}")
 
     def mean(self, params: Params) -> FloatArray:
+        """Return the mean pT of a spectrum pT mT^j (1 + k e / width)^(-1/k), where e = mT - m.
+
+        The variable of integration is D = log(1 + k e / width) / k, in which a power-law tail and
+        a cut-off alike decay exponentially.
+        """
         q, temperature, _ = params
-        return _mean_momentum(self.form, self.mass, q, temperature)
+        tilt = 1 + self.form.escort * (q - 1)
+        k = ((q - 1) / tilt)[..., None]
+        width = (temperature / tilt)[..., None] + k * self.form.rest
+        growth, degree = np.maximum(k, 0.0), 2 if self.form.square else 1
+
+        def moment(order: int) -> FloatArray:
+            decline = 1 - k - growth * (degree + order)
+            decay = _NODES / decline
+            # Energies are over exp(growth D), which the weights make up, so that none overflows.
+            energy = decay * special.exprel(-np.abs(k) * decay)
+            rest = self.mass / width * np.exp(-growth * decay)
+            terms = (energy + rest) ** degree * np.sqrt(energy * (energy + 2 * rest)) ** order
+            return np.where(decline[..., 0] <= 0, math.inf, terms @ _WEIGHTS / decline[..., 0])
+
+        first = moment(1)
+        return np.where(first == math.inf, math.inf, width[..., 0] * first / moment(0))
 
 
 class LevyTsallis(_Momentum):
@@ -511,6 +500,7 @@ class BiKappa(Component):
     }
 
     def __init__(self, mass: float = 1.0) -> None:
+        super().__init__()
         self.mass = positive(mass, "mass")
         self.form = Form(
             _KAPPA_CEILING, 0.0, Amplitude.VOLUME, 2, factor=self.mass / 2, kinetic=_KINETIC
@@ -537,9 +527,6 @@ class QExponential(Component):
     slots = {"q": Q, "T": SCALE, "amplitude": AMPLITUDE}
     form = Form(_ANY_Q)
 
-    def terms(self, x: FloatArray) -> NodeTerms:
-        return NodeTerms(1.0, x)
-
     def integral(self, params: Params) -> FloatArray:
         q, temperature, height = params
         return _ratio(height * temperature, 2 - q)
@@ -565,12 +552,12 @@ class QGaussian(Component):
     least_x = -math.inf
     form = Form(_ANY_Q, power=2, sign=1.0)
 
-    def terms(self, x: FloatArray) -> NodeTerms:
-        return NodeTerms(1.0, x)
-
     def integral(self, params: Params) -> FloatArray:
         q, beta, _, height = params
-        return height * _qgaussian_area(q) / np.sqrt(beta)
+        gap = np.maximum(np.abs(q - 1), 1e-12)
+        ratio = np.where(q > 1, special.poch(1 / gap, -0.5), special.poch(1 / gap + 1.5, -0.5))
+        area = np.where(q >= 3, math.inf, np.sqrt(math.pi / gap) * ratio)  # under exp_q(-x²)
+        return height * area / np.sqrt(beta)
 
     def mean(self, params: Params) -> FloatArray:
         _, _, loc, _ = params

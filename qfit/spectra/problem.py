@@ -161,7 +161,7 @@ class SpectrumProblem:
     def refine(self) -> tuple[SpectrumProblem, CurveMaxima]:
         """Fit with ever more nodes in each bin, until more would make no difference."""
         found, grid, order = self.maximise(), self.data.grid, 2 * self.order
-        if not grid.binned or order ** (len(grid.low) if grid.low.ndim > 1 else 1) > _MOST_NODES:
+        if not grid.binned or order**grid.dimensions > _MOST_NODES:
             return self, found
         finer = partial(search_kernels.derive, self._integrate(order)[1], self.free[:0])
         llf = self.map_rows(finer, found.points)[0]
