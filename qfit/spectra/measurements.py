@@ -316,7 +316,7 @@ def _screen(data: Measurements, omit: bool, batch: bool) -> Measurements:
     spectra[Y, blank] = 0.0
     spectra[BELOW:, blank] = 0.0 if data.poisson else math.inf
     outcomes[(outcomes == Outcome.RUNNING) & (spectra[Y].max(axis=1) <= 0)] = Outcome.EMPTY
-    left_out = int(missing.sum()) if omit else 0
+    left_out = int(missing.sum()) if omit else data.missing
     if data.poisson:
         spectra[Y] = np.rint(spectra[Y])
     return data._replace(nobs=data.used.sum(axis=1, dtype=float), missing=left_out)
@@ -337,7 +337,7 @@ def read_measurements(
     y: FloatArray, grid: Binning, given: Errors, chosen: BoolArray | None, omit: bool, batch: bool
 ) -> Measurements:
     """Return the `chosen` points of each spectrum. Their errors add in quadrature."""
-    size, cov = grid.low.shape[-1], None
+    size, cov, missing = grid.low.shape[-1], None, 0
     spectra = np.empty((3, y.size // size, size))
     spectra[Y] = y.reshape(-1, size)
     independent = given.errors is not None or given.systematic is not None
@@ -352,6 +352,7 @@ def read_measurements(
         spectra[BELOW:] = np.sqrt(np.abs(cov.diagonal()))
         if omit:  # The rows share the covariance, so they can only lose a point together.
             known = ~np.isnan(spectra[Y]).all(axis=0)
+            missing = spectra[Y][:, ~known if chosen is None else chosen & ~known].size
             chosen, omit = known if chosen is None else chosen & known, False
     elif independent:
         _fill_errors(spectra, given, y.shape)
@@ -370,5 +371,5 @@ def read_measurements(
     nobs[:], outcomes[:] = size, Outcome.RUNNING.value
     whitener = _NO_WHITENER if cov is None else _whiten(cov)
     one_exposure = given.exposure is not None and np.shape(given.exposure)[-1:] in [(), (1,)]
-    data = Measurements(grid, spectra, poisson, whitener, nobs, outcomes, one_exposure)
+    data = Measurements(grid, spectra, poisson, whitener, nobs, outcomes, one_exposure, missing)
     return data if is_clean(spectra, poisson) else _screen(data, omit, batch)

@@ -126,6 +126,9 @@ def test_invariant_yields_ranges_and_missing_points():
         fit = fit_spectrum(LEVY, holed, X, nan_policy="omit", **errors)
         found = [*fit.params, fit.ndf, fit.llf, fit.extrapolated]
         assert_allclose(found, [*plain.params, plain.ndf, plain.llf, plain.extrapolated], rtol=1e-5)
+        assert "Points left out, as they hold NaN: 5." in fit.notes
+        fit = fit_spectrum(LEVY, holed, X, nan_policy="omit", fit_range=(X[2], None), **errors)
+        assert "Points left out, as they hold NaN: 3." in fit.notes
 
 
 def test_the_mean_has_its_profile_interval():
