@@ -11,7 +11,7 @@ import itertools
 import numpy as np
 
 from qfit._core.arrays import read_only
-from qfit.data.observations import observe
+from qfit.data.observations import observe_readings
 from qfit.data.settings import make_settings
 from qfit.sample.search_kernels import RestartRule, estimate_all
 
@@ -75,7 +75,7 @@ def llf(options, samples, without=None):
     records["skipped_rules"] = 0 if without is None else 1 << without
     if settings.truncation:
         for row, x in enumerate(samples):
-            observe(x, settings).run(estimate_all, records[row : row + 1])
+            observe_readings(x, settings)[0].run(estimate_all, records[row : row + 1])
     else:
         records["stop"] = np.cumsum([x.size for x in samples])
         records["start"][1:] = records["stop"][:-1]

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 
 _SWEEPS = 200  # By then the shares move far less than they vary by chance.
 
+Batch = FloatArray | list[Observations]
+Source = Callable[[Generator, int], Batch]
+_Draw = Callable[[Generator, tuple[int, int]], FloatArray]
+
 
 class Empirical(NamedTuple):
     """Disjoint points and intervals in order, and the share of the data on each."""
@@ -191,11 +195,11 @@ class _CensoringScheme:
         left, right = lower == -math.inf, upper == math.inf
         self.vacuous = left & right
         self.cells = _fixed_cells(observations)
-        self.right = _CensoringLimits(np.where(right, lower, upper), right & ~left, ~left)
+        self.origin, self.width = np.where(right, lower, upper), upper - lower
+        self.right = _CensoringLimits(self.origin, right & ~left, ~left)
         self.left = _CensoringLimits(-np.where(left, upper, lower), left & ~right, ~right)
         self.open = np.flatnonzero(left | right)
         self.closed = np.flatnonzero(~(left | right))
-        self.origin, self.width = np.where(right, lower, upper), upper - lower
 
     def __call__(self, x: FloatArray, generator: Generator) -> tuple[FloatArray, FloatArray]:
         """Return the ends of the interval in which each value is seen; equal ends if exactly."""
@@ -239,11 +243,6 @@ def _fixed_cells(observations: Observations) -> tuple[FloatArray, BoolArray] | N
     return edges, ~np.isin(edges[:-1], ends[:, 0]) & (values.size > 0)
 
 
-Batch = FloatArray | list[Observations]
-Source = Callable[[Generator, int], Batch]
-_Draw = Callable[[Generator, tuple[int, int]], FloatArray]
-
-
 def _sample_size(observations: Observations) -> int:
     """Return the number of values in a replicate: weights count observations."""
     if not 1.5 <= observations.count < 2.0**62:
@@ -281,8 +280,9 @@ def _of_values(observed: Observations, draw: _Draw, n: int) -> Source:
 def simulated(observed: Observations, law: Law) -> Source:
     """Return the source that draws from `law`, then bins, rounds or censors as in `observed`."""
     n = _sample_size(observed)
-    if observed.edges is not None:
-        return _binned(observed, observed.edges, law, n)
+    if (edges := observed.edges) is not None:
+        shares, bins = _shares(law, edges), np.column_stack([edges[:-1], edges[1:]])
+        return _each(lambda rng: observed.with_intervals(bins, rng.multinomial(n, shares)))
     if observed.step and not observed.counts.size:
         return _rounded(observed, observed.step, law, n)
     _check_memory(n)
@@ -305,11 +305,6 @@ def simulated(observed: Observations, law: Law) -> Source:
 def _shares(law: Law, edges: FloatArray) -> FloatArray:
     shares = law.between(edges[:-1], edges[1:]).clip(0)
     return shares / shares.sum()
-
-
-def _binned(observed: Observations, edges: FloatArray, law: Law, n: int) -> Source:
-    shares, ends = _shares(law, edges), np.column_stack([edges[:-1], edges[1:]])
-    return _each(lambda generator: observed.with_intervals(ends, generator.multinomial(n, shares)))
 
 
 def _to_grid(observed: Observations, x: FloatArray) -> FloatArray:

@@ -100,9 +100,9 @@ class Observations:
         exact = self.values.size if self.weights is None else self.weights.sum()
         return float(exact + self.counts.sum())
 
-    def gather(self, most: int | None = None) -> FloatArray:
-        """Return `values`, or the first `most` of them, as an array in their own order."""
-        return self.values.gather(most) if isinstance(self.values, Chunks) else self.values[:most]
+    def gather(self) -> FloatArray:
+        """Return `values` as an array, in their own order."""
+        return self.values.gather() if isinstance(self.values, Chunks) else self.values
 
     @property
     def outline(self) -> Outline:
@@ -280,17 +280,13 @@ class Observations:
             values.size,
         )
 
-    def scores(
-        self, point: CentredPoint, most: int | None = None
-    ) -> tuple[FloatArray, FloatArray | None]:
+    def scores(self, point: CentredPoint) -> tuple[FloatArray, FloatArray | None]:
         """Return each observation's log-likelihood and gradient in four rows, and the weights.
 
-        The columns are `values` (or the first `most`) in their own order, then `ends`. Values at
-        a cap stand in their own places.
+        The columns are `values` in their own order, then `ends`. Values at a cap stand in their
+        own places.
         """
-        most = most if self.order is None else None
-        values = self.gather(most)
-        weights = None if self.weights is None else self.weights[:most]
+        values = self.gather()
         ends, interval_weights = self.intervals
         others = np.empty((4, interval_weights.size))
         if self.has_intervals:
@@ -304,13 +300,11 @@ class Observations:
         if self.counts.size:
             first = self.cells[0].size if self.step else 0
             out = np.hstack([out, others[:, first : first + self.counts.size]])
-            own = np.ones(values.size) if weights is None else weights
-            weights = np.concatenate([own, self.counts])
         if self.truncation:
             out -= others[:, -1:]
         if self.order is not None:
             return out[:, self.order], self.order_weights
-        return out, weights
+        return out, self.frequencies if self.counts.size else self.weights
 
 
 def read_as(raw: Observations, screening: Screening) -> Observations:
@@ -396,11 +390,6 @@ def as_weights(weights: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
     if array.size and not (array.min() >= 0 and array.max() < math.inf):
         raise ValueError("weights must be finite and not negative")
     return array
-
-
-def observe(x: ArrayLike, settings: Settings, weights: ArrayLike | None = None) -> Observations:
-    """Return one series as observations, in the first of its readings."""
-    return observe_readings(x, settings, weights)[0]
 
 
 def observe_readings(

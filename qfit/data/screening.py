@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +25,7 @@ from numpy.typing import ArrayLike, NDArray
 from .._core import BoolArray, FloatArray, IntArray
 from .._core.arrays import RealArray, as_float, as_real, read_only
 from .._core.checks import FitError
-from .._core.threads import map_chunks
+from .._core.threads import Result, map_chunks
 from .._runtime import holding_interrupts
 from ..distributions.likelihood_kernels import extent
 from ..engine.maximum import failure
@@ -39,8 +39,6 @@ if TYPE_CHECKING:
     from dask.array import Array
 
 
-Result = TypeVar("Result")
-
 IN_MEMORY = 1 << 18
 """Up to this many values are copied and fitted on one thread."""
 MOST_GATHERED = 50_000_000
@@ -48,6 +46,27 @@ MOST_GATHERED = 50_000_000
 _CHUNK = 1 << 17  # At 1 MB, a converted chunk stays in the cache.
 _SAMPLE = 1 << 15  # Its moments put the start within two or three Newton steps of the maximum.
 _LEAST_SAMPLE = 256  # Each chunk gives so many, since a filter may leave them very unequal.
+_MOST_CELLS = 5_000_000
+_NEARLY_ALL = 0.99  # A sample with this share of distinct values shows that the grid is fine.
+
+SCREENED = 1 << 15
+"""A longer series is screened by a sample of this size, unless that shows a grid that matters."""
+# In a sample, the extreme values have two copies if they are repeated, and four, which is enough
+# for a fill value, if they are repeated more often than whole series ever are.
+_REPEATED, _FILL_COPIES, _OFTEN = 2, 4, 20
+_DOUBTS = (("shift",), ("cap_low",), ("cap_high",), ("limit_low", "limit_high"))
+# A cap must gain this much log-likelihood. A law's own end does so in under 1% of samples.
+_CAP_EVIDENCE, _MIRRORED_CAPS_EVIDENCE = 3.5, 4.5
+_MOST_SCREENED = 1 << 18  # Markers for missing data are sought among about so many values.
+
+# These serve histograms.
+_LEAST_BINS = 6
+_EQUAL_WIDTHS = 1e-6
+_STEP = 2.0**-30  # This stands for a bin's width. No multiple of it looks like a fill value.
+_FULL_BIN = 4  # So many values in an outer bin, next to empty bins, are not the end of a tail.
+_EMPTY_SHARE = 0.5  # of all the bins
+
+Transform = Callable[[FloatArray], FloatArray]
 
 
 class Outline(NamedTuple):
@@ -109,9 +128,6 @@ def is_on_cluster(x: object) -> bool:
     return bool(distributed and is_dask(x) and distributed.futures_of(x))
 
 
-Transform = Callable[[FloatArray], FloatArray]
-
-
 def _on_block(
     function: Callable[[FloatArray], Result],
     settings: Settings,
@@ -135,39 +151,30 @@ class Chunks:
         parts = self.map(partial(outline, sample_size=max(_SAMPLE // pieces, _LEAST_SAMPLE)))
         self.outline = _merge(parts)
         self.size, self.pieces = self.outline.size, pieces
-        self._sizes = [part.size for part in parts]
 
     def transformed(self, transform: Transform) -> "Chunks":
         """Return the same values with one more step applied to each chunk."""
         return Chunks(self._raw, self._settings, (*self._steps, transform))
 
-    def map(
-        self, function: Callable[[FloatArray], Result], pieces: int | None = None
-    ) -> list[Result]:
-        """Apply `function` to each chunk, or to the first `pieces`; return the results in order."""
+    def map(self, function: Callable[[FloatArray], Result]) -> list[Result]:
+        """Apply `function` to each chunk, and return the results in order."""
         work = partial(_on_block, function, self._settings, self._steps)
         if is_dask(self._raw):
             with holding_interrupts():
                 import dask
 
             blocks = cast("Array", self._raw).to_delayed(optimize_graph=False)
-            return list(dask.compute(*map(dask.delayed(work), blocks[:pieces])))
-        size = self._raw.size if pieces is None else min(pieces * _CHUNK, self._raw.size)
-        return map_chunks(lambda part: work(self._raw[part]), size, _CHUNK)
+            return list(dask.compute(*map(dask.delayed(work), blocks)))
+        return map_chunks(lambda part: work(self._raw[part]), self._raw.size, _CHUNK)
 
-    def gather(self, most: int | None = None) -> FloatArray:
-        """Return all the values, or the first `most`, as one array."""
-        if most is None and self.size > MOST_GATHERED:
+    def gather(self) -> FloatArray:
+        """Return all the values as one array."""
+        if self.size > MOST_GATHERED:
             raise ValueError(
                 f"this needs the values in memory, and the limit is {MOST_GATHERED:,};"
                 f" the data has {self.size:,}. Use a part of it"
             )
-        pieces = None if most is None else int(np.searchsorted(np.cumsum(self._sizes), most)) + 1
-        return read_only(np.concatenate(self.map(np.asarray, pieces))[:most])
-
-
-_MOST_CELLS = 5_000_000
-_NEARLY_ALL = 0.99  # A sample with this share of distinct values shows that the grid is fine.
+        return read_only(np.concatenate(self.map(np.asarray)))
 
 
 def _tally(values: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -189,16 +196,6 @@ def tally(values: FloatArray | Chunks, weights: FloatArray | None) -> tuple[Floa
         return _tally(values)
     distinct, index = np.unique(values, return_inverse=True)
     return distinct, np.bincount(index, weights).astype(np.float64)
-
-
-SCREENED = 1 << 15
-"""A longer series is screened by a sample of this size, unless that shows a grid that matters."""
-# In a sample, the extreme values have two copies if they are repeated, and four, which is enough
-# for a fill value, if they are repeated more often than whole series ever are.
-_REPEATED, _FILL_COPIES, _OFTEN = 2, 4, 20
-_DOUBTS = (("shift",), ("cap_low",), ("cap_high",), ("limit_low", "limit_high"))
-# A cap must gain this much log-likelihood. A law's own end does so in under 1% of samples.
-_CAP_EVIDENCE, _MIRRORED_CAPS_EVIDENCE = 3.5, 4.5
 
 
 def blank_findings(settings: Settings, size: int = 1) -> Records:
@@ -285,9 +282,8 @@ class Screening:
 
     @property
     def spike_values(self) -> FloatArray:
-        return (
-            self.record["spike_value"][0, : self.record["spikes"][0]] + 0.0
-        )  # Adding 0 turns -0 into 0.
+        # Adding 0 turns -0 into 0.
+        return self.record["spike_value"][0, : self.record["spikes"][0]] + 0.0
 
     @property
     def fills(self) -> tuple[float, ...]:
@@ -417,9 +413,6 @@ def screen_series(
     return screening.counted(screening.count_spikes(series))
 
 
-_MOST_SCREENED = 1 << 18
-
-
 def real_values(raw: RealArray) -> BoolArray:
     """Tell which values were measured: they are not masked, NaN or a marker for missing data."""
     values = np.ma.getdata(raw)
@@ -439,18 +432,11 @@ def real_values(raw: RealArray) -> BoolArray:
 def _fills(sample: RealArray) -> tuple[float, ...]:
     """Return the markers. A pile that may be a cap, or dry days, is none, but must not hide one."""
     with suppress(FitError):
-        return tuple(screen_series(sample).fills)
+        return screen_series(sample).fills
     distinct, counts = np.unique(sample, return_counts=True)
     with suppress(FitError):
-        return tuple(screen_series(sample[sample != distinct[counts.argmax()]]).fills)
+        return screen_series(sample[sample != distinct[counts.argmax()]]).fills
     return ()
-
-
-_LEAST_BINS = 6
-_EQUAL_WIDTHS = 1e-6
-_STEP = 2.0**-30  # This stands for a bin's width. No multiple of it looks like a fill value.
-_FULL_BIN = 4  # So many values in an outer bin, next to empty bins, are not the end of a tail.
-_EMPTY_SHARE = 0.5  # of all the bins
 
 
 class BinCounts(NamedTuple):

@@ -37,6 +37,8 @@ ESTIMATORS = get_args(EstimatorName)
 Records = NDArray[np.void]
 """An array of dtype `RECORD`, which the compiled fit fills."""
 Limits = tuple[float | None, float | None]
+Keywords = ParamSpec("Keywords")
+_SIMPLE = {str, float, int, np.float64, type(None)}
 
 
 @dataclass(frozen=True)
@@ -168,10 +170,6 @@ def check_q(family: str, q: object, name: str, dim: int = 1) -> float:
     return value
 
 
-Keywords = ParamSpec("Keywords")
-_SIMPLE = {str, float, int, np.float64, type(None)}
-
-
 def _cached_if_simple(check: Callable[Keywords, Settings]) -> Callable[Keywords, Settings]:
     """Remember the settings for arguments that cannot change: checks would slow a small fit."""
     cached = cast(Callable[Keywords, Settings], lru_cache(typed=True)(check))
@@ -204,7 +202,10 @@ def make_settings(
     checks.one_of(weight_type, "weight_type", get_args(WeightType))
     if resolution is None and rounding != "auto":
         raise ValueError(f"rounding={rounding!r} needs a step: leave out resolution=None")
-    q, loc, scale = _held(family, fixed)
+    held = checks.held_parameters(fixed, PARAMETERS)
+    q = check_q(family, held["q"], "a fixed q") if "q" in held else math.nan
+    loc = checks.finite(held["loc"], "a fixed loc") if "loc" in held else math.nan
+    scale = checks.positive(held["scale"], "a fixed scale") if "scale" in held else math.nan
     if threshold is not None:
         threshold = checks.finite(threshold, "threshold")
         if family == "qgaussian":
@@ -227,15 +228,6 @@ def make_settings(
     open_start = unplaced and resolution is not None and not (limits and limits[0] > loc)
     observed = threshold, limits, resolution, nan_policy
     return Settings(family, q, loc, scale, *observed, estimator, rounding, weight_type, open_start)
-
-
-def _held(family: str, fixed: object) -> tuple[float, float, float]:
-    held = checks.held_parameters(fixed, PARAMETERS)
-    return (
-        check_q(family, held["q"], "a fixed q") if "q" in held else math.nan,
-        checks.finite(held["loc"], "a fixed loc") if "loc" in held else math.nan,
-        checks.positive(held["scale"], "a fixed scale") if "scale" in held else math.nan,
-    )
 
 
 def _limits(truncation: Limits, family: str, loc: float) -> tuple[float, float] | None:

@@ -32,6 +32,16 @@ from . import maxima
 from .maxima import NO_VALUES, Maxima, Ordered, maximise, maximise_series, rows_per_task
 from .search_kernels import estimate_all
 
+# These serve histograms.
+_SAME_EDGE = 1e-9  # An edge within this share of the threshold is meant to be on it.
+_CHOSEN_DIGITS = 3  # An outer edge with so few digits was chosen, and is no value of the data.
+_SLIVER = 1e-6  # An interval of this share of a bin stands for an extreme value.
+# The extremes leave about one value's chance beyond each, so to say that nothing lies outside costs
+# about 2 in log-likelihood. It costs more than this for one histogram in a thousand.
+_COMPLETE_WITHIN = 10.0
+_ONE_BIN = 0.9  # A bin with this share of the values holds the core.
+_EMPTY_VALUES = 8.0  # A gap that would hold so many values shows that the law starts above it.
+
 
 def maximise_each(settings: Settings, fits: Sequence[Callable[[], Maxima]]) -> Maxima:
     """Run single fits as the rows of a batch."""
@@ -41,7 +51,6 @@ def maximise_each(settings: Settings, fits: Sequence[Callable[[], Maxima]]) -> M
 
 
 def _fill_rows(result: Maxima, fits: Mapping[int, Callable[[], Maxima]]) -> None:
-    row_settings = result.row_settings = result.row_settings or {}
     # Small fits are mostly Python, which threads would only slow; large ones use threads within.
     for row, fit in fits.items():
         try:
@@ -52,7 +61,7 @@ def _fill_rows(result: Maxima, fits: Mapping[int, Callable[[], Maxima]]) -> None
             result.records[row]["outcome"], result.records[row]["llf"] = error.outcome, math.nan
         else:
             result.records[row] = single.records[0]
-            result.own_data[row], row_settings[row] = single.observations(), single.settings
+            result.own_data[row], result.row_settings[row] = single.observations(), single.settings
 
 
 def maximise_segments(
@@ -133,7 +142,9 @@ def _screen_and_fit(result: Maxima, rows: NDArray[np.intp]) -> None:
         screen_rows(table[0], table[1] if frequencies else np.empty((part.size, 0)), found)
         if settings.p == 1:
             fits["held_loc"] = found["floor"]
-        fits["packed"] = _needs_packing(found) | (result.weights is not None)
+        truncated = (found["limit_low"] > found["floor"]) | (found["limit_high"] < math.inf)
+        inexact = screening.has_piles(found) | truncated | (found["step"] > 0)
+        fits["packed"] = inexact | (result.weights is not None)
         plain, packed = np.flatnonzero(fits["packed"] == 0), np.flatnonzero(fits["packed"])
         estimate_all(result.values, own := fits[plain])
         fits[plain] = own
@@ -154,11 +165,6 @@ def _merits(fits: Records, found: Records) -> FloatArray:
     return np.where(np.isnan(merits) | failed(fits["outcome"]), -math.inf, merits)
 
 
-def _needs_packing(found: Records) -> NDArray[np.bool_]:
-    truncated = (found["limit_low"] > found["floor"]) | (found["limit_high"] < math.inf)
-    return screening.has_piles(found) | truncated | (found["step"] > 0)
-
-
 def _fit_packed(
     result: Maxima, fits: Records, found: Records, table: Ordered, rows: IntArray
 ) -> Records:
@@ -171,16 +177,6 @@ def _fit_packed(
         out[accepted], out["llf"][~accepted] = own, math.nan
         out["start"], out["stop"] = fits["start"][rows], fits["stop"][rows]
     return out
-
-
-_SAME_EDGE = 1e-9  # An edge within this share of the threshold is meant to be on it.
-_CHOSEN_DIGITS = 3  # An outer edge with so few digits was chosen, and is no value of the data.
-_SLIVER = 1e-6  # An interval of this share of a bin stands for an extreme value.
-# The extremes leave about one value's chance beyond each, so to say that nothing lies outside costs
-# about 2 in log-likelihood. It costs more than this for one histogram in a thousand.
-_COMPLETE_WITHIN = 10.0
-_ONE_BIN = 0.9  # A bin with this share of the values holds the core.
-_EMPTY_VALUES = 8.0  # A gap that would hold so many values shows that the law starts above it.
 
 
 def _checked(

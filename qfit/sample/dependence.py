@@ -15,14 +15,14 @@ import math
 from collections.abc import Callable, Sized
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import BoolArray, FloatArray, IntArray
 from .._core.arrays import as_float, as_real, is_censored, label_codes
-from .._core.threads import map_chunks
+from .._core.threads import Result, map_chunks
 from ..data.block_kernels import LOC, SCALE
 from ..data.observations import Observations
 from ..data.screening import IN_MEMORY, Chunks, is_dask
@@ -35,10 +35,11 @@ from ..engine.sandwich import CovType, Sandwich, Sums, assemble, reduce_piece, s
 from ..results.adequacy_kernels import BatchFits, BatchSandwiches, fill_exact, fill_rounded
 from .maxima import NO_VALUES, Maxima, inverse_information, rows_per_task, scores, wald_holds
 
-Result = TypeVar("Result")
-
 # A piece's scores take 80 bytes a value, so each thread is given a small share of a long series.
 _PIECES, _LEAST_PIECE = 64, 1 << 13
+_MOST_TIMED = 1 << 21  # Of a longer series, this many values show whether exceedances cluster.
+_MOST_TIMED_EXCEEDANCES = 50_000  # With more, the values themselves show what matters.
+_CLUSTERED = 0.85  # Above this extremal index, too few exceedances are neighbours to move an error.
 
 
 def _each_piece(
@@ -91,12 +92,10 @@ def _dependent_rows(maxima: Maxima) -> BoolArray:
     map_chunks(test, rows.size, rows_per_task(maxima.count))
     # Weights can make a pattern of their own, and spikes can make one or hide one.
     doubted = (out & (maxima.weights is not None)) | maxima.piled
-    for row in np.flatnonzero(doubted & _shared_rows(maxima)).tolist():
+    doubted[list(maxima.own_data)] = True  # The compiled test has not seen these.
+    for row in np.flatnonzero(doubted & ~failed(maxima.outcome)).tolist():
+        maxima.check_unchanged(row)
         out[row] = values_depend(maxima.observations(row), locs[row], scales[row])
-    for row, data in maxima.own_data.items():
-        if not failed(maxima.outcome[row]):
-            maxima.check_unchanged(row)
-            out[row] = values_depend(data, locs[row], scales[row])
     return out
 
 
@@ -218,11 +217,6 @@ def _fill_rows(
         wanted &= ~together
     for row in np.flatnonzero(wanted).tolist():
         out.put([row], _single_sandwich(maxima.row(row), cov_type, clusters(row), least_lags[row]))
-
-
-_MOST_TIMED = 1 << 21  # Of a longer series, this many values show whether exceedances cluster.
-_MOST_TIMED_EXCEEDANCES = 50_000  # With more, the values themselves show what matters.
-_CLUSTERED = 0.85  # Above this extremal index, too few exceedances are neighbours to move an error.
 
 
 class OriginalInput(NamedTuple):

@@ -35,6 +35,19 @@ from .maxima import SYMMETRIC, Maxima, at_power_law, off_the_plateau, q_of
 from .profile_kernels import NEAREST_UNIFORM, fill_bounds
 from .search_kernels import estimate_all
 
+# Each pair is the range over which one way of computing gives way to a cheaper one.
+_GRID_TO_LAPLACE = (12.0, 20.0)  # values in the law's core
+_COUNT_TO_PROFILE = (500.0, 1000.0)
+_SHAPE_TO_PROFILE = (-0.35, -0.25)  # Below this p k, edges matter at any count.
+
+_KINKED_K = -0.5  # Below this, an edge that meets the end of an interval misleads Laplace's method.
+_BARTLETT = 2.0  # With q free, the deviance runs high by a share of about this over the count.
+_MOST_RESCUED = 100  # Beyond this count, it is not chance that leaves no maximum.
+_HEAVY_K, _CORE_SHARE = 2.0, 0.3  # Such a sample starts at this k, with this share in its core.
+_NOTABLE = 0.5  # An estimate this many standard errors away is worth a note.
+_BETA = 3
+"""Where beta stands among the bounds, after the three parameters."""
+
 
 def profile_interval(maxima: Maxima, index: int, z: Operand) -> FloatArray:
     """Return, for each fit, where the root of the likelihood ratio statistic reaches `z`.
@@ -72,38 +85,23 @@ def ratio_statistic(maxima: Maxima, q: float) -> FloatArray:
     return np.maximum(2.0 * (maxima.llf - llf), 0.0)
 
 
-# Each pair is the range over which one way of computing gives way to a cheaper one.
-_GRID_TO_LAPLACE = (12.0, 20.0)  # values in the law's core
-_COUNT_TO_PROFILE = (500.0, 1000.0)
-_SHAPE_TO_PROFILE = (-0.35, -0.25)  # Below this p k, edges matter at any count.
-
-_KINKED_K = -0.5  # Below this, an edge that meets the end of an interval misleads Laplace's method.
-_BARTLETT = 2.0  # With q free, the deviance runs high by a share of about this over the count.
-_MOST_RESCUED = 100  # Beyond this count, it is not chance that leaves no maximum.
-_HEAVY_K, _CORE_SHARE = 2.0, 0.3  # Such a sample starts at this k, with this share in its core.
-_BETA = 3
-"""Where beta stands among the bounds, after the three parameters."""
-
-
 def _fading(x: FloatArray, span: tuple[float, float]) -> FloatArray:
     """Return 1 below the span and 0 above it."""
     return np.minimum(np.maximum((span[1] - x) / (span[1] - span[0]), 0.0), 1.0)
 
 
-def _integrated_share(maxima: Maxima, power: Operand = 1.0) -> FloatArray:
+def _integrated_share(maxima: Maxima, power: Operand) -> FloatArray:
     """Return the weight of the integrated likelihood in each fit's intervals, against the profile.
 
     The two agree in a large sample, unless exact values mark out a sharp edge.
     """
     by_count = _fading(maxima.count * power, _COUNT_TO_PROFILE)
     by_shape = _fading(maxima.settings.p * maxima.k, _SHAPE_TO_PROFILE)
-    if by_shape.any():
-        sharp = (by_shape > by_count) & (maxima.records["has_intervals"] != 0)
-        if sharp.any():
-            by_shape[maxima.steps > 0] = 0.0
-            for row, data in maxima.own_data.items():
-                if data.edges is not None and not data.on_extremes:
-                    by_shape[row] = 0.0
+    if by_shape.any() and maxima.records["has_intervals"][by_shape > by_count].any():
+        by_shape[maxima.steps > 0] = 0.0
+        for row, data in maxima.own_data.items():
+            if data.edges is not None and not data.on_extremes:
+                by_shape[row] = 0.0
     return np.where(at_power_law(maxima.records), 0.0, np.fmax(by_count, by_shape))
 
 
@@ -269,29 +267,26 @@ class Intervals:
 
     def bounds(self, index: int, z: Operand) -> FloatArray:
         """Return each fit's interval for a free parameter."""
-        key = index, np.where(self._rows, z, 0.0).tobytes()
-        if key not in self._known:
-            self._known[key] = self._bounds(index, z)
-        return self._known[key].copy()
-
-    def _bounds(self, index: int, z: Operand) -> FloatArray:
-        if not self.any_integrated:
-            return profile_interval(self._maxima, index, z)
 
         def profile(rows: BoolArray) -> FloatArray:
             return profile_interval(_only(self._maxima, rows), index, z)
 
-        return self._mixed(self._integrated.bounds(index, z / self._error_ratio), profile)
+        key = index, np.where(self._rows, z, 0.0).tobytes()
+        if key not in self._known:
+            self._known[key] = self._mixed(index, z, profile)
+        return self._known[key].copy()
 
     def beta_bounds(self, z: Operand, profile: Callable[[], FloatArray]) -> FloatArray:
         """Return each fit's interval for beta, given the means to profile it."""
-        if not self.any_integrated:
-            return profile()
-        return self._mixed(
-            self._integrated.bounds(_BETA, z / self._error_ratio), lambda _: profile()
-        )
+        return self._mixed(_BETA, z, lambda _: profile())
 
-    def _mixed(self, own: FloatArray, profile: Callable[[BoolArray], FloatArray]) -> FloatArray:
+    def _mixed(
+        self, index: int, z: Operand, profile: Callable[[BoolArray], FloatArray]
+    ) -> FloatArray:
+        """Mix the integral's bounds with those that `profile` gives for the rows that need them."""
+        if not self.any_integrated:
+            return profile(self._rows)
+        own = self._integrated.bounds(index, z / self._error_ratio)
         rows = (self.share < 1) | self._truncated | np.isnan(own).any(axis=1)
         if not rows.any():
             return own
@@ -364,20 +359,16 @@ class _CompiledLikelihood(Likelihood):
 
 def as_engine_maximum(maxima: Maxima) -> Maximum | None:
     """Return a single fit as a `Maximum`, or None if it has no estimate."""
-    settings = maxima.settings
     if failed(maxima.outcome[0]):
         return None
     maxima.check_unchanged()
-    likelihood, free = _CompiledLikelihood(maxima), settings.free
+    likelihood, free = _CompiledLikelihood(maxima), maxima.settings.free
     start = np.array([math.log(max(1 + maxima.k[0], NEAREST_UNIFORM)), 0.0, 0.0])
     if maxima.outcome[0] == Outcome.UNIFORM:
         start[2] = NEAREST_UNIFORM  # The edges lay on the extreme values.
     values = maxima.parameters()[0]
     held = {name: values[i] for i, name in enumerate(PARAMETERS) if not free[i]}
     return Maximum(likelihood, start, free, float(maxima.llf[0]), Outcome.CONVERGED, held)
-
-
-_NOTABLE = 0.5  # in standard errors
 
 
 def without_maximum(

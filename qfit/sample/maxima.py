@@ -12,7 +12,7 @@ it.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,6 +42,13 @@ _LONE_WORKER_TASKS = 16  # A lone worker has no load to balance, and takes this 
 _SAME_LLF, _RELATIVE_NOISE = 1e-4, 1e-13  # A larger change in llf means that the data has changed.
 _FIRST = np.zeros(1, np.intp)
 
+# These serve the power-law limit.
+_NEGLIGIBLE = 1e-9  # The limit's scale is this share of the distance from loc to the truncation.
+_SAME_AS_LIMIT = _ON_PLATEAU = 1e-4
+_NO_MAXIMUM = (Outcome.FLAT, Outcome.STALLED, Outcome.UNIFORM)
+_HELD = -1e30  # This curvature takes the scale out of the errors.
+_NEAR = 0.1  # No sample can tell a scale of this times k / sqrt(count) from 0.
+
 Work = Callable[[FloatArray, Records, NDArray[np.intp]], None]
 Ordered = tuple[FloatArray, FloatArray]
 """Some rows' values in order, padded with inf, and their weights, which may have no columns."""
@@ -59,7 +66,7 @@ class Maxima:
     values: FloatArray
     records: Records
     own_data: dict[int, Observations]
-    row_settings: dict[int, Settings] | None = None  # of those rows, whose thresholds may differ
+    row_settings: dict[int, Settings] = field(default_factory=dict)  # as thresholds may differ
     weights: FloatArray | None = None  # beside `values`
     findings: Records | None = None  # of the rows that were screened
 
@@ -70,35 +77,35 @@ class Maxima:
     @property
     def outcome(self) -> IntArray:
         """The `Outcome` of each fit."""
-        return self._field("outcome")
+        return self.records["outcome"]
 
     @property
     def llf(self) -> FloatArray:
         """The log-likelihood; NaN for a fit that failed."""
-        return self._field("llf")
+        return self.records["llf"]
 
     @property
     def plateau(self) -> FloatArray:
         """The highest log-likelihood at which an ascent levelled off with no maximum, or -inf."""
-        return self._field("plateau")
+        return self.records["plateau"]
 
     @property
     def count(self) -> FloatArray:
         """The total weight of the observations."""
-        return self._field("count")
+        return self.records["count"]
 
     @property
     def k(self) -> FloatArray:
-        return self._field("k")
+        return self.records["k"]
 
     @property
     def scale(self) -> FloatArray:
-        return self._field("scale")
+        return self.records["scale"]
 
     @property
     def hessian(self) -> FloatArray:
         """Of an interior maximum: in k, loc in units of the scale, and log scale."""
-        return self._field("hessian")[:, SYMMETRIC]
+        return self.records["hessian"][:, SYMMETRIC]
 
     def as_seen(self) -> tuple[FloatArray, FloatArray]:
         """Return each loc and scale; of a truncated q-exponential, those of the part seen."""
@@ -108,9 +115,6 @@ class Maxima:
             return locs, self.scale.copy()
         gaps = np.where(records["truncated"] != 0, np.fmax(records["low"] - locs, 0), 0.0)
         return locs + gaps, self.scale + np.maximum(self.k, 0) * gaps
-
-    def _field(self, name: str) -> np.ndarray:
-        return self.records[name]
 
     def observations(self, row: int = 0) -> Observations:
         if row in self.own_data:
@@ -194,7 +198,7 @@ class Maxima:
         return shares
 
     def settings_of(self, row: int) -> Settings:
-        return (self.row_settings or {}).get(row, self.settings)
+        return self.row_settings.get(row, self.settings)
 
     def point(self, row: int = 0) -> CentredPoint:
         return CentredPoint(*self.records[list(CentredPoint._fields)][row].item())
@@ -280,13 +284,6 @@ def rows_per_task(sizes: FloatArray | IntArray) -> int:
         return 1
     values = _VALUES_PER_TASK * (1 if get_workers() > 1 else _LONE_WORKER_TASKS)
     return int(values / (sizes.sum() / max(sizes.size, 1) + _VALUES_PER_FIT)) + 1
-
-
-_NEGLIGIBLE = 1e-9  # The limit's scale is this share of the distance from loc to the truncation.
-_SAME_AS_LIMIT = _ON_PLATEAU = 1e-4
-_NO_MAXIMUM = (Outcome.FLAT, Outcome.STALLED, Outcome.UNIFORM)
-_HELD = -1e30  # This curvature takes the scale out of the errors.
-_NEAR = 0.1  # No sample can tell a scale of this times k / sqrt(count) from 0.
 
 
 def at_power_law(records: Records) -> BoolArray:

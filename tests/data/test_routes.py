@@ -9,7 +9,7 @@ from scipy import stats
 
 import qfit
 from qfit._core.arrays import read_only
-from qfit.data.observations import Observations, observe
+from qfit.data.observations import Observations, observe_readings
 from qfit.data.settings import make_settings
 from qfit.sample.search_kernels import estimate_all
 
@@ -17,7 +17,7 @@ SETTINGS = make_settings(resolution=0.01)
 
 
 def rounded(law):
-    return observe(law.rvs(size=200, random_state=0).round(2), SETTINGS)
+    return observe_readings(law.rvs(size=200, random_state=0).round(2), SETTINGS)[0]
 
 
 @pytest.mark.parametrize("law", [stats.t(4), stats.uniform()], ids=["interior", "uniform"])
@@ -68,7 +68,7 @@ qfit.fit(x)
 assert not (block_kernels._likelihood.overloads or block_kernels._best_uniform.overloads)
 block_kernels.bind_likelihood = lambda: None
 rounded = settings.make_settings(resolution=0.1)
-observations.observe(x.round(1), rounded).run(estimate_all, rounded.records())
+observations.observe_readings(x.round(1), rounded)[0].run(estimate_all, rounded.records())
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "RuntimeError: qfit_slot_likelihood was not bound" in done.stderr
@@ -82,7 +82,7 @@ def test_a_pickled_fit_of_rounded_values_keeps_its_summary():
 @pytest.mark.parametrize("distinct", [False, True])
 def test_a_sample_has_exact_values_then_intervals_and_no_term_for_the_truncation(distinct):
     x = stats.CensoredData([2.0, 1.0, 2.0], right=[3.0, 3.0], interval=[[0.0, 0.5]])
-    data = observe(x, make_settings(truncation=(-1, 5), resolution=None))
+    data = observe_readings(x, make_settings(truncation=(-1, 5), resolution=None))[0]
     values, ends, weights, truncation = data.as_sample(distinct=distinct)
     assert values.tolist() == ([1, 2] if distinct else [2, 1, 2])
     assert ends.tolist() == [[3, 5], [0, 0.5]]

@@ -8,7 +8,7 @@ from scipy import stats
 
 import qfit
 from qfit.data.empirical import empirical, simulated
-from qfit.data.observations import observe
+from qfit.data.observations import observe_readings
 from qfit.data.settings import make_settings
 from qfit.sample.model import law_of
 
@@ -23,7 +23,7 @@ def test_one_sided_censoring_gives_kaplan_meier(seed, sign):
     rng = np.random.default_rng(seed)
     x, censored = rng.integers(12, size=30) * 1.0, np.r_[False, rng.random(29) < 0.4]
     make = stats.CensoredData.right_censored if sign > 0 else stats.CensoredData.left_censored
-    data = empirical(observe(make(sign * x, censored), make_settings()))
+    data = empirical(observe_readings(make(sign * x, censored), make_settings())[0])
     exact = data.lower == data.upper
     beyond = data.above()[1:] if sign > 0 else data.below()[:-1]
     expected = stats.ecdf(stats.CensoredData.right_censored(x, censored)).sf
@@ -35,14 +35,16 @@ def test_one_sided_censoring_gives_kaplan_meier(seed, sign):
 def test_overlapping_intervals_give_turnbull():
     """The likelihood is a (a + b) b^2 with a + b = 1, on (1, 2] and (3, 4]."""
     data = stats.CensoredData.interval_censored([0, 1, 3, 3], [2, 4, 5, 4])
-    found = empirical(observe(data, make_settings()))
+    found = empirical(observe_readings(data, make_settings())[0])
     np.testing.assert_allclose(found, [[1, 3], [2, 4], [1 / 3, 2 / 3]], atol=0.005)
 
 
 def test_cells_that_touch_only_up_to_rounding_do_not_overlap(t3):
     x = t3.round(1)
     data = empirical(
-        observe(stats.CensoredData.interval_censored(x - 0.05, x + 0.05), make_settings())
+        observe_readings(stats.CensoredData.interval_censored(x - 0.05, x + 0.05), make_settings())[
+            0
+        ]
     )
     np.testing.assert_allclose(data.mass, np.unique(x, return_counts=True)[1] / x.size)
 
