@@ -84,6 +84,12 @@ class Observations:
     order: IntArray | None = None
     order_weights: FloatArray | None = None
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Pickling makes arrays writable, and for such values each kernel would compile again."""
+        vars(self).update(state)
+        if isinstance(self.values, np.ndarray):
+            vars(self)["values"] = read_only(self.values)
+
     @property
     def plain(self) -> bool:
         """Whether the compiled optimiser can take the values as they are."""

@@ -70,6 +70,13 @@ class Maxima:
     weights: FloatArray | None = None  # beside `values`
     findings: Records | None = None  # of the rows that were screened
 
+    def __setstate__(self, state: tuple[None, dict[str, object]]) -> None:
+        """Pickling makes arrays writable, and for such values each kernel would compile again."""
+        for name, value in state[1].items():
+            setattr(self, name, value)
+        self.values = read_only(self.values)
+        self.weights = None if self.weights is None else read_only(self.weights)
+
     @property
     def size(self) -> int:
         return self.records.size

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -77,6 +78,31 @@ observations.observe_readings(x.round(1), rounded)[0].run(estimate_all, rounded.
 def test_a_pickled_fit_of_rounded_values_keeps_its_summary():
     result = qfit.fit(stats.t(4).rvs(size=2000, random_state=0).round(1))
     assert str(pickle.loads(pickle.dumps(result)).summary()) == str(result.summary())
+
+
+def test_pickled_fits_need_no_other_kernels_in_a_new_process():
+    x = stats.t(4).rvs(size=3000, random_state=0)
+    counts = 1 + np.arange(x.size) % 3
+    fits = [
+        qfit.fit(x),
+        qfit.fit(np.r_[x, np.zeros(300)]),  # Without their spike, these are plain values.
+        qfit.fit(x.round(1)),
+        qfit.fit(x.round(1).reshape(-1, 2)),
+        qfit.fit(x.reshape(-1, 2), weights=counts.reshape(-1, 2)),
+    ]
+    script = """
+import pickle, sys
+from qfit.sample.profile_kernels import fill_bounds
+
+bounds = [fit.conf_int() for fit in pickle.load(sys.stdin.buffer)]
+assert not any(signature[1].mutable for signature in fill_bounds.signatures)
+pickle.dump(bounds, sys.stdout.buffer)
+"""
+    sent = pickle.dumps(fits, protocol=4)  # Only later protocols keep an array read-only.
+    done = subprocess.run([sys.executable, "-c", script], input=sent, capture_output=True)
+    assert not done.returncode, done.stderr.decode()
+    for fit, bounds in zip(fits, pickle.loads(done.stdout), strict=True):
+        assert np.array_equal(bounds, fit.conf_int())  # No bound may be NaN.
 
 
 @pytest.mark.parametrize("distinct", [False, True])
