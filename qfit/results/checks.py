@@ -102,7 +102,7 @@ class Refits(NamedTuple):
     params: FloatArray
     outcomes: np.ndarray
     llf: FloatArray
-    pivots: FloatArray  # What the replicator's intervals need; by default, the `params` of `llf`.
+    pivots: FloatArray  # What the replicator's intervals need; by default, where `llf` is reached.
 
     @classmethod
     def one(cls, params: FloatArray, outcome: int, llf: float, pivots: FloatArray) -> Refits:

@@ -8,7 +8,7 @@ values, within the bandwidth for dependent ones, and within a cluster for cluste
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -94,14 +94,6 @@ def move_together(tracks: Sequence[Track]) -> bool:
     products = total * total - squares
     least = _EVIDENT_IF_DEPENDENT if dependent else _EVIDENT
     return products.sum() > least * math.sqrt(products @ products) + 1e-9
-
-
-def check_count(count: int) -> None:
-    if count > _MOST_PAIRED:
-        raise ValueError(
-            f"at most {_MOST_PAIRED:,} fits that were observed together can be compared; got"
-            f" {count:,}. Compare fewer, or pass paired=False if they are independent"
-        )
 
 
 def correlations(tracks: Sequence[Track]) -> FloatArray:
@@ -221,7 +213,11 @@ class QComparison(Report):
         self._fits, self._correlation = fits, correlation
         self.labels = [label for label, used in zip(labels, fits.used, strict=True) if used]
         self.q, self.paired = fits.q, correlation is not None
-        low, high = fits.bounds(1.0, calibrated=not self.paired).T
+        # Paired fits err alike, also in what calibration corrects; and they need a statistic
+        # that is exactly 0 at the estimate.
+        self._deviance = partial(fits.deviance, calibrated=not self.paired)
+        self._bounds = partial(fits.bounds, calibrated=not self.paired)
+        low, high = self._bounds(1.0).T
         # Where q has no standard error, its interval stands in to weigh the fits.
         self._errors = np.where(np.isnan(fits.se), np.fmin((high - low) / 2, _FARTHEST), fits.se)
         self._common, self._least = self._find_common(np.nanmin(low), np.nanmax(high))
@@ -230,11 +226,6 @@ class QComparison(Report):
         self._stretch = self._find_stretch()
         root = self._stretched(math.sqrt(self.statistic), 1 / self._stretch)
         self.pvalue = ratio_pvalue(root**2, self.df)
-
-    def _deviance(self, q: float) -> float:
-        # Paired fits err alike, also in what calibration corrects; and they need a statistic
-        # that is exactly 0 at the estimate.
-        return self._fits.deviance(q, calibrated=not self.paired)
 
     def _find_common(self, low: float, high: float) -> tuple[float, float]:
         """Search in 1 / (pole - q), which brings q = -inf within reach."""
@@ -327,11 +318,10 @@ class QComparison(Report):
         """Return how far one q can exceed the other while their statistics add to z squared."""
 
         def shortfall(angle: float) -> float:
-            own = self._fits.bounds(z * math.cos(angle), calibrated=not self.paired)
-            other = self._fits.bounds(z * math.sin(angle), calibrated=not self.paired)
+            own, other = self._bounds(z * math.cos(angle)), self._bounds(z * math.sin(angle))
             return float(other[1 - row, 0] - own[row, 1])
 
-        if not math.isfinite(self._fits.bounds(z, calibrated=not self.paired)[1 - row, 0]):
+        if not math.isfinite(self._bounds(z)[1 - row, 0]):
             return math.inf
         return -_minimum(shortfall, 0.0, math.pi / 2, 0.02)[1]
 
@@ -353,7 +343,7 @@ class QComparison(Report):
         # The sum is at least each of its terms, so it ends below every fit's own bound.
         upper_z = z * self._fits.typical_margin
         reach = math.sqrt(upper_z**2 + self._least)
-        highest = np.nanmax(self._fits.bounds(reach, calibrated=not self.paired))
+        highest = np.nanmax(self._bounds(reach))
         room = max(float(highest) - self._common, _SAME)
         return Estimate(self._common, float(error), end(-1, z, math.inf), end(1, upper_z, room))
 
@@ -389,13 +379,6 @@ class QComparison(Report):
             record |= estimate_fields("q_difference", self.estimate("difference", alpha))
         return record
 
-    def _remarks(self, alpha: float) -> Iterator[str]:
-        verdict = "differs" if self.pvalue < alpha else "shows no difference"
-        yield (
-            f"Test of one common q: statistic {self.statistic:.5g} on {self.df:.3g} df,"
-            f" {format_pvalue(self.pvalue)}. At the {100 * alpha:g}% level, q {verdict}."
-        )
-
     def summary(self, alpha: float = 0.05) -> Summary:
         """Return each q, the difference, the common q and the test, as text.
 
@@ -413,8 +396,12 @@ class QComparison(Report):
             rows["difference"] = self.estimate("difference", alpha)
         rows["common q"] = self.estimate("common", alpha)
         title = f"Comparison of q in {len(self.q):,} fits"
-        table = estimates_table(rows, alpha)
-        return write_summary(title, self.notes, [table], self._remarks(alpha))
+        verdict = "differs" if self.pvalue < alpha else "shows no difference"
+        test = (
+            f"Test of one common q: statistic {self.statistic:.5g} on {self.df:.3g} df,"
+            f" {format_pvalue(self.pvalue)}. At the {100 * alpha:g}% level, q {verdict}."
+        )
+        return write_summary(title, self.notes, [estimates_table(rows, alpha)], [test])
 
 
 def _labelled(given: tuple[object, ...]) -> dict[Hashable, LikelihoodResult]:
@@ -480,7 +467,11 @@ def _correlation(fits: _Compared, paired: bool | None) -> FloatArray | None:
     each = [_track(fit, row) for fit, row in fits.rows[:_MOST_SCREENED]]
     if not (paired or overlap or move_together([track for track in each if track is not None])):
         return None
-    check_count(len(fits.rows))
+    if len(fits.rows) > _MOST_PAIRED:
+        raise ValueError(
+            f"at most {_MOST_PAIRED:,} fits that were observed together can be compared; got"
+            f" {len(fits.rows):,}. Compare fewer, or pass paired=False if they are independent"
+        )
     each += [_track(fit, row) for fit, row in fits.rows[_MOST_SCREENED:]]
     known = [index for index, track in enumerate(each) if track is not None]
     tracks = [track for track in each if track is not None]
@@ -491,8 +482,8 @@ def _correlation(fits: _Compared, paired: bool | None) -> FloatArray | None:
         )
     if len(tracks) < 2:
         return None
-    own, matrix = correlations(tracks), np.eye(len(each))
-    matrix[np.ix_(known, known)] = own
+    matrix = np.eye(len(each))
+    matrix[np.ix_(known, known)] = correlations(tracks)
     return matrix
 
 

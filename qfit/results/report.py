@@ -28,6 +28,23 @@ _WIDTH = 88
 _LEAST_PVALUE = 1e-300
 _FAMILIES = {2: "qgaussian", 1: "qexponential"}
 
+_LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+}
+_NUMBER = re.compile(r"(-?)(?:(inf)|([\d.]+)(?:e([-+]\d+))?)")
+_NUMERIC_CELL = re.compile(rf"{_NUMBER.pattern}|\[{_NUMBER.pattern}, {_NUMBER.pattern}\]")
+
+Number = TypeVar("Number", bound=float | FloatArray)
+"""A float for one fit, and an array for a batch."""
+Record = dict[str, Any]
+"""Names and values, such as one row of JSON or CSV."""
+
 
 def format_number(value: float, uncertainty: float) -> str:
     """Show `value` to at least 5 digits, and to the second digit of its uncertainty."""
@@ -45,10 +62,6 @@ def format_error(error: float) -> str:
 
 def format_count(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-Number = TypeVar("Number", bound=float | FloatArray)
-"""A float for one fit, and an array for a batch."""
 
 
 class Estimate(NamedTuple, Generic[Number]):
@@ -128,7 +141,6 @@ def two_sided_pvalue(deviate: FloatArray, df: FloatArray | float | None = None) 
     normal = np.array([math.erfc(abs(each) / math.sqrt(2)) for each in deviate.tolist()])
     if df is None:
         return normal
-
     return np.where(np.isinf(df), normal, 2 * special.stdtr(df, -np.abs(deviate)))
 
 
@@ -193,19 +205,6 @@ class Table(NamedTuple):
         head, *body = map(_latex_row, cells)
         start = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
         return "\n".join([start, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"])
-
-
-_LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-}
-_NUMBER = re.compile(r"(-?)(?:(inf)|([\d.]+)(?:e([-+]\d+))?)")
-_NUMERIC_CELL = re.compile(rf"{_NUMBER.pattern}|\[{_NUMBER.pattern}, {_NUMBER.pattern}\]")
 
 
 def _latex_text(text: str) -> str:
@@ -276,10 +275,6 @@ def write_summary(
     summary = Summary("\n\n".join(filter(None, [head, *(table.text for table in tables), foot])))
     summary.heading, summary.tables, summary.sentences = title, tables, notes + remarks
     return summary
-
-
-Record = dict[str, Any]
-"""Names and values, such as one row of JSON or CSV."""
 
 
 def as_json(value: object, strict: bool = True) -> Any:

@@ -35,11 +35,7 @@ if TYPE_CHECKING:
 Sides = Literal["both", "q", "scale"]
 _PAIRS = {"q": (Q, Q + 1), "scale": (SCALE, SCALE + 1)}
 _BARTLETT = 10.0  # The ratio runs above chi-squared by this over n. It was set by simulation.
-_NULLS: dict[Sides, str] = {
-    "both": "symmetry",
-    "q": "equal q",
-    "scale": "equal scales",
-}
+_NULLS: dict[Sides, str] = {"both": "symmetry", "q": "equal q", "scale": "equal scales"}
 
 
 class _AsymmetricLikelihood(TwoSidedLikelihood, FamilyLikelihood):  # type: ignore[misc]
@@ -47,7 +43,7 @@ class _AsymmetricLikelihood(TwoSidedLikelihood, FamilyLikelihood):  # type: igno
         self.family = family
         self.observe(observations)
         check_distinct(self.sample)
-        self._locate(self._typical)
+        self._locate(observations.typical_values())
 
     def observe(self, observations: Observations) -> None:
         super().observe(observations)

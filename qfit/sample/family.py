@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -31,7 +31,7 @@ from ..data.settings import (
     WeightType,
     check_options,
 )
-from ..engine.likelihood import Likelihood, Parameter, Sample, Space
+from ..engine.likelihood import Likelihood, Parameter, Space
 from ..engine.maximum import maximise
 from ..engine.sandwich import CovKeywords, CovName
 from ..results.adequacy_kernels import probability_distance
@@ -57,6 +57,9 @@ _MOST_TYPICAL = 1024  # This many values give the quartiles for the test of depe
 _LAST = 2.0**-36  # 1 minus a power of 2 is exact, should the law know only its `ppf`.
 _RATIO = 16.0  # The three shares that show the shape are this factor apart.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(96)
+
+Inverse = Callable[[FloatArray], FloatArray]
+"""From shares to the levels that have them beyond, in a row for each law."""
 
 
 class Family:
@@ -136,23 +139,12 @@ class FamilyLikelihood(Likelihood):
     def __init__(self, family: Family, observations: Observations) -> None:
         self.family = family
         self.observe(observations)
-        self.space = Space(family.parameters(self._typical))
+        self.space = Space(family.parameters(observations.typical_values()))
 
     def observe(self, observations: Observations) -> None:
-        self.observations, self.ordered = observations, observations.ordered
-        self.sampling = observations.sampling
-        ends, weights = observations.intervals
-        if observations.truncation:
-            ends, weights = ends[:-1], weights[:-1]
-        values = np.empty(0) if observations.step else observations.gather()
-        if not observations.step:
-            own = np.ones(values.size) if observations.weights is None else observations.weights
-            weights = np.concatenate([own, weights])
-        self.sample, self.weights = Sample(values, ends, weights, observations.truncation), weights
-
-    @property
-    def _typical(self) -> FloatArray:
-        return self.observations.typical_values()
+        self.observations, self.sample = observations, observations.as_sample()
+        self.ordered, self.sampling = observations.ordered, observations.sampling
+        self.weights = self.sample.weights
 
     def terms(self, values: FloatArray) -> FloatArray:
         terms, observed = self.sample.terms(self.family, values), self.observations
@@ -161,7 +153,7 @@ class FamilyLikelihood(Likelihood):
         return terms
 
     def starts(self) -> Iterable[ArrayLike]:
-        return self.family.starts(self._typical)
+        return self.family.starts(self.observations.typical_values())
 
     @property
     def frequencies(self) -> FloatArray:
@@ -178,7 +170,7 @@ class FamilyLikelihood(Likelihood):
     def is_dependent(self) -> bool:
         if not self.observations.values.size:
             return False
-        x = self._typical
+        x = self.observations.typical_values()
         x = np.sort(x[:: 1 + x.size // _MOST_TYPICAL])
         lower, median, upper = x[np.arange(1, 4) * x.size // 4].tolist()
         return values_depend(self.observations, median, (upper - lower) / 2 or np.ptp(x) or 1.0)
@@ -198,15 +190,11 @@ class FamilyLikelihood(Likelihood):
         with np.errstate(all="ignore"):
             return law_distance(statistic, self.observations, self.law(values), LEAST_TAIL)
 
-    def simulate(self, values: FloatArray, generator: np.random.Generator) -> Self:
+    def simulate(self, values: FloatArray, generator: Generator) -> Self:
         (drawn,) = simulated(self.observations, self.law(values))(generator, 1)
         if not isinstance(drawn, Observations):
             drawn = replace(self.observations, values=drawn, weights=None)
         return self.observing(drawn)
-
-
-Inverse = Callable[[FloatArray], FloatArray]
-"""From shares to the levels that have them beyond, in a row for each law."""
 
 
 def _pareto(inverse: Inverse, share: float) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -216,10 +204,6 @@ def _pareto(inverse: Inverse, share: float) -> tuple[FloatArray, FloatArray, Flo
     shape = np.log(growth) / math.log(_RATIO)
     slope = np.where(shape == 0, 1 / math.log(_RATIO), shape / (1 - 1 / growth))
     return far, (far - middle) * slope, shape
-
-
-def outer_shape(inverse: Inverse) -> FloatArray:
-    return _pareto(inverse, _LAST)[2]
 
 
 def tail_mean(inverse: Inverse, share: float) -> FloatArray:
@@ -293,7 +277,7 @@ class _FamilyLaw(EngineLaw):
         return (family.isf if upper else family.ppf)(shares, *(each[:, None] for each in params))
 
     def outer_shape(self, upper: bool, *params: FloatArray) -> FloatArray:
-        return outer_shape(partial(self._inverse, upper, params))
+        return _pareto(partial(self._inverse, upper, params), _LAST)[2]
 
     def function(self, kind: RiskMeasure, share: float, *params: FloatArray) -> FloatArray:
         inverse = partial(self._inverse, kind.upper, params)
@@ -310,22 +294,6 @@ class _FamilyReplicator(EngineReplicator):
             self.best = self.maximise(likelihood.observing(replace(observed, step=step)), held)
         self.step = step or observed.step
         return super().for_test()
-
-
-class _FamilyAt(NamedTuple):
-    """A family at one set of parameters, as a rival's formulas see a SciPy law."""
-
-    family: Family
-    params: FloatArray
-
-    def logpdf(self, x: FloatArray) -> FloatArray:
-        return self.family.logpdf(x, *self.params)
-
-    def cdf(self, x: FloatArray) -> FloatArray:
-        return self.family.cdf(x, *self.params)
-
-    def sf(self, x: FloatArray) -> FloatArray:
-        return self.family.sf(x, *self.params)
 
 
 class FamilyResult(ModelResult):
@@ -407,7 +375,8 @@ class FamilyResult(ModelResult):
         name = getattr(family, "name", family.title)
         if rivals is None:
             rivals = [base, *(each for each in USUAL[base] if each != name)]
-        own = Rival("", _FamilyAt(family, self.params), True), np.array([-loc, 1.0]) / scale
+        # The parameters stand as shapes, and a loc and a scale lead back to the user's units.
+        own = Rival("", family), np.r_[self.params, -loc / scale, 1 / scale]
         fitter = RivalFitter(fit, fit.likelihood.observations, fit.settings, (loc, scale), own)
         return fitter.table(name, rivals, self._nested)
 

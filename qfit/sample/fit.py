@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from scipy.stats import CensoredData
 
 Axis = int | str | None
+Groups = Mapping[Any, ArrayLike] | Sequence[ArrayLike]
 
 _AUTO = CovType()
 
@@ -338,7 +339,7 @@ def one_series(x: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, Flo
     return raw, as_weights(in_order_of(x, weights, "weights"), raw.shape)
 
 
-def fit_segments(
+def _fit_segments(
     raw: np.ndarray,
     weights: FloatArray | None,
     starts: IntArray,
@@ -398,7 +399,7 @@ def fit_rolling(
         raise ValueError(f"that is more than {MOST_FITS:,} windows, the limit: raise `step`")
     stops = np.arange(window, raw.size + 1, step)
     labels = stops - 1 if (index := index_of(x)) is None else index[stops - 1]
-    fits = fit_segments(raw.copy(), weights, stops - window, stops, request)
+    fits = _fit_segments(raw.copy(), weights, stops - window, stops, request)
     asked = {"window": window, "step": step}
     return BatchResult(_batch(*fits, "window_end"), labels, name_of(x), asked)
 
@@ -534,9 +535,6 @@ def _usual_thresholds(x: ArrayLike) -> FloatArray:
     return np.unique(values[-1 - above])
 
 
-Groups = Mapping[Any, ArrayLike] | Sequence[ArrayLike]
-
-
 def fit_groups(
     x: ArrayLike | Groups,
     groups: ArrayLike | None = None,
@@ -585,7 +583,7 @@ def fit_groups(
     order = np.argsort(codes.astype(small), kind="stable")
     sizes = np.bincount(codes, minlength=len(labels))
     stops, weights = sizes.cumsum(), None if weights is None else weights[order]
-    fits = fit_segments(raw[order], weights, stops - sizes, stops, request, order)
+    fits = _fit_segments(raw[order], weights, stops - sizes, stops, request, order)
     return BatchResult(_batch(*fits, "group"), labels, name_of(x))
 
 

@@ -64,6 +64,7 @@ if TYPE_CHECKING:
 _EDGES_BELOW, _NARROW_CORE_ABOVE = -0.35, 2.0  # These are values of the shape k.
 
 TITLES = {"qgaussian": "q-Gaussian", "qexponential": "q-exponential"}
+_STATUSES = np.array([STATUS[outcome] for outcome in sorted(STATUS)])
 
 
 def misfit(maxima: Maxima) -> Misfit:
@@ -110,9 +111,6 @@ def _moves(maxima: Maxima, good: NDArray[np.bool_]) -> FloatArray:
     return out
 
 
-_STATUSES = np.array([STATUS[outcome] for outcome in sorted(STATUS)])
-
-
 def holding(bounds: FloatArray, estimates: FloatArray) -> FloatArray:
     """Stretch each interval to its estimate, which in a small sample can lie off its middle."""
     np.minimum(bounds[:, 0], estimates, out=bounds[:, 0])
@@ -153,6 +151,7 @@ class SampleFit(Fit):
         self.cov_options, self.cov_asked = cov_options, cov_options.cov_type.kind
         self.shape, self.by, self.law = shape, by, TITLES[maxima.settings.family]
         self.overlapping = by in ("window_end", "threshold", "lag")
+        self._intervals: dict[int | None, Intervals] = {}
         # Profiles and sandwiches rest on the maximum, and all else on the reported estimate.
         self.likeliest = maxima
         self.maxima = reported(maxima, self._likelihood_power)
@@ -204,22 +203,18 @@ class SampleFit(Fit):
         errors[self.at_power_law, 2] = math.nan
         return errors
 
-    @cached_property
-    def _interval_makers(self) -> dict[int | None, Intervals]:
-        return {}
-
     def intervals(self, index: int | None) -> Intervals:
         """Return the default intervals of the robust fits, as widened for one parameter.
 
         With None, return those of the other fits, which serve all parameters.
         """
-        if index not in self._interval_makers:
+        if index not in self._intervals:
             rows = ~failed(self.maxima.outcome)
             if self.sandwich:
                 rows &= self.sandwich.used == (index is not None)
             error_ratio = 1.0 if index is None else self.error_ratio(index)
-            self._interval_makers[index] = Intervals(self.likeliest, rows, error_ratio)
-        return self._interval_makers[index]
+            self._intervals[index] = Intervals(self.likeliest, rows, error_ratio)
+        return self._intervals[index]
 
     @property
     def integrated(self) -> bool:

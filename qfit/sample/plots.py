@@ -58,9 +58,10 @@ _CURVE = 400  # A model's curve has this many points.
 _RANKS = 300  # This many points are drawn from each end of the data.
 _FEWEST_BINS, _FULL_BIN = 5, 10  # The ln_q plot keeps this many bins, and all with this count.
 _LARGE = 1e5  # From this many values, each point of the profile takes a noticeable time.
+_ONE_SIGMA_TAIL = NormalDist().cdf(-1.0)
 
 
-def new_panels(title: str, count: int) -> AxesArray:
+def _new_panels(title: str, count: int) -> AxesArray:
     """Return three or five axes of a new figure, and lastly a strip under the first of them."""
     mosaic, heights, size = "abc;rbc", [3.0, 1.0], (11, 4.2)
     if count == 5:
@@ -72,7 +73,7 @@ def new_panels(title: str, count: int) -> AxesArray:
     return np.array([axes[key] for key in sorted(axes)])
 
 
-def join(top: Axes, strip: Axes) -> None:
+def _join(top: Axes, strip: Axes) -> None:
     """Let two drawn panels share the lower one's x axis."""
     strip.sharex(top)
     strip.set_title("")
@@ -92,9 +93,6 @@ def _finish(ax: Axes, title: str, xlabel: str, ylabel: str) -> None:
     if ax.get_xscale() == "linear":
         ax.locator_params(axis="x", nbins=5)
     add_legend(ax)
-
-
-_ONE_SIGMA_TAIL = NormalDist().cdf(-1.0)
 
 
 class Histogram(NamedTuple):
@@ -193,7 +191,6 @@ class DataPanels:
         self.observations, self.laws, self.loc, self.scale = observations, laws, loc, scale
         self.name = short(name or "x")
         self.law = next(iter(laws.values()))
-        self.two_sided = observations.floor == -math.inf
 
     def plot(self, title: str, ax: Axes | np.ndarray | None, kind: str | None) -> Axes | np.ndarray:
         """Draw one panel, or all of them if neither `ax` nor `kind` names one."""
@@ -203,7 +200,7 @@ class DataPanels:
             ax = get_axes(ax)  # type: ignore[arg-type]
             getattr(self, kind)(ax)
             return ax
-        axes = new_panels(title, len(self.kinds)) if ax is None else np.array(ax).ravel()
+        axes = _new_panels(title, len(self.kinds)) if ax is None else np.array(ax).ravel()
         if axes.size not in (len(self.kinds), len(every)):
             count = {3: "three", 5: "five"}[len(self.kinds)]
             raise ValueError(
@@ -214,7 +211,7 @@ class DataPanels:
             getattr(self, name)(each)
         if ax is not None:
             return axes
-        join(axes[0], axes[-1])
+        _join(axes[0], axes[-1])
         return axes[:-1]
 
     @cached_property
@@ -292,7 +289,7 @@ class DataPanels:
     def tail(self, ax: Axes) -> None:
         data, at = self.data, _from_both_ends(self.data.mass.size)
         sides = {"upper tail": (data.lower[at] - self.loc, data.above()[at])}
-        if self.two_sided:
+        if self.observations.floor == -math.inf:
             sides["lower tail"] = (self.loc - data.upper[at], data.below()[at + 1])
         for name, (distance, share) in list(sides.items()):
             shown = (distance > 0.05 * self.scale) & (share * self.observations.count > 1e-3)

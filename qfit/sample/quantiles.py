@@ -32,7 +32,7 @@ from ..engine.sandwich import CovType, Sandwich, sandwich
 from ..results.fit import EngineFit, Fit, Function, critical_values, function_error, interval
 from ..results.report import Estimate
 from .dependence import CovarianceOptions
-from .maxima import at_power_law, off_the_plateau
+from .maxima import off_the_plateau
 from .model import SampleFit, holding, scipy_family
 from .profile_kernels import fill_level_bounds, fill_levels
 
@@ -149,9 +149,8 @@ def find_rate(
         weights = as_float(origin.weights, "weights")[part] * real
         total = weights.sum()
         if data.sampling:
-            spikes = {
-                value: n * _mean_weight(weights, values, value) for value, n in spikes.items()
-            }
+            for value in spikes:
+                spikes[value] *= _mean_weight(weights, values, value)
             above = weights if threshold is None else weights[values > threshold]
             used = above.sum() - sum(spikes.values())
             count = data.count**2 / float(data.frequencies @ data.frequencies)
@@ -378,7 +377,7 @@ class CompiledLaw(FittedLaw):
     def _values_and_slopes(self, kind: RiskMeasure, shares: FloatArray) -> FloatArray:
         maxima, out = self.fit.maxima, np.empty((shares.size, 4))
         fill_levels(out, maxima.records, *kind, shares, self.gaps)
-        endless = at_power_law(maxima.records) & (self.gaps == 0)
+        endless = self.fit.at_power_law & (self.gaps == 0)
         if endless.any() and not self.fit.shape:
             raise ValueError(
                 "a pure power law has no quantiles without a least value: pass the values to"

@@ -39,7 +39,7 @@ from ..results.report import (
 from ..results.result import BootstrapOptions, LikelihoodResult, describe_errors
 from .intervals import other_estimate, why_adjusted
 from .maxima import Maxima, at_power_law
-from .model import TITLES, SampleFit, scipy_family
+from .model import SampleFit, scipy_family
 from .plots import FitPanels, Panel
 from .quantiles import CompiledLaw, quantile
 from .replicates import SampleReplicator
@@ -321,15 +321,15 @@ class FitResult(SampleResult[float]):
 
     def _title(self) -> str:
         method = "adjusted" if self.status == "adjusted" else "maximum"
-        title = f"{TITLES[self.family]} fit by {method} likelihood"
+        title = f"{self.fit.law} fit by {method} likelihood"
         return title if np.isnan(self.llf) else f"{title} to {self.nobs:,.12g} values"
 
     def _meaning(self, alpha: float) -> Iterator[str]:
-        if self.fit.integrated or self.status == "adjusted":
-            fit = self.fit
+        fit = self.fit
+        if fit.integrated or self.status == "adjusted":
             yield from other_estimate(fit.maxima, fit.likeliest, fit.adjusted, self.bse[0])
-        yield from meaning(self.fit.maxima, self.beta, self.estimate("q", alpha))
-        yield from skew_remark(self.fit.maxima, float(np.max(self.fit.error_ratio(1))))
+        yield from meaning(fit.maxima, self.beta, self.estimate("q", alpha))
+        yield from skew_remark(fit.maxima, float(np.max(fit.error_ratio(1))))
 
     def _method_remark(self) -> str:
         if not self.fit.integrated:
@@ -338,9 +338,8 @@ class FitResult(SampleResult[float]):
 
     def _remarks(self, alpha: float) -> Iterator[str]:
         yield from super()._remarks(alpha)
-        if self.fit.cov_asked in ("nonrobust", "HC0") and (
-            robust := self.dependence_interval(alpha)
-        ):
+        ignores_order = self.fit.cov_asked in ("nonrobust", "HC0")
+        if ignores_order and (robust := self.dependence_interval(alpha)):
             yield (
                 "The values are serially dependent. The dependence-robust (HAC)"
                 f" {format_level(alpha)} interval for q is [{robust[0]:.5g}, {robust[1]:.5g}]:"
@@ -426,7 +425,7 @@ class FitResult(SampleResult[float]):
         >>> ax = qfit.fit(qfit.qgaussian(1.5).rvs(500, rng=0)).plot(kind="tail")
         """
         panels = FitPanels(self.fit, self.series_name)
-        title = f"{TITLES[self.family]} fit to {self.nobs:,.0f} values: {panels.label}"
+        title = f"{self.fit.law} fit to {self.nobs:,.0f} values: {panels.label}"
         return panels.plot(title if self.adequate else f"{title} (inadequate)", ax, kind)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -496,7 +495,10 @@ class BatchResult(SampleResult[FloatArray]):
 
     def __getitem__(self, key: int | tuple[int, ...] | str) -> FitResult:
         if isinstance(key, str):
-            row = self._named(key)
+            rows = [row for row, label in enumerate(self.labels) if label == key]
+            if len(rows) != 1:
+                raise KeyError(f"{len(rows)} fits are labelled {key!r}: see `labels`")
+            row = rows[0]
         elif isinstance(key, int | np.integer):
             row = range(len(self))[key]
         elif isinstance(key, tuple):
@@ -522,12 +524,6 @@ class BatchResult(SampleResult[FloatArray]):
         for row in np.flatnonzero(~np.isnan(self.fit.estimates.llf)).tolist():
             bounds[row] = self[row].conf_int(alpha, "bootstrap", **options)
         return self.fit.shaped(bounds)
-
-    def _named(self, name: str) -> int:
-        rows = [row for row, label in enumerate(self.labels) if label == name]
-        if len(rows) != 1:
-            raise KeyError(f"{len(rows)} fits are labelled {name!r}: see `labels`")
-        return rows[0]
 
     def _findings(self) -> Iterator[str]:
         """Count what was found in the series. Each fit has fuller notes of its own."""
@@ -629,7 +625,7 @@ class BatchResult(SampleResult[FloatArray]):
         if frame["adequate"].all():
             del frame["adequate"]
         table = Table.of(frame, _ROWS_SHOWN, index=False)
-        fits = format_count(len(self), f"{TITLES[self.family]} fit")
+        fits = format_count(len(self), f"{self.fit.law} fit")
         title = f"{fits} by {self.fit.by}: {statuses}"
         remark = f"Errors and {format_level(alpha)} intervals {errors}."
         return write_summary(title, self.notes, [table], [remark])

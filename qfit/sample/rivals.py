@@ -19,7 +19,6 @@ from scipy import special, stats
 
 from .._core import FloatArray
 from .._core.threads import CHUNK, map_chunks
-from ..data.empirical import rows
 from ..data.observations import Observations
 from ..data.settings import Settings
 from ..distributions.univariate import (
@@ -360,8 +359,9 @@ def _unwarned() -> Iterator[None]:
 
 
 class RivalFitter:
-    """Fits rivals to observations, in units of a fit's `loc` and `scale` so that no search depends
-    on the user's. `own` is the fitted law in those units, with its parameters.
+    """Fits rivals to observations, in `units` of a fit's loc and scale.
+
+    So no search depends on the user's units. `own` is the fitted law in these, with its parameters.
     """
 
     def __init__(
@@ -373,22 +373,20 @@ class RivalFitter:
         own: tuple[Rival, FloatArray],
     ) -> None:
         self._fit, self._settings, (self._loc, self._scale) = fit, settings, units
-        *ends, weights = rows(observed)
-        lower, upper = (np.array(ends) - self._loc) / self._scale
-        exact = 0 if observed.step else lower.size - observed.counts.size
         self._found_start = settings.open_start and observed.floor > 0
-        limits = observed.truncation
+        values, ends, weights, limits = observed.as_sample(distinct=True)
+        values, ends = ((each - self._loc) / self._scale for each in (values, ends))
         if settings.threshold is not None:
             limits = limits or (self._loc, math.inf)
         if limits:
             limits = (limits[0] - self._loc) / self._scale, (limits[1] - self._loc) / self._scale
-        sample = Sample(lower[:exact], np.column_stack([lower, upper])[exact:], weights, limits)
+        sample = Sample(values, ends, weights, limits)
         # Only a sandwich needs to know which term each value has.
         robust, order, clusters = fit.sandwich, np.empty(0, np.int64), None
         if robust:
             order = observed.cells[0].searchsorted(observed.gather())
             clusters = observed.beside_values(robust.clusters)
-        if settings.p == 1 and exact > 1 and lower[0] == 0:
+        if settings.p == 1 and values.size > 1 and values[0] == 0:
             sample, order = _with_zeros_censored(sample), np.where(order, order, weights.size) - 1
         self._sample, self._condensed = sample, condensed(sample)
         self._terms = Terms(sample.weights, order, observed.weights, clusters, observed.sampling)
@@ -430,9 +428,7 @@ class RivalFitter:
     def table(
         self, name: str, rivals: Rivals, nested: Callable[[Rival, Candidate], NestedTest | None]
     ) -> pd.DataFrame:
-        """Return the comparison. `nested` gives the test of a rival that holds the fit's family, or
-        that it holds.
-        """
+        """Return the comparison. `nested` gives the test where one model holds the other."""
         models = {name: own_candidate(self._fit)._replace(status="ok")}
         with np.errstate(all="ignore"), _unwarned():
             for rival in as_rivals(rivals, name):
@@ -453,12 +449,8 @@ def compare_sample(fit: SampleFit, rivals: Rivals | None) -> pd.DataFrame:
             return lambda ratio, df: ratio_pvalue(statistic / ratio**2, extra, df)
         name = getattr(rival.dist, "name", "")
         member = _NESTED.get((settings.family, name))
-        if (
-            member
-            and settings.q_is_free
-            and settings.scale_is_free
-            and rival.dist is getattr(stats, name)
-        ):
+        both_free = settings.q_is_free and settings.scale_is_free
+        if member and both_free and rival.dist is getattr(stats, name):
             return lambda *_: ratio_test(fit, member).pvalue
         return None
 

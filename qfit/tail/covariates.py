@@ -1,4 +1,9 @@
-"""Excesses whose log scale is linear in covariates."""
+"""Excesses whose log scale is linear in covariates.
+
+Excess i has the share (1 + k x / s_i)^(-1 / k) above x, with k = (q - 1) / (2 - q) and
+s_i = scale exp(slopes . (covariates_i - means)). A quantile of the whole record is that of the
+mixture of these laws.
+"""
 
 import copy
 import math
@@ -68,6 +73,12 @@ def _decay(k: FloatArray, z: FloatArray) -> FloatArray:
     return np.where(k == 0, z, np.log1p(np.maximum(k * z, -1)) / k)
 
 
+def _above(k: FloatArray, excesses: FloatArray, scales: FloatArray) -> FloatArray:
+    """Return the share of the law of each scale that lies above an excess."""
+    with np.errstate(all="ignore"):
+        return np.exp(-_decay(k, excesses / scales))
+
+
 class ExcessLikelihood(Likelihood):
     """The parameters are q, the scale at the covariates' means, and the slopes."""
 
@@ -81,7 +92,7 @@ class ExcessLikelihood(Likelihood):
         ends = np.vstack([values[:, None] + [-half, half], data.ends])
         ends = ends if data.order is None else ends[data.order]
         self._limits = np.array(data.truncation or (loc, math.inf)) - loc
-        self._low, self._high = (ends - loc).clip(*self._limits).T
+        self.low, self.high = (ends - loc).clip(*self._limits).T
         self._step, self._counted = data.step, not data.sampling and are_whole(data.frequencies)
         self.weights, self.sampling = data.frequencies, data.sampling
         self.means = np.average(exog, axis=0, weights=self.weights)
@@ -101,10 +112,10 @@ class ExcessLikelihood(Likelihood):
             near, far = _decay(k, low / scale), _decay(k, high / scale)
             return np.log(-np.expm1(near - far)) - near
 
-        terms = -(1 + k) * _decay(k, self._low / scale) - np.log(scale)
-        if (coarse := self._high > self._low).any():
-            log_step = np.where(self._high < math.inf, math.log(self._step or 1.0), 0.0)
-            terms = np.where(coarse, log_share(self._low, self._high) - log_step, terms)
+        terms = -(1 + k) * _decay(k, self.low / scale) - np.log(scale)
+        if (coarse := self.high > self.low).any():
+            log_step = np.where(self.high < math.inf, math.log(self._step or 1.0), 0.0)
+            terms = np.where(coarse, log_share(self.low, self.high) - log_step, terms)
         truncated = self._limits[0] > 0 or self._limits[1] < math.inf
         return terms - log_share(*self._limits) if truncated else terms
 
@@ -115,20 +126,14 @@ class ExcessLikelihood(Likelihood):
     def is_dependent(self) -> bool:
         return self._plain.cov_types[0] == "HAC"
 
-    def _scales(self, values: FloatArray) -> FloatArray:
+    def scales(self, values: FloatArray) -> FloatArray:
         return values[1] * np.exp(self.centred @ values[2:])
-
-    def _below(self, values: FloatArray, excesses: FloatArray) -> FloatArray:
-        """Return the share of each excess's own law below it, within any truncation."""
-        k, scales = _shape(values[0]), self._scales(values)
-        with np.errstate(all="ignore"):
-            start, end, at = (np.exp(-_decay(k, x / scales)) for x in (*self._limits, excesses))
-        return (start - at) / (start - end)
 
     def distance(self, statistic: str, values: FloatArray, generator: Generator) -> float:
         """Put each excess on its own law's scale; at random within its interval, if it has one."""
-        repeats = self.weights.astype(int)
-        low, high = (self._below(values, side).repeat(repeats) for side in (self._low, self._high))
+        k, scales, repeats = _shape(values[0]), self.scales(values), self.weights.astype(int)
+        start, end, *sides = (_above(k, x, scales) for x in (*self._limits, self.low, self.high))
+        low, high = (((start - side) / (start - end)).repeat(repeats) for side in sides)
         return uniform_distance(statistic, low + generator.random(low.size) * (high - low))
 
     def simulate(self, values: FloatArray, generator: Generator) -> Self:
@@ -136,18 +141,17 @@ class ExcessLikelihood(Likelihood):
         other = self.reweighted(np.ones(round(self.count)) if self._counted else self.weights)
         if self._counted:
             other.centred = self.centred.repeat(self.weights.astype(int), axis=0)
-        k, scales = _shape(values[0]), other._scales(values)
-        with np.errstate(all="ignore"):
-            start, end = (np.exp(-_decay(k, x / scales)) for x in self._limits)
+        k, scales = _shape(values[0]), other.scales(values)
+        start, end = (_above(k, x, scales) for x in self._limits)
         beyond = start - generator.random(scales.size) * (start - end)
         low = high = scales * qlog(1 / beyond, 1 - k)
         if step := self._step:
-            edge = self._high.min()
+            edge = self.high.min()
             low = edge + step * np.floor((low - edge) / step)
             high = low + step
-        cap = self._low[np.isinf(self._high)].min(initial=math.inf)
+        cap = self.low[np.isinf(self.high)].min(initial=math.inf)
         ends = np.where(low >= cap, [[cap], [math.inf]], [low, high])
-        other._low, other._high = ends.clip(*self._limits)
+        other.low, other.high = ends.clip(*self._limits)
         return other
 
 
@@ -166,23 +170,23 @@ class CovariateLaw(EngineLaw):
         best = maximise(self.likelihood, held)
         self.fit = EngineFit(best, "q-exponential", cov_options.cov_type, clusters, positions)
         self._gap, self._start = law.gaps[0], plain.parameters[0, 1] + law.gaps[0]
-        self._centred = self.likelihood.centred
-        self._shares = self.likelihood.weights / self.likelihood.count
+        self.centred = self.likelihood.centred
+        self.shares = self.likelihood.weights / self.likelihood.count
 
     def at(self, row: FloatArray) -> Self:
         other = copy.copy(self)
-        other._centred, other._shares = row - self.likelihood.means, np.ones(1)
+        other.centred, other.shares = row - self.likelihood.means, np.ones(1)
         return other
 
     def _scales(self, k: FloatArray, scale: FloatArray, slopes: FloatArray) -> FloatArray:
         """Return the scale of each excess over the point where exceedances start."""
-        return scale * np.exp(slopes @ self._centred.T) + k * self._gap
+        return scale * np.exp(slopes @ self.centred.T) + k * self._gap
 
     def beyond(self, row: int, values: FloatArray, upper: bool) -> FloatArray:
-        k, start = _shape(self.fit.best.values[0]), self._start
-        scales = self._scales(k, self.fit.best.values[1], self.fit.best.values[2:])
-        z = (values[:, None] - start) / scales
-        return np.exp(-_decay(k, z)) @ self._shares
+        best = self.fit.best.values
+        k = _shape(best[0])
+        scales = self._scales(k, best[1], best[2:])
+        return _above(k, values[:, None] - self._start, scales) @ self.shares
 
     def outer_shape(self, upper: bool, *params: FloatArray) -> FloatArray:
         return _shape(params[0])
@@ -194,7 +198,7 @@ class CovariateLaw(EngineLaw):
         # The share beyond a level is convex in it, so Newton's method converges from below.
         level = scales.min(axis=1, keepdims=True) * qlog(1 / share, 1 - k)
         for _ in range(_MOST_STEPS):
-            each, local = np.exp(-_decay(k, level / scales)) * self._shares, scales + k * level
+            each, local = np.exp(-_decay(k, level / scales)) * self.shares, scales + k * level
             density = np.where(each > 0, each / local, 0.0).sum(axis=1, keepdims=True)
             step = (each.sum(axis=1, keepdims=True) - share) / density
             if not (step > _SETTLED * level).any():

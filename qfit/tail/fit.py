@@ -11,12 +11,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import FloatArray, checks
+from .._core import FloatArray
 from .._core.arrays import is_censored
 from .._core.checks import FitError, check_alpha, finite, positive, probability
 from .._runtime import pd
@@ -54,23 +54,16 @@ if TYPE_CHECKING:
     from ..sample.rivals import Rivals
 
 Covariates = ArrayLike | Mapping[str, float] | None
+_Source = tuple[Excesses, FittedRate]
+
 # An instant is this share of a value's time, so that clusters in instants are a Poisson process.
 _INSTANT = 2.0**-30
 
 _ADVICE = "Try a threshold farther out, and look at plot()."
 _CLUSTERED = 0.7  # An extremal index below this is worth a note.
 _NO_MEAN_Q = 1.5
-
-
-class _Source(NamedTuple):
-    fit: Excesses
-    fitted: FittedRate
-
-
-class _UsualLevel(NamedTuple):
-    label: str  # This names it in a summary.
-    field: str  # This names it in `to_dict`.
-    estimate: Estimate
+# For each side, these say where a level outside the tail lies, and how to move the threshold.
+_SHORT_OF_THRESHOLD = {"upper": ("below", "lower"), "lower": ("above", "raise")}
 
 
 class TailResult(LikelihoodResult[float]):
@@ -93,11 +86,7 @@ class TailResult(LikelihoodResult[float]):
     )  # fmt: skip
 
     def __init__(
-        self,
-        series: TailSeries,
-        excesses: Excesses,
-        checks: Sequence[float] | None,
-        asked: Record,
+        self, series: TailSeries, excesses: Excesses, checks: Sequence[float] | None, asked: Record
     ) -> None:
         """`checks` are the thresholds to check a chosen one against, and `asked` the keywords."""
         super().__init__(excesses.law.fit, series.name)
@@ -196,24 +185,21 @@ class TailResult(LikelihoodResult[float]):
         return [self._excesses]
 
     @cached_property
-    def _fitted(self) -> FittedRate:
-        return self._series.rate(self._excesses)
-
-    @cached_property
     def _value_sources(self) -> list[_Source]:
         """The fits behind a quantile: the first gives its value, and all widen its interval."""
         series = self._series
-        sources = [_Source(fit, series.rate(fit)) for fit in self._fits]
+        sources = [(fit, series.rate(fit)) for fit in self._fits]
         if series.run_length is not None:  # Peaks run higher than exceedances at large.
             with suppress(FitError):
                 every = series.fit_above(self._excesses.level, peaks=False)
-                sources.append(_Source(every, series.rate(every)))
+                sources.append((every, series.rate(every)))
         return sources
 
-    @property
+    @cached_property
     def rate(self) -> float:
         """The share of the values that lie beyond the threshold."""
-        return float(self._fitted.rate + sum(self._fitted.spikes.values()))
+        fitted = self._series.rate(self._excesses)
+        return float(fitted.rate + sum(fitted.spikes.values()))
 
     @cached_property
     def extremal_index(self) -> float:
@@ -267,12 +253,18 @@ class TailResult(LikelihoodResult[float]):
         return Estimate(value, error, low, high)
 
     def _level_at(self, p: float, alpha: float, exog: Covariates, *, mean: bool) -> Estimate:
-        p = probability(p, "p")
-        tail = 1 - p if self.side == "upper" else p
-        found = self._level(mean, tail, self._value_sources, alpha, exog)
-        if found is None:
-            raise ValueError(self._short_of_threshold(p))
-        return found
+        p, upper = probability(p, "p"), self.side == "upper"
+        if found := self._level(mean, 1 - p if upper else p, self._value_sources, alpha, exog):
+            return found
+        allowed = f"at least {1 - self.rate:.6g}" if upper else f"at most {self.rate:.6g}"
+        way, move = _SHORT_OF_THRESHOLD[self.side]
+        remedy = f"{move} the threshold"
+        if upper == (p < 0.5):
+            remedy = f"fit with side={'lower' if upper else 'upper'!r}"
+        raise ValueError(
+            f"the level at p = {p:g} lies {way} the threshold {self.threshold:g}, where the fit"
+            f" does not hold: p must be {allowed}, or {remedy}"
+        )
 
     def quantile(self, p: ArrayLike, alpha: float = 0.05, *, exog: Covariates = None) -> Estimate:
         """Return the level below which a share p of all the values lie: the value at risk.
@@ -324,16 +316,17 @@ class TailResult(LikelihoodResult[float]):
         sources = []
         for fit in self._fits:
             fitted = self._series.rate_of_peaks(fit)
-            least_error = 0.0 if self._series.rate_is_held else fit.plain.nobs**-0.5
+            least_error = fit.plain.nobs**-0.5 if self._series.held_rate is None else 0.0
             error = max(fitted.error, least_error)
             spikes = {value: share * _INSTANT for value, share in fitted.spikes.items()}
             fitted = fitted._replace(rate=fitted.rate * _INSTANT, spikes=spikes, error=error)
-            sources.append(_Source(fit, fitted))
+            sources.append((fit, fitted))
         return sources
 
     @property
     def _fitted_per_value(self) -> float:
-        return self._cluster_sources[0].fitted.rate / _INSTANT
+        _, fitted = self._cluster_sources[0]
+        return fitted.rate / _INSTANT
 
     def _level_of_period(self, values: float, alpha: float, exog: Covariates) -> Estimate | None:
         return self._level(False, _INSTANT / values, self._cluster_sources, alpha, exog)
@@ -369,10 +362,14 @@ class TailResult(LikelihoodResult[float]):
             )
 
         def level(period: float) -> Estimate:
-            found = self._level_of_period(positive(period, "years") * per_year, alpha, exog)
-            if found is None:
-                raise ValueError(self._period_too_short(period, per_year))
-            return found
+            if found := self._level_of_period(positive(period, "years") * per_year, alpha, exog):
+                return found
+            way, move = _SHORT_OF_THRESHOLD[self.side]
+            raise ValueError(
+                f"the {period:g}-year level lies {way} the threshold {self.threshold:g}, which is"
+                f" passed once in {1 / (per_year * self._fitted_per_value):.3g} years: ask for a"
+                f" longer period, or {move} the threshold"
+            )
 
         return for_each(years, level)
 
@@ -398,7 +395,7 @@ class TailResult(LikelihoodResult[float]):
         p, years : list of float, optional
             Further quantiles and return periods to show.
         """
-        levels = {each.label: each.estimate for each in self._usual_levels(alpha, p, years)}
+        levels = {label: level for label, _, level in self._usual_levels(alpha, p, years)}
         tables = [*self._tables(alpha), *([estimates_table(levels, alpha)] if levels else [])]
         return write_summary(self._title(), self.notes, tables, self._remarks(alpha))
 
@@ -447,7 +444,7 @@ class TailResult(LikelihoodResult[float]):
             yield f"Only the clusters' peaks are fitted. Extremal index: {self.extremal_index:.3g}."
         elif self.cov_type == "HAC" and self.extremal_index < _CLUSTERED:
             yield (
-                f"Exceedances come in clusters: the extremal index is about"
+                "Exceedances come in clusters: the extremal index is about"
                 f" {self.extremal_index:.2f}. Return levels count each one; pass `run_length` to"
                 " count a cluster once."
             )
@@ -474,38 +471,21 @@ class TailResult(LikelihoodResult[float]):
 
     def _usual_levels(
         self, alpha: float, p: Sequence[float], years: Sequence[float]
-    ) -> Iterator[_UsualLevel]:
-        """Yield the usual levels that lie within the tail, and those that are asked for."""
+    ) -> Iterator[tuple[str, str, Estimate]]:
+        """Yield the usual levels that lie within the tail, and those that are asked for.
+
+        Each comes after its label in a summary and its key in `to_dict`.
+        """
         upper, yearly = self.side == "upper", (self.per_year or 0) * self._fitted_per_value
         usual = [1 - share if upper else share for share in (0.01, 0.001) if share <= self.rate]
         for each in sorted({*usual, *p}, reverse=not upper):
             percent, digits = f"{100 * each:.10g}%", f"{each:.12g}"
-            quantile = self.quantile(each, alpha)
-            yield _UsualLevel(f"{percent} quantile", f"quantile_{digits}", quantile)
-            shortfall = self.expected_shortfall(each, alpha)
-            yield _UsualLevel(f"{percent} shortfall", f"shortfall_{digits}", shortfall)
+            quantile, shortfall = self.quantile(each, alpha), self.expected_shortfall(each, alpha)
+            yield f"{percent} quantile", f"quantile_{digits}", quantile
+            yield f"{percent} shortfall", f"shortfall_{digits}", shortfall
         for each in sorted({*(period for period in (10, 100) if period * yearly >= 1), *years}):
             level = self.return_level(each, alpha)
-            yield _UsualLevel(f"{each:.10g}-year level", f"return_level_{each:.10g}", level)
-
-    def _short_of_threshold(self, p: float) -> str:
-        upper = self.side == "upper"
-        allowed = f"at least {1 - self.rate:.6g}" if upper else f"at most {self.rate:.6g}"
-        remedy = f"{'lower' if upper else 'raise'} the threshold"
-        if upper == (p < 0.5):
-            remedy = f"fit with side={'lower' if upper else 'upper'!r}"
-        return (
-            f"the level at p = {p:g} lies {'below' if upper else 'above'} the threshold"
-            f" {self.threshold:g}, where the fit does not hold: p must be {allowed}, or {remedy}"
-        )
-
-    def _period_too_short(self, years: float, per_year: float) -> str:
-        way, remedy = ("below", "lower") if self.side == "upper" else ("above", "raise")
-        return (
-            f"the {years:g}-year level lies {way} the threshold {self.threshold:g}, which is passed"
-            f" once in {1 / (per_year * self._fitted_per_value):.3g} years: ask for a longer"
-            f" period, or {remedy} the threshold"
-        )
+            yield f"{each:.10g}-year level", f"return_level_{each:.10g}", level
 
     def _method_remark(self) -> str:
         return "Intervals are from the likelihood, and assume independent values."
@@ -548,8 +528,8 @@ class TailResult(LikelihoodResult[float]):
         (4.6, 2)
         """
         record = super().to_dict(alpha, strict=strict)
-        for level in self._usual_levels(alpha, p, years):
-            record |= as_json(estimate_fields(level.field, level.estimate), strict)
+        for _, key, level in self._usual_levels(alpha, p, years):
+            record |= as_json(estimate_fields(key, level), strict)
         return record
 
 
@@ -559,7 +539,7 @@ def _share(threshold: object, share: float | None) -> float | None:
     if share is not None:
         if not automatic:
             raise ValueError("pass `threshold` or `share`, not both")
-        return checks.probability(share, "share")
+        return probability(share, "share")
     if automatic or not isinstance(threshold, str):
         return None
     with suppress(ValueError):
@@ -657,5 +637,5 @@ def fit_tail(
     elif not isinstance(threshold, str):
         level = series.sign * finite(threshold, "threshold")
     else:
-        level, checks = choose(series.top(), series.choice_options)
+        level, checks = choose(series.top(), series.options)
     return TailResult(series, series.fit_above(level), checks, asked | {"per_year": per_year})

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 _ROOM = 1.0  # A band is shown to this many ranges of the curve beyond it.
 _WIDE = 50.0  # Positive levels that span this factor get a logarithmic axis.
-
-
 _PERIODS, _SCANNED, _AVERAGED = 25, 25, 150  # These are the points on each curve.
 _BEYOND_RECORD = 10.0  # The curve runs to this many times the record's length.
 _LEAST_SCANNED, _LEAST_AVERAGED = 20, 8  # This many values exceed the last threshold.

@@ -53,6 +53,7 @@ _PRICE = 0.2  # This is the price of each step up.
 _HEAVY_PRICE = 2500.0
 _FEW_ROOTS, _FEW_PRICE = 3.0, 4.0  # To leave fewer than 3 sqrt(n) values needs strong evidence.
 LEAST_EXCEEDANCES = 10
+_MIRRORED: dict[Rounding | None, Rounding] = {"up": "down", "down": "up"}
 
 
 class Calendar(NamedTuple):
@@ -168,10 +169,6 @@ class Top(NamedTuple):
         return np.unique(self.leaving(most / self.size * 2 ** (-0.5 * steps)))
 
 
-def candidate_share(size: int) -> float:
-    return min(0.5, _MOST_ABOVE / max(size, 1))
-
-
 def _fit_each(top: Top, options: FitOptions) -> FloatArray:
     """Return the threshold, count, shape, start and scale at the start, of each that has a fit."""
     rows, capped = [], False
@@ -227,9 +224,6 @@ def choose(top: Top, options: FitOptions) -> tuple[float, list[float]]:
     return thresholds[best].item(), thresholds[best + _CHECK_STEPS : best : -1].tolist()
 
 
-_MIRRORED: dict[Rounding | None, Rounding] = {"up": "down", "down": "up"}
-
-
 class Excesses(NamedTuple):
     """The fit above one level."""
 
@@ -264,17 +258,15 @@ class TailSeries:
         self.design = None if exog is None else Regressors.of(exog, x, raw.size)
         slopes = self.design.names if self.design else ()
         self.held = checks.held_parameters(options.get("fixed"), ("q", "scale", "rate", *slopes))
-        self._rate = self.held.pop("rate", None)
-        self.rate_is_held = self._rate is not None
-        if self.rate_is_held:
-            checks.probability(self._rate, "a fixed rate")
+        self.held_rate = self.held.pop("rate", None)
+        if self.held_rate is not None:
+            checks.probability(self.held_rate, "a fixed rate")
         self.run_length = run_length
         self._clock = None if run_length is None else clock(run_length, self.days)
         if self._clock and self.weights is not None:
             raise ValueError("run_length takes no weights: clusters need each value in its place")
-        self.options = options | FitOptions(weights=self.weights)
         plain = {name: value for name, value in self.held.items() if name not in slopes}
-        self.options["fixed"] = plain or None
+        self.options = options | FitOptions(weights=self.weights, fixed=plain or None)
         if side == "lower":
             self._mirror_options()
 
@@ -296,19 +288,11 @@ class TailSeries:
         real = real_values(self.values)
         return real if self.weights is None else real & (self.weights > 0)
 
-    @property
-    def choice_options(self) -> FitOptions:
-        """The options that bear on the choice of a threshold."""
-        options = self.options.copy()
-        for name in ("weights", "cov_type", "cov_kwds"):
-            options.pop(name, None)  # type: ignore[misc]
-        return options
-
     def top(self, share: float | None = None) -> Top:
         """Return the highest values: so large a share, or enough to choose a threshold from."""
         if not self.real.any():
             raise failure(Outcome.EMPTY)
-        share = candidate_share(int(self.real.sum())) if share is None else share
+        share = min(0.5, _MOST_ABOVE / int(self.real.sum())) if share is None else share
         sampling = False
         if self.weights is not None:
             settings = check_options("qexponential", self.options).settings
@@ -361,15 +345,15 @@ class TailSeries:
     def rate_of_peaks(self, excesses: Excesses) -> FittedRate:
         """Return the share of the values that were fitted: with clusters, only their peaks."""
         fitted = excesses.plain_law.rates[0]
-        if self._rate is None:
+        if self.held_rate is None:
             return fitted
-        rate = fitted.rate * self._rate / self._found(excesses).rate
+        rate = fitted.rate * self.held_rate / self._found(excesses).rate
         return fitted._replace(rate=rate, error=0.0)
 
     def rate(self, excesses: Excesses) -> FittedRate:
         """Return the share of the values that follow the fitted law."""
         fitted = self._found(excesses)
-        return fitted if self._rate is None else fitted._replace(rate=self._rate, error=0.0)
+        return fitted if self.held_rate is None else fitted._replace(rate=self.held_rate, error=0.0)
 
     def _found(self, excesses: Excesses) -> FittedRate:
         fitted = excesses.plain_law.rates[0]
