@@ -60,7 +60,6 @@ from .report import (
 )
 
 _FEW_DF = 4  # Under this, the series is only a few times as long as its memory.
-
 _MONOTONE_POINTS = 17  # At which a user's function is tried across an interval.
 _NUDGE = 1e-4  # The relative step that shows whether a function depends on a parameter.
 
@@ -297,8 +296,8 @@ class LikelihoodResult(Report, Generic[Number]):
         return monotone_estimate(fit, function, index, self._interval(index, alpha))
 
     def _estimate_own(self, given: Callable[..., Any], alpha: float) -> Estimate:
-        fit, names = self.fit, _argument_names(given, self.param_names)
-        place = {name: index for index, name in enumerate(fit.names)}
+        fit, place = self.fit, {name: index for index, name in enumerate(self.fit.names)}
+        given, names = _with_arguments(given, self.param_names)
         function = partial(_call_on_each, given, [place[name] for name in names])
         for row in fit.estimates.params[~np.isnan(fit.estimates.llf)][:1]:
             float(given(*(row[place[name]] for name in names)))  # Its own faults are to show.
@@ -501,21 +500,31 @@ class LikelihoodResult(Report, Generic[Number]):
         return "Intervals are from the profile likelihood, and assume independent values."
 
 
-def _argument_names(function: Callable[..., object], names: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the parameters that a user's function takes: those that it names, or else all."""
+def _with_arguments(
+    function: Callable[..., Any], names: tuple[str, ...]
+) -> tuple[Callable[..., Any], tuple[str, ...]]:
+    """Return a user's function as one that takes some parameters by position, and their names.
+
+    They are those that it names, or else all.
+    """
     try:
         signature = inspect.signature(function)
     except ValueError:  # Some built-in functions do not tell.
-        return names
-    required = [key for key, each in signature.parameters.items() if each.default is each.empty]
+        return function, names
+    arguments = signature.parameters
+    required = [key for key, each in arguments.items() if each.default is each.empty]
     if required and set(required) <= set(names):
-        return tuple(key for key in signature.parameters if key in names)
+        named = tuple(key for key in arguments if key in names)
+        positional = tuple(key for key, each in arguments.items() if each.kind != each.KEYWORD_ONLY)
+        if named == positional[: len(named)]:
+            return function, named
+        return lambda *values: function(**dict(zip(named, values, strict=True))), named
     try:
         signature.bind(*names)
     except TypeError:
         listed = reprlib.repr(names)
         raise ValueError(f"the function must take the parameters {listed}, in order") from None
-    return names
+    return function, names
 
 
 def _call_on_each(

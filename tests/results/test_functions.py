@@ -70,3 +70,11 @@ def test_coverage_in_small_samples(size):
     batch = qfit.fit(np.random.default_rng(1).standard_t(3, (size, 150)))
     found = batch.estimate(lambda q, loc, scale: loc + scale)
     assert np.mean((found.low < 1) & (found.high > 1)) > 0.9
+
+
+def test_parameters_that_a_function_names_reach_it_wherever_they_stand():
+    result = qfit.fit(X)
+    plain = result.estimate(lambda q, scale: 2 * q + scale)
+    assert plain.value == 2 * result.q + result.scale
+    assert result.estimate(lambda q, factor=2, scale=1: factor * q + scale) == plain
+    assert result.estimate(lambda *, scale, q: 2 * q + scale) == plain
