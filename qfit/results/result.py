@@ -268,8 +268,8 @@ class LikelihoodResult(Report, Generic[Number]):
         -----
         A monotone function of one parameter gets the image of that parameter's default interval.
         Any other gets its own profile interval, or Wald's in a regression or a multivariate fit.
-        The error is the delta method's, the root of ``g' C g`` for the function's gradient g and
-        the covariance C.
+        At the uniform limit, q = -inf, such a function of q has NaN bounds. The error is the delta
+        method's, the root of ``g' C g`` for the function's gradient g and the covariance C.
 
         Examples
         --------
@@ -309,7 +309,10 @@ class LikelihoodResult(Report, Generic[Number]):
                 if _is_monotone(alone, bounds):
                     return monotone_estimate(fit, alone, used[0], bounds)
         # Either bound may be the one that reaches into a tail.
-        return function_estimate(fit, function, alpha, critical_values(fit, alpha)[:, 1])
+        z = critical_values(fit, alpha)[:, 1]
+        # A search that starts at q = -inf stalls there, so its bounds would mean nothing.
+        z[np.isinf(fit.estimates.params[:, used]).any(axis=1)] = math.nan
+        return function_estimate(fit, function, alpha, z)
 
     def test_q(self, q: float = 1.0) -> QTest[Number]:
         """Test a value of q by the likelihood ratio, scaled down if `cov_type` is robust.

@@ -78,3 +78,12 @@ def test_parameters_that_a_function_names_reach_it_wherever_they_stand():
     assert plain.value == 2 * result.q + result.scale
     assert result.estimate(lambda q, factor=2, scale=1: factor * q + scale) == plain
     assert result.estimate(lambda *, scale, q: 2 * q + scale) == plain
+
+
+def test_at_the_uniform_limit_a_function_of_q_and_more_has_no_bounds():
+    result = qfit.fit(np.random.default_rng(0).uniform(size=60), estimator="ml")
+    assert result.q == -math.inf
+    assert np.isnan(result.estimate(lambda q, scale: q + scale)[2:]).all()
+    assert result.estimate(lambda q: 2 * q).high == 2 * result.estimate("q").high
+    edge = result.estimate(lambda loc, scale: loc + scale)
+    assert edge.low < edge.value < edge.high
