@@ -71,8 +71,8 @@ from .sample.result import BatchResult as BatchResult
 from .sample.result import FitResult as FitResult
 from .spectra.result import SpectrumResult as SpectrumResult
 from .spectra.result import fit_spectrum as fit_spectrum
-from .superstatistics.analysis import SuperstatisticsResult as SuperstatisticsResult
-from .superstatistics.analysis import fit_superstatistics as fit_superstatistics
+from .superstatistics import SuperstatisticsResult as SuperstatisticsResult
+from .superstatistics import fit_superstatistics as fit_superstatistics
 from .superstatistics.models import GammaSuperstatistics as GammaSuperstatistics
 from .superstatistics.models import InverseGammaSuperstatistics as InverseGammaSuperstatistics
 from .superstatistics.models import LognormalSuperstatistics as LognormalSuperstatistics

@@ -30,8 +30,8 @@ from ..results.report import Estimate, format_pvalue
 from ..sample.result import FitResult
 from . import timescale as timescales
 from .kernels import GAMMA, INVERSE_GAMMA, LOGNORMAL, fill_log_average, fill_smoothed
-from .models import LocalLaw, Mixture
-from .series import Memory, PreparedSeries, interleaved, uncensored, whiten, window_totals
+from .models import Mixture
+from .series import LocalLaw, Memory, PreparedSeries, interleaved, uncensored, whiten, window_totals
 from .timescale import STRETCHES, Fluctuation, Timescale, replicate_errors
 
 LAWS = {"gamma": GAMMA, "lognormal": LOGNORMAL, "inverse_gamma": INVERSE_GAMMA}

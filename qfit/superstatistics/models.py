@@ -4,7 +4,8 @@ Given beta, a value has a density proportional to beta^(1/p) exp(-beta |x|^p / p
 Gaussian values and 1 for exponential ones. Its energy is |x|^p / p. beta is gamma, lognormal or
 inverse gamma, and each of those is written by the mode of log(beta) and the curvature s there, as
 in `kernels`. A gamma beta gives a q-Gaussian or a q-exponential marginal. The other marginals have
-no closed form, and come from quadrature.
+no closed form, and come from quadrature. SciPy's distributions are slow to load, and so are
+imported only where one is handed out.
 """
 
 from __future__ import annotations
@@ -17,25 +18,23 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, get_args,
 import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike, NDArray
-from scipy import special, stats
-from scipy.optimize.elementwise import find_root
-from scipy.stats.distributions import rv_frozen
+from scipy import special
 
 from .._core import FloatArray
 from .._core.arrays import Seed, Values, as_float, elementwise
 from .._core.checks import number, one_of, positive, whole_number
 from .._core.threads import CHUNK, map_chunks
+from .._runtime import holding_interrupts
 from ..algebra import qexp
-from ..distributions import univariate
-from ..distributions.scipy_interface import WithModel
 from . import kernels
 from .kernels import GAMMA, INVERSE_GAMMA, LOGNORMAL
+from .series import LOCAL_LAWS, Local, LocalLaw, local_law
 
 if TYPE_CHECKING:
-    from ..data.settings import DistName
+    from scipy.stats.distributions import rv_frozen
+
     from ..sample.result import FitResult
 
-Local = Literal["gaussian", "exponential"]
 Holding = Literal["fixed", "random", "smooth"]
 Size = int | Sequence[int] | None
 Pair = tuple[FloatArray, FloatArray]
@@ -49,44 +48,7 @@ _FEWEST_INTERPOLATED = 1000  # Fewer energies cost less than the table would.
 _LEAST_ENERGY, _MOST_ENERGY = 1e-30, 1e12
 _MOST_SCORE = 8  # A normal score exceeds this once in 1e15 draws.
 _KNOTS = 2049  # Between so many knots, log beta is interpolated in the score.
-_LOG_RANGE = (-300.0, 300.0)  # The squares of quantiles within this range do not overflow.
-_LEAST_LOG_TAIL = -1e3  # This is below the logarithm of any float, yet finite for the root finder.
 _LEAST_SIGMA, _MOST_SIGMA = 1e-6, 20  # Beyond these the quadrature loses beta, or overflows.
-
-
-class LocalLaw(NamedTuple):
-    """The law of the values while beta holds."""
-
-    name: Local
-    p: int
-    family: DistName  # the marginal under gamma mixing
-    log_constant: float
-    kurtosis: float
-
-    def energy(self, x: FloatArray) -> FloatArray:
-        with np.errstate(over="ignore"):
-            return 0.5 * x * x if self.p == 2 else x
-
-    def mean_energy_above(self, limit: FloatArray, beta: FloatArray) -> FloatArray:
-        """Return the mean energy of the values whose energy exceeds `limit`."""
-        if self.p == 1:
-            return limit + 1 / beta
-        root = np.sqrt(beta * limit)
-        return (0.5 + root / (math.sqrt(math.pi) * special.erfcx(root))) / beta
-
-    def q(self, variance: float) -> float:
-        """Return the marginal's q for a gamma law whose Var / mean^2 is `variance`."""
-        return 1 + variance / (1 + variance / self.p)
-
-
-LOCAL_LAWS = {
-    "gaussian": LocalLaw("gaussian", 2, "qgaussian", -0.5 * math.log(2 * math.pi), kurtosis=3.0),
-    "exponential": LocalLaw("exponential", 1, "qexponential", log_constant=0.0, kurtosis=9.0),
-}
-
-
-def local_law(name: Local) -> LocalLaw:
-    return LOCAL_LAWS[one_of(name, "local", LOCAL_LAWS)]
 
 
 def _draw(size: int, rng: np.random.Generator, fill: Fill) -> FloatArray:
@@ -116,6 +78,9 @@ class Mixture(NamedTuple):
         return float(special.poch(self.s, order)) / self.s**order
 
     def law_of_beta(self) -> rv_frozen:
+        with holding_interrupts():
+            from scipy import stats
+
         if self.law == LOGNORMAL:
             return stats.lognorm(self.s**-0.5, scale=self.mode)
         family = stats.gamma if self.law == GAMMA else stats.invgamma
@@ -167,69 +132,6 @@ class Mixture(NamedTuple):
         return self.draw_values(beta, rng).reshape(shape)[()], beta.reshape(shape)[()]
 
 
-class _Marginal(WithModel[Mixture]):
-    """A SciPy distribution on the compiled quadrature, in units where the modal beta is 1."""
-
-    def __init__(self, model: Mixture, **options: object) -> None:
-        self._model, self._p = model, model.local.p
-        super().__init__(**{"a": -math.inf if self._p == 2 else 0.0, "name": "marginal"} | options)
-
-    def _average(self, kernel: Kernel, x: FloatArray, **operands: float) -> FloatArray:
-        # SciPy's integrals pass plain numbers.
-        energy = self._model.local.energy(np.asarray(x, float))
-        return self._model.log_average(kernel, energy, **operands)
-
-    def _logpdf(self, x: FloatArray) -> FloatArray:
-        average = self._average(kernels.fill_log_average, x, power=1 / self._p)
-        return average + self._model.local.log_constant
-
-    def _pdf(self, x: FloatArray) -> FloatArray:
-        return np.exp(self._logpdf(x))
-
-    def _logsf(self, x: FloatArray) -> FloatArray:
-        if self._p == 1:
-            return np.minimum(self._average(kernels.fill_log_average, x, power=0.0), 0.0)
-        tail = self._average(kernels.fill_log_gaussian_tail, x)
-        return np.where(x < 0, np.log1p(-np.exp(tail)), tail)
-
-    def _sf(self, x: FloatArray) -> FloatArray:
-        return np.exp(self._logsf(x))
-
-    def _logcdf(self, x: FloatArray) -> FloatArray:
-        with np.errstate(divide="ignore"):
-            return self._logsf(-x) if self._p == 2 else np.log(self._cdf(x))
-
-    def _cdf(self, x: FloatArray) -> FloatArray:
-        return self._sf(-x) if self._p == 2 else -np.expm1(self._logsf(x))
-
-    def _isf(self, tail: FloatArray) -> FloatArray:
-        mirrored = (tail > 0.5) & (self._p == 2)
-        target = np.log(np.where(mirrored, 1 - tail, tail))
-
-        def excess(log_x: FloatArray, target: FloatArray) -> FloatArray:
-            return np.maximum(self._logsf(np.exp(log_x)), _LEAST_LOG_TAIL) - target
-
-        found = find_root(excess, _LOG_RANGE, args=(target,))
-        x = np.where(found.success, np.exp(found.x), np.where(target < -1, math.inf, 0.0))
-        return np.where(mirrored, -x, x)
-
-    def _ppf(self, probability: FloatArray) -> FloatArray:
-        return -self._isf(probability) if self._p == 2 else self._isf(1 - probability)
-
-    def _munp(self, n: int) -> float:
-        order = n / self._p
-        local = special.factorial(n) if self._p == 1 else stats.norm.moment(n)
-        # An odd moment is 0 even where beta's moment is infinite.
-        return local * self._model.moment(-order) if local else 0.0
-
-    def _rvs(
-        self, size: tuple[int, ...], random_state: np.random.Generator | np.random.RandomState
-    ) -> FloatArray:
-        seed = np.frombuffer(random_state.bytes(16), np.uint32)
-        values, _ = self._model.draw(size, seed)
-        return values * self._model.mode ** (1 / self._p)
-
-
 class Superstatistics:
     """What the three models share."""
 
@@ -273,7 +175,10 @@ class Superstatistics:
     @cached_property
     def marginal(self) -> rv_frozen:
         """The law of one value, averaged over beta, as a frozen SciPy distribution."""
-        return _Marginal(self._mixture)(scale=self._mixture.mode ** (-1 / self._mixture.local.p))
+        with holding_interrupts():
+            from .marginal import Marginal
+
+        return Marginal(self._mixture)(scale=self._mixture.mode ** (-1 / self._mixture.local.p))
 
     def boltzmann_factor(self, energy: ArrayLike) -> Values:
         """Return the mean of exp(-beta energy) over beta.
@@ -494,6 +399,9 @@ class GammaSuperstatistics(Superstatistics):
     @cached_property
     def marginal(self) -> rv_frozen:
         """The law of one value: a frozen `qfit.qgaussian` or `qfit.qexponential`."""
+        with holding_interrupts():
+            from ..distributions import univariate
+
         family = getattr(univariate, self._mixture.local.family)
         return family(self.q, scale=self._mixture.mode ** (-1 / self._mixture.local.p))
 
@@ -524,6 +432,9 @@ class GammaSuperstatistics(Superstatistics):
         >>> float(qfit.GammaSuperstatistics(4).posterior([2.0, -2.0]).mean())
         0.625
         """
+        with holding_interrupts():
+            from scipy import stats
+
         _, s, mode, local = self._mixture
         energy = local.energy(np.atleast_1d(as_float(x, "x")))
         if np.any((energy < 0) | np.isinf(energy)):

@@ -15,22 +15,22 @@ import math
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.fft import irfft, next_fast_len, rfft
-from scipy.special import chdtrc
+from scipy.special import chdtrc, erfcx
 
 from .._core import FloatArray
 from .._core.arrays import as_float, as_times, read_only
 from .._core.checks import NAN_POLICIES, FitError, one_of
 from .._runtime import pd
 from ..data.screening import screen_series
-from ..data.settings import NanPolicy, Rounding, Step
+from ..data.settings import DistName, NanPolicy, Rounding, Step
 from .kernels import fill_window_sums
-from .models import LocalLaw
 
+Local = Literal["gaussian", "exponential"]
 Places = NDArray[np.intp]
 
 _FEWEST_VALUES = 30  # Fewer leave the test against shuffles almost no windows to compare.
@@ -72,6 +72,41 @@ _REWEIGHTINGS = 2
 _RIDGE = 1e-12  # This keeps the equations of an exactly predictable series solvable.
 # Errors of prediction below this share of the values' size are only arithmetic's.
 _LEAST_ERROR = 1e-5
+
+
+class LocalLaw(NamedTuple):
+    """The law of the values while beta holds."""
+
+    name: Local
+    p: int
+    family: DistName  # the marginal under gamma mixing
+    log_constant: float
+    kurtosis: float
+
+    def energy(self, x: FloatArray) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return 0.5 * x * x if self.p == 2 else x
+
+    def mean_energy_above(self, limit: FloatArray, beta: FloatArray) -> FloatArray:
+        """Return the mean energy of the values whose energy exceeds `limit`."""
+        if self.p == 1:
+            return limit + 1 / beta
+        root = np.sqrt(beta * limit)
+        return (0.5 + root / (math.sqrt(math.pi) * erfcx(root))) / beta
+
+    def q(self, variance: float) -> float:
+        """Return the marginal's q for a gamma law whose Var / mean^2 is `variance`."""
+        return 1 + variance / (1 + variance / self.p)
+
+
+LOCAL_LAWS = {
+    "gaussian": LocalLaw("gaussian", 2, "qgaussian", -0.5 * math.log(2 * math.pi), kurtosis=3.0),
+    "exponential": LocalLaw("exponential", 1, "qexponential", log_constant=0.0, kurtosis=9.0),
+}
+
+
+def local_law(name: Local) -> LocalLaw:
+    return LOCAL_LAWS[one_of(name, "local", LOCAL_LAWS)]
 
 
 class RowIndex(NamedTuple):

@@ -1,5 +1,9 @@
 """Spoiled series give the clean series' answer, and say what was done."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -59,3 +63,12 @@ def test_exponential_values_that_start_above_zero():
 def test_values_of_another_family_are_inadequate():
     assert not fit_superstatistics(np.random.default_rng(0).lognormal(size=5000)).adequate
     assert fit_superstatistics(np.random.default_rng(0).standard_t(4, 5000)).adequate
+
+
+def test_an_analysis_loads_neither_scipy_stats_nor_pandas():
+    script = (
+        "import sys, qfit\n"
+        "qfit.fit_superstatistics(qfit.GammaSuperstatistics(4).simulate(5000, 50, rng=0)).q\n"
+        "assert not {'scipy.stats', 'pandas'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=Path(qfit.__file__).parents[1], check=True)

@@ -8,8 +8,7 @@ from scipy import integrate, ndimage, signal, stats
 import qfit
 from qfit import fit_superstatistics
 from qfit.superstatistics.findings import LAWS, nearest_gamma_variance
-from qfit.superstatistics.models import LOCAL_LAWS
-from qfit.superstatistics.series import prediction_errors
+from qfit.superstatistics.series import LOCAL_LAWS, prediction_errors
 from qfit.superstatistics.timescale import shapes
 
 
