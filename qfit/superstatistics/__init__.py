@@ -243,7 +243,7 @@ class SuperstatisticsResult(Report):
 
     @property
     def local_beta(self) -> FloatArray | pd.Series:
-        """The posterior mean of beta at each value, NaN at missing ones; a Series for a Series."""
+        """The posterior mean of beta at each value, NaN at missing ones; a Series if labelled."""
         if self._findings.series.rows.labels is not None:
             return self.local_beta_frame()["beta"]
         mean, _, _ = self._local_beta(_USUAL_ALPHA).T
@@ -464,7 +464,8 @@ def fit_superstatistics(
     ----------
     series : array_like
         At least 30 values in time order, such as returns, velocity differences or waiting times.
-        A pandas index is kept; where a regular one skips over ten steps, that is a gap.
+        A pandas index or an xarray coordinate is kept; where a regular one skips over ten steps,
+        that is a gap.
     local : {"gaussian", "exponential"}
         The law of the values while beta holds.
     timescale : float, optional

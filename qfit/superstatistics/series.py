@@ -12,7 +12,6 @@ avoided by dealing the values into interleaved strands.
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
@@ -23,7 +22,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import chdtrc, erfcx
 
 from .._core import FloatArray
-from .._core.arrays import as_float, as_times, read_only
+from .._core.arrays import as_float, as_times, index_of, read_only
 from .._core.checks import NAN_POLICIES, FitError, one_of
 from .._runtime import pd
 from ..data.screening import screen_series
@@ -237,7 +236,7 @@ def uncensored(series: PreparedSeries, time: float) -> FloatArray:
 
 
 def read_series(series: ArrayLike, nan_policy: NanPolicy) -> tuple[FloatArray, pd.Index | None]:
-    """Return the values and their pandas index, if any."""
+    """Return the values and their pandas index or xarray coordinate, if any."""
     one_of(nan_policy, "nan_policy", NAN_POLICIES)
     x = as_float(series, "series")
     if x.ndim == 2 and x.shape[1] == 1:
@@ -249,10 +248,8 @@ def read_series(series: ArrayLike, nan_policy: NanPolicy) -> tuple[FloatArray, p
             raise FitError("series has infinite values; make them NaN and pass nan_policy='omit'")
         if nan_policy == "raise":
             raise FitError("series has missing values (NaN); pass nan_policy='omit' to skip them")
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(series, pandas.Series | pandas.DataFrame):
-        return x, series.index
-    return x, None
+    index = index_of(series)  # That of a Dask series holds no labels yet.
+    return x, index if index is not None and isinstance(index, pd.Index) else None
 
 
 def check_values(values: FloatArray, lowest: float) -> None:

@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from scipy import signal
 
 import qfit
@@ -72,3 +74,13 @@ def test_an_analysis_loads_neither_scipy_stats_nor_pandas():
         "assert not {'scipy.stats', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=Path(qfit.__file__).parents[1], check=True)
+
+
+def test_an_xarray_coordinate_gives_the_dates_and_the_gaps():
+    x = draw("gaussian")
+    times = pd.date_range("2020-01-01", periods=x.size + 500, freq="h").delete(range(900, 1400))
+    found = fit_superstatistics(xr.DataArray(x, {"time": times}))
+    with_gap = fit_superstatistics(np.insert(x, 900, np.full(500, np.nan)), nan_policy="omit")
+    assert (found.q, found.timescale) == (with_gap.q, with_gap.timescale)
+    assert found.local_beta.index.equals(times)
+    assert isinstance(fit_superstatistics(xr.DataArray(x)).local_beta, np.ndarray)
