@@ -62,7 +62,7 @@ class OutputFile(str):
 class Section:
     """The options under one heading of the help, with a method for each kind of option.
 
-    Where an option has several names, spaces part them.
+    A `usage` is an option's names and then the word for its value, as in "-o --output FILE".
     """
 
     def __init__(self, group: argparse._ActionsContainer) -> None:  # It has no public name.
@@ -82,22 +82,23 @@ class Section:
     def choice(self, name: str, choices: Choices, help: str, default: str | None = None) -> None:
         self.add(name, choices=choices, help=help, default=default)
 
-    def value(
-        self, names: str, metavar: str, help: str, type: Convert = str, default: object = None
-    ) -> None:
-        self.add(*names.split(), metavar=metavar, help=help, type=type, default=default)
+    def value(self, usage: str, help: str, type: Convert = str, default: object = None) -> None:
+        *names, metavar = usage.split()
+        self.add(*names, metavar=metavar, help=help, type=type, default=default)
 
     def count(self, name: str, help: str, default: int | None = None) -> None:
-        self.value(name, "N", help, _positive, default)
+        self.value(f"{name} N", help, _positive, default)
 
     def pair(self, name: str, help: str, type: Convert = str) -> None:
         self.add(name, nargs=2, metavar=("LOW", "HIGH"), help=help, type=type)
 
-    def repeated(self, names: str, metavar: str, help: str, type: Convert = str) -> None:
-        self.add(*names.split(), metavar=metavar, help=help, type=type, action="append", default=[])
+    def repeated(self, usage: str, help: str, type: Convert = str) -> None:
+        *names, metavar = usage.split()
+        self.add(*names, metavar=metavar, help=help, type=type, action="append", default=[])
 
-    def several(self, name: str, metavar: str, help: str, type: Convert, nargs: str = "+") -> None:
+    def several(self, usage: str, help: str, type: Convert, nargs: str = "+") -> None:
         """Add an option whose values are separated by spaces or commas."""
+        name, metavar = usage.split()
         self.add(name, metavar=metavar, help=help, type=_separated(type), nargs=nargs, action=_Join)
 
 
@@ -179,15 +180,12 @@ def _add_family(model: Section, default: str) -> None:
 def _add_fix(model: Section, *examples: str) -> None:
     held = _checked(_assignment, f"a name and a number, such as {examples[0]}")
     shown = " or ".join(examples)
-    model.repeated("--fix", "NAME=X", f"hold a parameter, as in {shown}; may be repeated", held)
+    model.repeated("--fix NAME=X", f"hold a parameter, as in {shown}; may be repeated", held)
 
 
 def _add_rounding(data: Section) -> None:
     data.value(
-        "--resolution",
-        "STEP",
-        "the step to which values were rounded, or none (default: auto)",
-        _step,
+        "--resolution STEP", "the step to which values were rounded, or none (default: auto)", _step
     )
     ways = ("auto", "nearest", "down", "up")
     data.choice("--rounding", ways, "the way in which they were rounded (default: auto)")
@@ -197,15 +195,14 @@ def _add_series(command: Section) -> Section:
     """Add the options that choose and transform series of values."""
     series = command.heading("series")
     series.repeated(
-        "-c --column",
-        "NAME",
+        "-c --column NAME",
         "a column or tensor: its name, its position from 1, or a pattern such as '*.weight'; "
         "may be repeated (default: every numeric one)",
     )
     change = series.exclusive()
     change.flag("--diff", "use the differences of successive values")
     change.flag("--log-returns", "use the differences of their logarithms")
-    series.value("--index", "COLUMN", "the dates or labels of the rows (default: any dates)")
+    series.value("--index COLUMN", "the dates or labels of the rows (default: any dates)")
     orders = ("dates", "file", "reversed")
     series.choice(
         "--order", orders, "of the rows (default: by their dates, if they have any)", "dates"
@@ -227,12 +224,11 @@ def _add_input(command: Section) -> None:
     formats = ("text", "xlsx", "parquet", "npy", "npz", "safetensors")
     file.choice("--format", formats, "default: from the file's name, or else text")
     file.value(
-        "--delimiter",
-        "MARK",
+        "--delimiter MARK",
         "comma, semicolon, tab, space, any one character, or none for a single column",
         _delimiter,
     )
-    file.value("--decimal", "MARK", "the decimal mark: point or comma", _decimal)
+    file.value("--decimal MARK", "the decimal mark: point or comma", _decimal)
     file.flag("--header", "whether the first row has names", negatable=True)
     file.add(
         "--skip",
@@ -243,17 +239,15 @@ def _add_input(command: Section) -> None:
         help="line numbers to leave out, such as 1-3,250",
     )
     file.repeated(
-        "--missing",
-        "TEXT",
+        "--missing TEXT",
         "a cell that stands for a missing value, such as -999; may be repeated",
         str.strip,
     )
     file.flag("--keep-totals", "keep a last row that looks like a total")
-    file.value("--sheet", "NAME", "of a workbook (default: the first with a table)")
+    file.value("--sheet NAME", "of a workbook (default: the first with a table)")
     file.count("--table", "of several in one text", default=1)
     file.value(
-        "--encoding",
-        "NAME",
+        "--encoding NAME",
         "such as gbk or cp1251 (default: Unicode, or else Western European)",
         _encoding,
     )
@@ -265,9 +259,9 @@ def _add_output(command: Section, *plots: str) -> Section:
     form.flag("--json", "print a list of objects")
     form.flag("--csv", "print the same fields as CSV")
     output.value(
-        "--alpha", "ALPHA", "intervals have the level 1 - ALPHA (default: 0.05)", _alpha, 0.05
+        "--alpha ALPHA", "intervals have the level 1 - ALPHA (default: 0.05)", _alpha, 0.05
     )
-    output.value("--plot", "FILE", "save a figure, such as fit.png or fit.pdf", OutputFile)
+    output.value("--plot FILE", "save a figure, such as fit.png or fit.pdf", OutputFile)
     if plots:
         output.choice("--plot-kind", plots, "draw this panel alone")
     return output
@@ -289,7 +283,7 @@ def _fit(command: Section) -> None:
 
     model = command.heading("model")
     _add_family(model, "qgaussian, or qexponential with a threshold")
-    model.value("--threshold", "X", "fit a q-exponential to the values above X", _number)
+    model.value("--threshold X", "fit a q-exponential to the values above X", _number)
     model.choice(
         "--estimator",
         ("auto", "ml", "adjusted"),
@@ -297,7 +291,7 @@ def _fit(command: Section) -> None:
     )
 
     data = command.heading("kinds of data")
-    data.value("--weights", "COLUMN", "a count or a sampling weight for each value")
+    data.value("--weights COLUMN", "a count or a sampling weight for each value")
     data.choice(
         "--weight-type",
         ("auto", "frequency", "sampling"),
@@ -310,8 +304,8 @@ def _fit(command: Section) -> None:
     )
     _add_rounding(data)
     form = data.exclusive()
-    form.value("--event", "COLUMN", "1 for an observed value, 0 for a right-censored one")
-    form.value("--upper", "COLUMN", "the values lie between the fitted column and this one")
+    form.value("--event COLUMN", "1 for an observed value, 0 for a right-censored one")
+    form.value("--upper COLUMN", "the values lie between the fitted column and this one")
     form.pair(
         "--bins", "the columns of a histogram's edges; the fitted column then holds its counts"
     )
@@ -324,8 +318,8 @@ def _fit(command: Section) -> None:
         help="HC0 allows for a wrong family, and HAC for serial dependence too; the default, auto,"
         " is HAC where the values are dependent",
     )
-    checks.value("--maxlags", "N", "use HAC errors of this bandwidth", _natural)
-    checks.value("--cluster", "COLUMN", "allow for dependence among rows with the same label")
+    checks.value("--maxlags N", "use HAC errors of this bandwidth", _natural)
+    checks.value("--cluster COLUMN", "allow for dependence among rows with the same label")
     kinds = ("parametric", "resampling", "block", "cluster")
     checks.choice("--bootstrap", kinds, "add a bootstrap interval for q")
     checks.add(
@@ -337,14 +331,14 @@ def _fit(command: Section) -> None:
     )
     checks.flag("--compare", "compare with rival families, by AIC")
     checks.count("--replicates", "for --bootstrap and --gof (default: 999)", default=999)
-    checks.value("--seed", "SEED", "of the simulations (default: 0)", _natural, 0)
+    checks.value("--seed SEED", "of the simulations (default: 0)", _natural, 0)
 
     scans = command.heading("scans")
-    scans.value("--group", "COLUMN", "fit or scan the rows of each label")
+    scans.value("--group COLUMN", "fit or scan the rows of each label")
     scan = scans.exclusive()
-    scan.value("--rolling", "WINDOW", "fit each full window", _positive)
-    scan.several("--lags", "N", "fit the sums of N successive values", _positive)
-    scan.several("--thresholds", "X", "fit above each X (default: 30 levels)", _number, nargs="*")
+    scan.value("--rolling WINDOW", "fit each full window", _positive)
+    scan.several("--lags N", "fit the sums of N successive values", _positive)
+    scan.several("--thresholds X", "fit above each X (default: 30 levels)", _number, nargs="*")
     scans.count("--step", "between windows (default: 1)")
 
     _add_output(command, "density", "ratio", "tail", "qq", "qlog", "profile")
@@ -362,26 +356,24 @@ def _tail(command: Section) -> None:
     _add_series(command)
     model = command.heading("model")
     model.value(
-        "--threshold",
-        "X",
+        "--threshold X",
         "a value, or the share of the values to fit, such as 5%% (default: auto)",
         _threshold,
         "auto",
     )
     model.choice("--side", ("upper", "lower"), "default: upper", "upper")
-    model.value("--per-year", "N", "rows a year (default: by the dates)", _number)
+    model.value("--per-year N", "rows a year (default: by the dates)", _number)
     model.value(
-        "--run-length",
-        "N",
+        "--run-length N",
         "fit only the peaks of clusters, which end after so many rows, or a time such as 3D",
         lambda text: int(text) if text.isdecimal() else text,
     )
-    model.repeated("--exog", "COLUMN", "a covariate of the log scale; may be repeated")
+    model.repeated("--exog COLUMN", "a covariate of the log scale; may be repeated")
     model.add("--cov-type", choices=_COV_TYPES, default="auto")
     _add_rounding(model)
     levels = command.heading("levels, beside the usual ones")
-    levels.several("--quantile", "P", "with the shortfall beyond it", _number)
-    levels.several("--return-level", "YEARS", "the return periods", _number)
+    levels.several("--quantile P", "with the shortfall beyond it", _number)
+    levels.several("--return-level YEARS", "the return periods", _number)
     _add_output(command, "return_level", "q", "mean_excess")
     _add_input(command)
 
@@ -396,8 +388,7 @@ def _spectrum(command: Section) -> None:
     """
     model, names = command.heading("model"), ", ".join(SPECTRUM_MODELS)
     model.value(
-        "--model",
-        "NAME",
+        "--model NAME",
         f"{names}, or a sum such as kappa+kappa (default with --mass: the first)",
         _checked(_model_names, f"one of {names}, or several joined by +"),
     )
@@ -407,15 +398,15 @@ def _spectrum(command: Section) -> None:
     _add_fix(model, "n=7", "kappa=4")
     model.pair("--range", "the x to fit", _number)
     columns = command.heading("columns (default: found by their names)")
-    columns.value("-c --column --y", "NAME", "the heights or counts")
+    columns.value("-c --column --y NAME", "the heights or counts")
     where = command.exclusive()
     where.add("--x", nargs="+", metavar="NAME", help="the points; for bi-kappa, 2 or 3 velocities")
     where.pair("--bins", "the edges of bins to average over")
     columns.add("--errors", nargs="+", metavar="NAME", help="errors, which add in quadrature")
-    columns.value("--exposure", "NAME", "for counts: what the curve is multiplied by")
-    columns.value("--by", "NAME", "fit a spectrum for each value in this column")
-    spellings = "--normalisation-error --normalization-error"
-    columns.value(spellings, "SHARE", "of a factor common to all points, such as 0.03", _number)
+    columns.value("--exposure NAME", "for counts: what the curve is multiplied by")
+    columns.value("--by NAME", "fit a spectrum for each value in this column")
+    usage = "--normalisation-error --normalization-error SHARE"
+    columns.value(usage, "of a factor common to all points, such as 0.03", _number)
     columns.flag("--invariant", "whether the heights are d2N/dydpT over 2 pi pT", negatable=True)
     _add_output(command)
     _add_input(command)
@@ -431,10 +422,10 @@ def _states(command: Section) -> None:
       qfit states novel.txt --count vocabulary --plot growth.png
     """
     table = command.heading("from a table of counts")
-    table.value("--sizes", "COLUMN", "N (default: the column N, or the first numeric one)")
-    table.value("--counts", "COLUMN", "W (default: the column W, or the second numeric one)")
+    table.value("--sizes COLUMN", "N (default: the column N, or the first numeric one)")
+    table.value("--counts COLUMN", "W (default: the column W, or the second numeric one)")
     table.flag("--log-w", "the counts are natural logarithms")
-    table.value("--se", "COLUMN", "standard errors of the counts")
+    table.value("--se COLUMN", "standard errors of the counts")
     table.flag(
         "--cumulative",
         "whether each count includes the one before (default: judged from the counts)",
@@ -451,11 +442,10 @@ def _states(command: Section) -> None:
         ("characters", "words", "lines"),
         "of a text file (default: characters without line ends for blocks, words for a vocabulary)",
     )
-    sequence.value("-c --column", "NAME", "take the symbols from this column of a table")
+    sequence.value("-c --column NAME", "take the symbols from this column of a table")
     sequence.count("--max-length", "the largest N")
     command.value(
-        "--corrections",
-        "K",
+        "--corrections K",
         "fit all counts with K finite-size terms; 0 is the plain log-log line "
         "(default: chosen from the data)",
         _natural,
@@ -477,13 +467,11 @@ def _superstat(command: Section) -> None:
     model.choice(
         "--local", laws, "the law of the values while beta holds (default: gaussian)", "gaussian"
     )
-    model.value(
-        "--timescale", "STEPS", "the time for which beta holds (default: estimated)", _number
-    )
+    model.value("--timescale STEPS", "the time for which beta holds (default: estimated)", _number)
     _add_rounding(model)
     output = _add_output(command, "beta", "mixing", "kurtosis")
     output.value(
-        "--local-beta", "FILE", "save beta at each value, with its interval, as CSV", OutputFile
+        "--local-beta FILE", "save beta at each value, with its interval, as CSV", OutputFile
     )
     _add_input(command)
 
@@ -499,8 +487,8 @@ def _study(command: Section) -> None:
     """
     design = command.heading("design")
     _add_family(design, "qgaussian")
-    design.several("--q", "Q", "the true values (default: 0.5 1 1.5)", _number)
-    design.several("--nobs", "N", "sample sizes (default: 100 1000)", _positive)
+    design.several("--q Q", "the true values (default: 0.5 1 1.5)", _number)
+    design.several("--nobs N", "sample sizes (default: 100 1000)", _positive)
     design.count(
         "--replicates", "samples for each q and size (default: 1000, or 2000 for planning)"
     )
@@ -510,15 +498,13 @@ def _study(command: Section) -> None:
         choices=("ml", "adjusted"),
         help="compare the default fit with these, on the same samples",
     )
-    design.value("--seed", "SEED", "of the simulations (default: 0)", _natural, 0)
-    design.value(
-        "--checkpoint", "FILE", "keep progress in this file, and resume from it", OutputFile
-    )
+    design.value("--seed SEED", "of the simulations (default: 0)", _natural, 0)
+    design.value("--checkpoint FILE", "keep progress in this file, and resume from it", OutputFile)
     goal = command.heading("planning a sample size").exclusive()
-    goal.value("--width", "WIDTH", "find the size that gives an interval of this width", _number)
-    goal.value("--power", "POWER", "find the size that rejects q = 1 with this chance", _number)
+    goal.value("--width WIDTH", "find the size that gives an interval of this width", _number)
+    goal.value("--power POWER", "find the size that rejects q = 1 with this chance", _number)
     output = _add_output(command)
-    output.value("-o --output", "FILE", "save the table, as .csv or .json", OutputFile)
+    output.value("-o --output FILE", "save the table, as .csv or .json", OutputFile)
 
 
 def _demo(command: Section) -> None:
@@ -528,7 +514,7 @@ def _demo(command: Section) -> None:
       qfit demo
       qfit demo --plot demo.png
     """
-    command.value("--plot", "FILE", "save a figure, such as demo.png", OutputFile)
+    command.value("--plot FILE", "save a figure, such as demo.png", OutputFile)
 
 
 def _compile(command: Section) -> None:
