@@ -38,7 +38,8 @@ def _run(args: argparse.Namespace) -> int:
 
         run = getattr(import_module(f".{args.module}", __name__), f"run_{args.command}")
     if args.files is not None:
-        from .reading import shards  # The command's module has imported it already.
+        with holding_interrupts():  # The other commands do without the reader.
+            from .reading import shards
 
         inputs = [file for path in args.files or ["-"] for file in (path, *shards(path))]
     check_outputs(args, inputs)

@@ -232,8 +232,9 @@ def _superstatistics() -> None:
 
 
 def _files() -> None:
-    from .reading import read_table  # The other commands here do without the reader.
-    from .tables import ReadOptions
+    with holding_interrupts():  # The other commands here do without the reader.
+        from .reading import read_table
+        from .tables import ReadOptions
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")

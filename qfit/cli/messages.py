@@ -23,17 +23,13 @@ _PHRASES = {
     "pass x.sort_index()": "leave out --order",
     "look at plot()": "look at --plot",
     "kind='block'": "--bootstrap block",
-    "kind='cluster'": "--bootstrap cluster",
     "or pass Python integers or log_w": "or pass logarithms with --log-w",
 }
 _COMMANDS = {
     "fit_spectrum": "`qfit spectrum`",
     "fit_tail": "`qfit tail`",
-    "fit_superstatistics": "`qfit superstat`",
     "fit_binned": "--bins",
-    "fit_thresholds": "--thresholds",
     "fit_lags": "--lags",
-    "fit_groups": "--group",
 }
 _KEYWORDS = (
     "dist|threshold|thresholds|resolution|rounding|weights|weight_type|cov_type|estimator|"

@@ -17,6 +17,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -87,16 +88,15 @@ def arranged(record: Record, columns: Iterable[str], args: argparse.Namespace) -
     return {name: record.get(name) for name in columns} | (record if args.json else {})
 
 
-def _with_all_fields(records: Sequence[Record]) -> Iterable[Record]:
-    blank = dict.fromkeys(max(records, key=len, default=()))
-    for record in records:
-        if not record.keys() <= blank.keys():
-            blank |= dict.fromkeys(record)
-    return (blank | record for record in records)
+def _all_fields(records: Sequence[Record]) -> list[str]:
+    """Return the keys of the longest record, and then those that only others have."""
+    longest: Record = max(records, key=len, default={})
+    return list(dict.fromkeys(chain(longest, *records)))
 
 
 def write_json(records: Sequence[Record], file: IO[str]) -> None:
-    rows = (as_json(row) | {"qfit_version": __version__} for row in _with_all_fields(records))
+    blank = dict.fromkeys(_all_fields(records))
+    rows = (as_json(blank | record) | {"qfit_version": __version__} for record in records)
     print("[", ",\n".join(map(json.dumps, rows)), "]", sep="\n", file=file)
 
 
@@ -110,11 +110,11 @@ def csv_cell(value: object) -> object:
 
 def write_csv(records: Sequence[Record], file: IO[str]) -> None:
     nested = {key for record in records for key, value in record.items() if type(value) in _NESTED}
+    names = [name for name in _all_fields(records) if name not in nested]
     writer = csv.writer(file, lineterminator="\n")
-    for index, record in enumerate(_with_all_fields(records)):
-        if not index:
-            writer.writerow(key for key in record if key not in nested)
-        writer.writerow(csv_cell(value) for key, value in record.items() if key not in nested)
+    if records:
+        writer.writerow(names)
+    writer.writerows(map(csv_cell, map(record.get, names)) for record in records)
 
 
 def _text_cell(value: object) -> str:

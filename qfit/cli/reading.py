@@ -80,17 +80,10 @@ def _reading(what: str) -> Iterator[None]:
         raise ReadError(f"cannot read {what}: {error}") from None
 
 
-def _column(
-    name: str,
-    load: Callable[[], np.ndarray],
-    options: ReadOptions,
-    unused: str,
-    whole: bool = False,
-) -> Column:
+def _column(name: str, load: Callable[[], np.ndarray], options: ReadOptions, unused: str) -> Column:
     def values() -> np.ndarray:
         with _reading(repr(name)):
-            array = load()
-        return array.reshape(-1)
+            return load().reshape(-1)
 
     def numbers() -> RealArray:
         array = values()
@@ -98,7 +91,7 @@ def _column(
             raise ReadError(f"{name!r} holds {array.dtype} values, not real numbers")
         return tables.blank_markers(array, options.missing)
 
-    return Column(name, numbers, values, unused, whole)
+    return Column(name, numbers, values, unused)
 
 
 def _unless_real(dtype: np.dtype) -> str:
@@ -117,12 +110,11 @@ def _read_npy(source: Source, options: ReadOptions) -> InputTable:
         parts = {str(position): part for position, part in enumerate(array.T, 1)}
     else:
         parts = {"1": array}
-    return InputTable(
-        [
-            _column(name, part.view, options, _unless_real(part.dtype), part.dtype.kind in "iu")
-            for name, part in parts.items()
-        ]
-    )
+    columns = []
+    for name, part in parts.items():
+        column = _column(name, part.view, options, _unless_real(part.dtype))
+        columns.append(replace(column, whole=part.dtype.kind in "iu"))
+    return InputTable(columns)
 
 
 def _read_npz(source: Source, options: ReadOptions) -> InputTable:
@@ -173,15 +165,10 @@ def _read_safetensors(paths: Sequence[str], options: ReadOptions) -> InputTable:
                 unused = why_unused(path, name, stored.get_dtype(), stored.get_shape())
                 tensors.append((path, name, unused))
     recurring = len({name for _, name, _ in tensors}) < len(tensors)
-    columns = [
-        _column(
-            path + tables.NAME_JOINT + name if recurring else name,
-            partial(load, path, name),
-            options,
-            unused,
-        )
-        for path, name, unused in tensors
-    ]
+    columns = []
+    for path, name, unused in tensors:
+        label = path + tables.NAME_JOINT + name if recurring else name
+        columns.append(_column(label, partial(load, path, name), options, unused))
     return InputTable(sorted(columns, key=_natural_order), has_rows=False)
 
 
@@ -231,7 +218,8 @@ def _read_parquet(source: Source, options: ReadOptions) -> InputTable:
         real = whole or types.is_floating(field.type) or types.is_decimal(field.type)
         unused = "" if real else f"of type {field.type}"
         unused = tables.PANDAS_INDEX if field.name in index else unused
-        column = _column(field.name, partial(load, position, False), options, unused, whole)
+        column = _column(field.name, partial(load, position, False), options, unused)
+        column.whole = whole
         column.labels = _reading(repr(field.name))(partial(load, position, True))
         if types.is_timestamp(field.type) and field.type.tz:
             column.zoned = _reading(repr(field.name))(partial(zoned, field.name))

@@ -100,7 +100,7 @@ class OrderedRows:
         index, timeline = self.roles.get("index"), None
         if table.has_rows:
             others = [column for column in self.roles.values() if column is not index]
-            timeline = find_timeline(table, index, others, args.date_order)
+            timeline = find_timeline(table.columns, index, others, args.date_order)
             leave_out_ids([column for column in table.columns if column not in self.roles.values()])
         if timeline and not timeline.doubt:
             shared.index_name = timeline.name
@@ -113,9 +113,8 @@ class OrderedRows:
             labels = np.r_[names, blank] if (codes == NO_LABEL).any() else names
             shared.index_name, shared.beside["index"] = index.name, labels[codes]
         self.apart = [*self.roles.values()]
-        self.apart += [
-            c for c in table.columns if timeline and c.name == timeline.name and not c.whole
-        ]
+        if timeline:
+            self.apart += [c for c in table.columns if c.name == timeline.name and not c.whole]
         self.order = self._order(timeline)
 
     def _order(self, timeline: Timeline | None) -> Index:
@@ -181,8 +180,7 @@ class OrderedRows:
         series = replace(self.shared, name=column.name, values=values, missing=missing)
         series = self._complete(series.take(self.order))
         changes = self.args.diff or self.args.log_returns
-        combined = changes or self.args.lags
-        if combined and self.args.resolution != "none":
+        if (changes or self.args.lags) and self.args.resolution != "none":
             series = _without_spikes(series)
         return _changes(series, self.args) if changes else series
 
@@ -273,9 +271,8 @@ def choose_series(
         with naming(table.path):
             rows = OrderedRows(table, args, named, ordered or args.diff or args.log_returns)
             columns = table.select(args.column, rows.apart)
-        chosen += [
-            Chosen(c.name, partial(rows.series, c), table.notes, table.path) for c in columns
-        ]
+        for each in columns:
+            chosen.append(Chosen(each.name, partial(rows.series, each), table.notes, table.path))
     return chosen
 
 

@@ -352,12 +352,10 @@ def run_tail(args: argparse.Namespace) -> int:
 
 
 def _analyse_tail(args: argparse.Namespace, series: Series) -> SeriesReport:
-    values, exog = series.values, None
-    if "dates" in series.beside or args.exog:
-        values = pd.Series(values, series.beside.get("dates"))
-        if args.exog:
-            columns = {printable(name): series.beside[f"exog {name}"] for name in args.exog}
-            exog = pd.DataFrame(columns, values.index)
+    dates = series.beside.get("dates")
+    values = series.values if dates is None and not args.exog else pd.Series(series.values, dates)
+    columns = {printable(name): series.beside[f"exog {name}"] for name in args.exog}
+    exog = pd.DataFrame(columns, dates) if columns else None
     options = {name: vars(args)[name] for name in ("side", "per_year", "run_length", "cov_type")}
     tail = qfit.fit_tail(values, args.threshold, exog=exog, **options, **_rounding(args))
     tail.series_name = _axis_name(args, series)

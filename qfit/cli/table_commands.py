@@ -27,6 +27,9 @@ from .output import Output, arranged, check_plot, estimate_keys
 from .reading import file_kind, only_source, read_table, read_whole_text
 from .tables import NO_LABEL, Column, InputTable, listing, read_labels
 
+FittedStates = tuple["qfit.StateCountResult", str, list[str], Record]
+"""The result, its title, the reader's notes, and the counts that the record ends with."""
+
 _NEED_MASS = ("LevyTsallis", "CleymansWorku")
 _MASSES = {"pion": 0.13957, "kaon": 0.493677, "proton": 0.938272}  # in GeV
 _UNIT = r"(\W*[(\[][^()\[\]]*[)\]])?\W*$"
@@ -190,7 +193,7 @@ def _places(
 
 
 def _heights(spare: list[Column], places: list[Column], table: InputTable) -> Column:
-    after = table.columns[table.columns.index(places[-1]) + 1 :] if places else []
+    after = table.columns[table.columns.index(places[-1]) + 1 :]
     edges = [c for c in spare if _LOW.search(c.name) or _HIGH.search(c.name)]
     rest = [c for c in after if c in spare and c not in edges]
     others = [c for c in rest[1:] if not _ERROR.search(c.name)]
@@ -292,26 +295,17 @@ def run_states(args: argparse.Namespace) -> int:
     if args.symbols and args.column:
         raise ValueError("--symbols splits a text, and --column reads a table; give one of them")
     check_plot(args)
-    return (_fit_sequence if args.count else _fit_counts)(args).show(args)
-
-
-def _describe_states(
-    args: argparse.Namespace,
-    result: qfit.StateCountResult,
-    title: str,
-    notes: list[str],
-    **counts: int,
-) -> Output:
+    result, title, notes, counts = (_fit_sequence if args.count else _fit_counts)(args)
     found = Output(drawings=[("", result.plot)], messages=[f"note: {note}" for note in notes])
     if args.json or args.csv:
         estimates = result.to_dict(args.alpha, strict=False)
         found.records = [arranged(estimates, _STATES_COLUMNS, args) | counts]
     else:
         found.texts = [f"{printable(title)}\n{result.summary(args.alpha)}"]
-    return found
+    return found.show(args)
 
 
-def _fit_counts(args: argparse.Namespace) -> Output:
+def _fit_counts(args: argparse.Namespace) -> FittedStates:
     table = read_table(*only_source(args, several_columns=True, exact=True))
     columns = _count_columns(table, args)
     values = {role: column.numbers() for role, column in columns.items()}
@@ -328,7 +322,7 @@ def _fit_counts(args: argparse.Namespace) -> Output:
     title = f"{columns['W'].name} against {columns['N'].name}"
     if missing:
         title += f"; rows with missing cells left out: {missing:,}"
-    return _describe_states(args, result, title, table.notes, missing=missing)
+    return result, title, table.notes, {"missing": missing}
 
 
 def _count_columns(table: InputTable, args: argparse.Namespace) -> dict[str, Column]:
@@ -352,7 +346,7 @@ def _count_columns(table: InputTable, args: argparse.Namespace) -> dict[str, Col
     return {role: column or spare.pop(0) for role, column in roles.items()}
 
 
-def _fit_sequence(args: argparse.Namespace) -> Output:
+def _fit_sequence(args: argparse.Namespace) -> FittedStates:
     path, options = only_source(args)
     symbols: Iterable[Hashable]
     if args.column or file_kind(path, options) != "text":
@@ -370,5 +364,4 @@ def _fit_sequence(args: argparse.Namespace) -> Output:
             symbols = text.split() if unit == "words" else text.splitlines()
     counts = qfit.count_states(symbols, args.count, args.max_length)
     title = f"{args.count} of {counts.nobs:,} {unit}"
-    result = counts.fit(corrections=args.corrections)
-    return _describe_states(args, result, title, notes, symbols=counts.nobs)
+    return counts.fit(corrections=args.corrections), title, notes, {"symbols": counts.nobs}

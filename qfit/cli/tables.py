@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import takewhile
 
 import numpy as np
@@ -223,17 +223,12 @@ class CellGrid:
         return self.fates[self.lines - 1] >= COMMENT
 
 
-def _grammar(decimal: str, groups: str) -> re.Pattern[str]:
+@cache
+def _grammar(decimal: str, grouped: bool) -> re.Pattern[str]:
+    """Spaces and apostrophes may part the thousands, and if `grouped` so may the other mark."""
+    groups = " '" + (".,".replace(decimal, "") if grouped else "")
     whole = rf"[1-9]\d{{0,2}}(?:[{groups}]\d{{2}})*(?:[{groups}]\d{{3}})+|\d*"
     return re.compile(rf"([-+]?) ?({whole})(?:[{decimal}](\d*))?(?:[eEdD]([-+]?\d{{1,9}}))? ?(%?)")
-
-
-_GRAMMARS = {
-    (".", False): _grammar(".", " '"),
-    (",", False): _grammar(",", " '"),
-    (".", True): _grammar(".", " ',"),
-    (",", True): _grammar(",", " '."),
-}
 
 
 @dataclass(frozen=True)
@@ -256,7 +251,7 @@ class Notation:
             text = "-" + text[1:-1]
         elif text.endswith("-"):
             text = "-" + text[:-1]
-        match = _GRAMMARS[self.decimal, self.grouped].fullmatch(text)
+        match = _grammar(self.decimal, self.grouped).fullmatch(text)
         if not match or not (match[2] or match[3]):
             return None
         sign, whole, fraction, exponent, percent = match.groups("")
@@ -314,7 +309,6 @@ def choose_notation(
                 whole.add(position)
     if any(votes.values()):
         return Notation(max(votes, key=votes.__getitem__), True, options.missing)
-    decimal = "."
     for position, (line, cell) in doubtful.items():
         # Beside 987, 1.234 is as likely to be a thousand and more.
         mixed = position in whole and delimiter in (";", "\t")
@@ -323,8 +317,7 @@ def choose_notation(
                 f"line {line}: the mark in {quoted(cell)} may separate decimals or thousands; "
                 "pass --decimal point or --decimal comma"
             )
-        if "," in cell:
-            decimal = ","
+    decimal = "," if any("," in cell for _, cell in doubtful.values()) else "."
     return Notation(decimal, False, options.missing)
 
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from .._core.threads import map_chunks
 from .messages import ReadError
-from .tables import NAME_JOINT, PANDAS_INDEX, Column, InputTable, Labels, Times, quoted, read_labels
+from .tables import NAME_JOINT, PANDAS_INDEX, Column, Labels, Times, quoted, read_labels
 
 Fields = Mapping[str, NDArray[np.int64] | int]
 
@@ -84,6 +84,7 @@ _RANGES = {
 }  # fmt: skip
 _DATE_NAME = r"(.*[ _.])?(date|dat[aeu]m|datetime|timestamp|year|m?jd|unix)([ _.].*)?|y+mm(dd)?"
 _TIME_NAME = r".*time.*|t|ts|epoch|.*zeit"
+_BARE_TIME_NAME = r"(decimal[ _]?)?(date|year)( number)?|datetime|timestamp|m?jd"
 _CLOCK_NAME = r".*time.*|.*zeit.*|hour|heure|hora|hh:?mm.*|\d+"
 _ID_NAME = r"(.*[ _.-])?id|.+[ _.-](no|nr|key|code)|(?-i:.*[a-z]I[Dd])|permno|unnamed: 0"
 _FOLLOWS = {"minute": "hour", "second": "minute"}  # By itself, "min" is a minimum.
@@ -139,10 +140,8 @@ def _dates_by_order(cells: NDArray[np.bytes_], order: str | None = None) -> dict
     sample = cells[:: cells.size // 20 + 1].astype(f"S{_LONGEST}")
     templates = [re.sub(rb"\d", b"0", cell) for cell in sample.tolist() if cell]
     for orders in ([""], [order] if order else _ORDERS):
-        read = [
-            o for o in orders if 2 * sum(bool(_match(t, o)) for t in templates) > len(templates)
-        ]
-        if found := {order: _parse(cells, order) for order in read}:
+        matched = {o: sum(bool(_match(t, o)) for t in templates) for o in orders}
+        if found := {o: _parse(cells, o) for o in orders if 2 * matched[o] > len(templates)}:
             unread = {order: np.isnat(dates.local).sum() for order, dates in found.items()}
             least = min(min(unread.values()), cells.size // 2)
             return {order: dates for order, dates in found.items() if unread[order] == least}
@@ -249,10 +248,8 @@ def _within(column: Column, part: str) -> bool:
 
 
 def _as_bytes(labels: Labels) -> NDArray[np.bytes_]:
-    if labels.dtype.kind == "S":
+    if labels.dtype.kind in "Siu":
         return labels.astype(np.bytes_, copy=False)
-    if labels.dtype.kind in "iu":
-        return labels.astype(np.bytes_)
     return np.array([str(label)[:_LONGEST_DATE].encode() for label in labels.tolist()])
 
 
@@ -272,13 +269,13 @@ def leave_out_ids(columns: list[Column]) -> None:
 
 
 def find_timeline(
-    table: InputTable, index: Column | None, apart: Collection[Column], order: str | None
+    columns: list[Column], index: Column | None, apart: Collection[Column], order: str | None
 ) -> Timeline | None:
     """Find the dates, in `index` if it has any. Mark the columns that hold dates as unused.
 
     A column that is `apart`, such as months that serve as groups, is not the dates by itself.
     """
-    columns, parts = table.columns, _named_parts(table.columns) or _unnamed_parts(table.columns)
+    parts = _named_parts(columns) or _unnamed_parts(columns)
     candidates = [index] if index else []
     candidates += [column for column in columns if column.unused == PANDAS_INDEX]
     candidates += [c for c in columns if _is_named(c, "date|datetime|timestamp|time")]
@@ -403,9 +400,7 @@ def _numbered_dates(column: Column, first: bool) -> Timeline | None:
             times = (values * (1e6 / per_second)).astype("datetime64[us]")
             return Timeline(column.name, values, times)
     years = column.unused == PANDAS_INDEX and within(_RANGES["year"], 1)
-    bare = years or _is_named(
-        column, r"(decimal[ _]?)?(date|year)( number)?|datetime|timestamp|m?jd"
-    )
+    bare = years or _is_named(column, _BARE_TIME_NAME)
     return Timeline(column.name, values) if bare and low < high else None
 
 

@@ -5,6 +5,7 @@ A `Ledger` holds the fits so far, and saves them in the file that docs/file-form
 interrupt. Their length follows from the pace of the work, and never changes a result.
 """
 
+import copy
 import glob
 import json
 import math
@@ -41,8 +42,6 @@ _SAME_RTOL, _SAME_ATOL = 1e-6, 1e-9  # A repeated fit may differ this much on an
 _LEAST_PAUSE, _PAUSE_FACTOR = 0.25, 20
 # A scanner or a backup may hold the file for these few seconds.
 _RENAME_PAUSES = (0.01, 0.05, 0.25, 1.0)
-
-
 _DAMAGED = "is not the checkpoint of a study, or is damaged"
 
 _OVERHEAD = 200  # A replicate's fixed cost is that of this many values.
@@ -223,8 +222,8 @@ class _Channel:
         # Dask's executor has no public way to its client, which can keep the design on the workers.
         self._client = getattr(executor, "_client", None)
         self._design, self._counted = design, -math.inf
-        if self._client is not None:
-            self._design = self._client.submit(_unchanged, design, pure=False)
+        if self._client is not None:  # The result of a task stays on the workers.
+            self._design = self._client.submit(copy.copy, design, pure=False)
 
     def submit(self, task: Task) -> Future[TaskFits]:
         return self._executor.submit(run_task, self._design, task)
@@ -237,11 +236,6 @@ class _Channel:
         elif time.monotonic() > self._counted + _RECOUNT:
             threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
             self.window = min(2 * threads + 2, _MOST_PENDING)
-
-
-def _unchanged(design: StudyDesign) -> StudyDesign:
-    """Return the design as the result of a task, which Dask then keeps on its workers."""
-    return design
 
 
 def _feed(ledger: Ledger, executor: Executor, bar: "tqdm | None", *, local: bool) -> None:
