@@ -137,13 +137,15 @@ class Superstatistics:
 
     parameter_name: ClassVar[str] = "shape"
     """The name of the attribute that gives the spread of beta."""
-    _mixture: Mixture
+
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture = mixture
 
     @classmethod
     def from_mixture(cls, mixture: Mixture) -> Self:
         """Return a model whose beta need have no mean, which the constructors cannot."""
         model = cls.__new__(cls)
-        model._mixture = mixture
+        Superstatistics.__init__(model, mixture)
         return model
 
     def __repr__(self) -> str:
@@ -334,7 +336,7 @@ class GammaSuperstatistics(Superstatistics):
 
     def __init__(self, shape: float, mean_beta: float = 1.0, local: Local = "gaussian") -> None:
         shape, mode = positive(shape, "shape"), positive(mean_beta, "mean_beta")
-        self._mixture = Mixture(GAMMA, shape, mode, local_law(local))
+        super().__init__(Mixture(GAMMA, shape, mode, local_law(local)))
 
     @classmethod
     def from_q(cls, q: float, mean_beta: float = 1.0, local: Local = "gaussian") -> Self:
@@ -477,7 +479,7 @@ class LognormalSuperstatistics(Superstatistics):
             limits = f"{_LEAST_SIGMA:g} and {_MOST_SIGMA}"
             raise ValueError(f"sigma must lie between {limits}; got {sigma}")
         mode = positive(mean_beta, "mean_beta") * math.exp(-(sigma**2) / 2)
-        self._mixture = Mixture(LOGNORMAL, sigma**-2, mode, local_law(local))
+        super().__init__(Mixture(LOGNORMAL, sigma**-2, mode, local_law(local)))
 
     @property
     def sigma(self) -> float:
@@ -516,7 +518,7 @@ class InverseGammaSuperstatistics(Superstatistics):
         if (shape := positive(shape, "shape")) <= 1:
             raise ValueError(f"beta has no mean for shape {shape} <= 1; use from_temperature")
         mode = positive(mean_beta, "mean_beta") * (shape - 1) / shape
-        self._mixture = Mixture(INVERSE_GAMMA, shape, mode, local_law(local))
+        super().__init__(Mixture(INVERSE_GAMMA, shape, mode, local_law(local)))
 
     @classmethod
     def from_temperature(cls, shape: float, mean: float = 1.0, local: Local = "gaussian") -> Self:
