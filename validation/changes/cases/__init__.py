@@ -1,7 +1,7 @@
 """The calls, by feature. They use only the short public names that the manual shows."""
 
 from ..case import Case
-from . import commands, counting, fits, functions, joint, models, series, spectra, tensors
+from . import commands, counting, fits, functions, joint, models, series, shared, spectra, tensors
 
 _FEATURES = {
     "fit": fits.single,
@@ -17,6 +17,7 @@ _FEATURES = {
     "spectrum": spectra.spectra,
     "regression": joint.regressions,
     "multivariate": joint.multivariate,
+    "shared": shared.shared,
     "states": counting.states,
     "entropy": counting.entropies,
     "superstatistics": series.superstatistics,
