@@ -149,7 +149,7 @@ class Space:
         return point.clip(self.lower, self.upper) if self.limited else point
 
 
-class State(NamedTuple):
+class Derivatives(NamedTuple):
     """A function's value at a point, and its derivatives along the free coordinates."""
 
     llf: float
@@ -179,7 +179,7 @@ def _stencil(size: int) -> tuple[FloatArray, FloatArray]:
 
 def differentiate(
     function: Callable[[FloatArray], FloatArray], point: FloatArray, axes: FloatArray, step: float
-) -> State:
+) -> Derivatives:
     """Return the value and derivatives of `function`, which takes a point in each row.
 
     The rows of `axes` are the directions. Next to an edge, beyond which the function is not
@@ -193,11 +193,11 @@ def differentiate(
         if np.isfinite(values).all():
             slopes = weights @ (values - values[0])
             hessian = slopes[size:].reshape(size, size) / step**2
-            return State(values[0], slopes[:size] / step, hessian)
+            return Derivatives(values[0], slopes[:size] / step, hessian)
         if not np.isfinite(values[0]):
             break
         step /= 8
-    return State(values[0], np.full(size, np.nan), np.full((size, size), np.nan))
+    return Derivatives(values[0], np.full(size, np.nan), np.full((size, size), np.nan))
 
 
 def delta_gradient(
@@ -325,7 +325,7 @@ class Likelihood:
         totals = np.where(self.weights > 0, terms, 0.0) @ self.weights
         return np.where(np.isfinite(totals), totals, -math.inf)
 
-    def derivatives(self, point: FloatArray, free: BoolArray) -> State:
+    def derivatives(self, point: FloatArray, free: BoolArray) -> Derivatives:
         """Return the log-likelihood, and its gradient and Hessian in the free coordinates."""
         return differentiate(self.total, point, np.eye(free.size)[free], self.step)
 

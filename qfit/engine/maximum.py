@@ -26,7 +26,7 @@ from numpy.typing import ArrayLike
 from .._core import BoolArray, FloatArray, Operand
 from .._core.checks import FitError
 from .._runtime import optimize
-from .likelihood import Likelihood, State, differentiate
+from .likelihood import Derivatives, Likelihood, differentiate
 from .newton_kernels import Outcome, advance_crossing, make_newton, start_crossing
 from .sandwich import Sandwich, invert_information
 
@@ -183,11 +183,11 @@ class Search(NamedTuple):
     stationary: bool = False  # The gradient vanishes there; a simplex may have stuck on an edge.
 
 
-def _evaluate(problem: _SearchTask, point: FloatArray) -> State:
+def _evaluate(problem: _SearchTask, point: FloatArray) -> Derivatives:
     return problem.likelihood.derivatives(point, problem.free)
 
 
-def _linearise(problem: _SearchTask, point: FloatArray, state: State) -> FloatArray:
+def _linearise(problem: _SearchTask, point: FloatArray, state: Derivatives) -> FloatArray:
     system = np.concatenate([state.hessian, state.gradient[None]])
     space = problem.likelihood.space
     if space.limited:  # A coordinate that presses on its limit stays there for this step.
@@ -205,7 +205,7 @@ def _move(problem: _SearchTask, point: FloatArray, step: FloatArray, length: flo
     return np.where(problem.free, space.clip(moved), moved) if space.limited else moved
 
 
-def _stop_reason(problem: _SearchTask, point: FloatArray, state: State) -> Outcome:
+def _stop_reason(problem: _SearchTask, point: FloatArray, state: Derivatives) -> Outcome:
     if np.abs(point[problem.free]).max() > _RUNAWAY and np.abs(state.hessian).max() < 1.0:
         return Outcome.FLAT
     problem.reached.append(state.llf)
@@ -329,11 +329,11 @@ class _Tied(Likelihood):
     def total(self, points: FloatArray) -> FloatArray:
         return self._inner.total(points @ self._copy.T)
 
-    def derivatives(self, point: FloatArray, free: BoolArray) -> State:
+    def derivatives(self, point: FloatArray, free: BoolArray) -> Derivatives:
         moved = self._copy @ free > 0
         llf, gradient, hessian = self._inner.derivatives(self._copy @ point, moved)
         chain = self._copy[moved][:, free]
-        return State(llf, gradient @ chain, chain.T @ hessian @ chain)
+        return Derivatives(llf, gradient @ chain, chain.T @ hessian @ chain)
 
 
 def tied_llf(
@@ -462,7 +462,7 @@ class _Penalised(Likelihood):
     def total(self, points: FloatArray) -> FloatArray:
         return self._inner.total(points) - _penalty(self._function(points) - self._target)
 
-    def derivatives(self, point: FloatArray, free: BoolArray) -> State:
+    def derivatives(self, point: FloatArray, free: BoolArray) -> Derivatives:
         # The penalty is so steep that its own differences would give a biased gradient, on which
         # Newton's method stalls. So the function is differenced, and the chain rule does the rest.
         own, axes = self._inner.derivatives(point, free), np.eye(free.size)[free]
@@ -470,7 +470,7 @@ class _Penalised(Likelihood):
         gap = value - self._target
         gradient = own.gradient - _STIFFNESS * gap * slopes
         hessian = own.hessian - _STIFFNESS * (np.outer(slopes, slopes) + gap * bends)
-        return State(own.llf - float(_penalty(gap)), gradient, hessian)
+        return Derivatives(own.llf - float(_penalty(gap)), gradient, hessian)
 
 
 def function_interval(

@@ -342,7 +342,7 @@ def reduce_piece(
     return Sums(size, independent, _bartlett(weighted, lags) - _bartlett(ends, lags), ends)
 
 
-def unseen_tail_margin(count: FloatArray | float) -> FloatArray:
+def unseen_tail_factor(count: FloatArray | float) -> FloatArray:
     """Return the factor on q's upper limit, for a sandwich from so many independent units."""
     return 1 + _UNSEEN_TAIL / np.sqrt(count)
 
@@ -357,7 +357,7 @@ def _fill_clustered(out: Sandwich, totals: FloatArray, size: int, shape: int | N
         # The tails are set by the rare clusters of a large scale. Without one, q and its error are
         # both too low, and no resampling of the clusters at hand can show it.
         skew = (own**3).sum() / (own @ own) ** 1.5
-        factor = float(unseen_tail_margin(count)) * (1 + max(skew, 0))
+        factor = float(unseen_tail_factor(count)) * (1 + max(skew, 0))
         # At the worst, each cluster is worth one value.
         most = math.sqrt(size / count) / out.error_ratio(shape)[0]
         out.critical_factors[0, shape] = max(min(factor, most), 1)

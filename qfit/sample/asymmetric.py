@@ -17,7 +17,7 @@ from .._core.checks import FitError, held_parameters, one_of
 from ..data.observations import Observations
 from ..data.settings import FitOptions, check_options, check_q
 from ..distributions.asymmetric_kernels import SCALE, Q
-from ..distributions.univariate import BySides, asymmetric_qgaussian, with_ratio
+from ..distributions.univariate import BySides, FrozenAsymmetric, asymmetric_qgaussian, with_ratio
 from ..engine.maximum import tied_llf
 from ..engine.sandwich import Sandwich, ratio_pvalue
 from ..results.report import Derived, QTest, derived_from_q
@@ -27,8 +27,6 @@ from .family import Family, FamilyFit, FamilyLikelihood, FamilyResult
 from .maxima import maximise_likeliest
 
 if TYPE_CHECKING:
-    from scipy.stats.distributions import rv_frozen
-
     from .rivals import Rival
 
 
@@ -120,7 +118,7 @@ class AsymmetricResult(FamilyResult):
     fit: _AsymmetricFit
 
     @property
-    def dist(self) -> rv_frozen:
+    def dist(self) -> FrozenAsymmetric[np.float64]:
         """The fitted law, before any truncation, as a frozen SciPy distribution."""
         return asymmetric_qgaussian(*with_ratio(*self.params.tolist()))
 

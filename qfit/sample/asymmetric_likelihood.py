@@ -14,7 +14,15 @@ from .._core.arrays import read_only
 from .._core.threads import map_chunks
 from ..data.settings import make_settings
 from ..distributions.asymmetric_kernels import LOC, SCALE, two_sided_likelihood
-from ..engine.likelihood import Density, Likelihood, Parameter, Sample, Space, State, differentiate
+from ..engine.likelihood import (
+    Density,
+    Derivatives,
+    Likelihood,
+    Parameter,
+    Sample,
+    Space,
+    differentiate,
+)
 from ..engine.maximum import failure
 from ..engine.newton_kernels import Outcome
 from .batches import maximise_segments
@@ -118,15 +126,15 @@ class TwoSidedLikelihood(Likelihood):
         exact = np.array([self._exact_state(point)[0] for point in points])
         return exact + self._of_intervals(points) if self._has_intervals else exact
 
-    def derivatives(self, point: FloatArray, free: BoolArray) -> State:
+    def derivatives(self, point: FloatArray, free: BoolArray) -> Derivatives:
         llf, system = self._exact_state(point)
         gradient, hessian = system[-1], system[:-1]
         if not free.all():
             gradient, hessian = gradient[free], hessian[free][:, free]
         if not self._has_intervals:
-            return State(llf, gradient, hessian)
+            return Derivatives(llf, gradient, hessian)
         rest = differentiate(self._of_intervals, point, np.eye(free.size)[free], self.step)
-        return State(llf + rest.llf, gradient + rest.gradient, hessian + rest.hessian)
+        return Derivatives(llf + rest.llf, gradient + rest.gradient, hessian + rest.hessian)
 
     @cached_property
     def _extremes(self) -> tuple[float, float]:

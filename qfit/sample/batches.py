@@ -118,7 +118,7 @@ def _unfitted(
     records["start"], records["stop"] = starts, stops
     keep = settings.kept(raw, values)
     if weights is not None:
-        records["screen"] |= Screen.ALWAYS
+        records["screen"] |= Screen.ALWAYS.value
         keep = weights > 0 if keep is None else keep & (weights > 0)
         weights = read_only(weights[keep])
     if keep is not None and not keep.all():

@@ -358,7 +358,7 @@ class CovarianceOptions(NamedTuple):
             weighted = maxima.sampling & (out.kinds == "HC0") & ~failed(maxima.outcome)
             if weighted.any():
                 worth = maxima.count / np.fmax.reduce(out.error_ratios(), axis=1, initial=1.0) ** 2
-                out.critical_factors[weighted, 0] = sandwiches.unseen_tail_margin(worth[weighted])
+                out.critical_factors[weighted, 0] = sandwiches.unseen_tail_factor(worth[weighted])
         single = maxima.size == 1 and not failed(maxima.outcome[0])
         return out._replace(clusters=self.clusters(maxima, 0)) if single else out
 

@@ -26,7 +26,7 @@ from ..data.block_kernels import K
 from ..data.screening import is_dask
 from ..data.settings import PARAMETERS, Records, Settings
 from ..distributions.standard_kernels import shape_from_q
-from ..engine.likelihood import Likelihood, Parameter, Space, State
+from ..engine.likelihood import Derivatives, Likelihood, Parameter, Space
 from ..engine.maximum import Maximum
 from ..engine.newton_kernels import Outcome, failed
 from ..engine.sandwich import invert_information
@@ -339,10 +339,10 @@ class _CompiledLikelihood(Likelihood):
             return point
         return point + [0.0, 0.0, 1 / self.count - room]
 
-    def derivatives(self, point: FloatArray, free: BoolArray) -> State:
+    def derivatives(self, point: FloatArray, free: BoolArray) -> Derivatives:
         size = int(free.sum())
         if not self._room(point) > 0:
-            return State(-math.inf, np.zeros(size), np.zeros((size, size)))
+            return Derivatives(-math.inf, np.zeros(size), np.zeros((size, size)))
         _, centre, offset, unit = self._estimate
         weight, ratio = np.exp(point[[0, 2]])
         at = np.expm1(point[0]), centre, offset + unit * point[1], unit * ratio
@@ -351,7 +351,7 @@ class _CompiledLikelihood(Likelihood):
         gradient = chain * slopes[:3]
         hessian = np.outer(chain, chain) * np.array(slopes[3:])[SYMMETRIC]
         hessian[0, 0] += gradient[0]
-        return State(llf, gradient[free], hessian[free][:, free])
+        return Derivatives(llf, gradient[free], hessian[free][:, free])
 
     def total(self, points: FloatArray) -> FloatArray:
         return np.array([self.derivatives(point, np.zeros(3, bool)).llf for point in points])

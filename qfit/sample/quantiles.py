@@ -350,7 +350,7 @@ class CompiledLaw(FittedLaw):
         maxima, kinds = self.fit.maxima, self.fit.cov_types
         incomplete, found = maxima.piled | (maxima.settings.threshold is not None), {}
         for row in np.flatnonzero(incomplete & ~failed(maxima.outcome)).tolist():
-            settings = (maxima.row_settings or {}).get(row, maxima.settings)
+            settings = maxima.settings_of(row)
             data = maxima.observations(row)
             if fitted := find_rate(data, settings, self.fit.cov_options, kinds[row], row):
                 found[row] = fitted

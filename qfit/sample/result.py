@@ -47,8 +47,8 @@ from .replicates import SampleReplicator
 if TYPE_CHECKING:
     import xarray
     from matplotlib.axes import Axes
-    from scipy.stats.distributions import rv_frozen
 
+    from ..distributions.univariate import Frozen
     from .rivals import Rivals
 
 _PLAINLY_SKEWED = 11.6  # A symmetric law exceeds this statistic in 0.3% of samples.
@@ -192,7 +192,7 @@ class SampleResult(LikelihoodResult[Number]):
             return self.fit.shaped(self.fit.beta(*self.fit.parameters.T))
 
     @property
-    def dist(self) -> rv_frozen:
+    def dist(self) -> Frozen:
         """The fitted law, before any truncation, as a frozen SciPy distribution."""
         # At a power law, this scale is tiny but not 0.
         scale = self.fit.shaped(self.fit.maxima.parameters()[:, 2])

@@ -29,7 +29,7 @@ from .._core import BoolArray, FloatArray, IntArray
 from .._core.checks import number
 from .._core.threads import map_chunks
 from .._runtime import special
-from ..engine.likelihood import Likelihood, Parameter, Space, State
+from ..engine.likelihood import Derivatives, Likelihood, Parameter, Space
 from ..engine.maximum import STATUS, Maximum, function_interval
 from ..engine.newton_kernels import Outcome
 from ..results.checks import Measured, Refits, Replicator, Scheme
@@ -218,13 +218,13 @@ class SpectrumLikelihood(Likelihood):
         self._problem, self.space = problem, problem.space
         self.weights = problem.data.used[0].astype(float)
 
-    def derivatives(self, point: FloatArray, free: BoolArray) -> State:
+    def derivatives(self, point: FloatArray, free: BoolArray) -> Derivatives:
         problem = self._problem
         points = np.zeros((1, problem.start.size))
         points[0, problem.slots] = point
         derive = partial(search_kernels.derive, problem.setup, problem.slots[free])
         (llf,), (system,) = problem.map_rows(derive, points)
-        return State(llf, system[-1], system[:-1])
+        return Derivatives(llf, system[-1], system[:-1])
 
     def total(self, points: FloatArray) -> FloatArray:
         none = np.zeros(points.shape[1], bool)
