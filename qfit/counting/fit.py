@@ -156,7 +156,7 @@ class StateCountResult(Report):
         self.N, self.log_w, self.n_min = data.sizes, data.log_w, float(fit.smallest)
         self.corrections, self.regression = fit.corrections, fit.regression
         self._decision, self._noise, self._limited = decision, noise, limited
-        self._keywords = options
+        self._asked = options
 
     def __repr__(self) -> str:
         return f"StateCountResult(q={self.q!r}, rho={self.rho!r}, growth={self.growth!r})"
@@ -251,9 +251,6 @@ class StateCountResult(Report):
         estimates = {name: self.estimate(name, alpha) for name in get_args(Quantity)}
         table = report.estimates_table(estimates, alpha)
         return report.write_summary(title, self.notes, [table], remarks)
-
-    def _options(self) -> Record:
-        return self._keywords
 
     def _record(self, alpha: float) -> Record:
         q = report.estimate_fields("q", self.estimate("q", alpha))

@@ -231,9 +231,6 @@ class DiscreteResult(ModelResult):
     def _replicator(self) -> Replicator:
         return _DiscreteReplicator(self.fit, FAMILY)
 
-    def _options(self) -> Record:
-        return super()._options() | self._asked
-
     @cached_property
     def dist(self) -> FrozenDiscrete:
         """The fitted law of the counts that reach the minimum, as a frozen SciPy distribution."""

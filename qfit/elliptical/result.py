@@ -303,9 +303,6 @@ class EllipticalResult(LikelihoodResult[float]):
         """`modelled` names the columns that the law describes, and `asked` has the keywords."""
         self.fit, self.q, self._modelled, self._asked = fit, fit.q, modelled, asked
 
-    def _options(self) -> Record:
-        return self._asked
-
     def _keyed_estimates(self, alpha: float) -> dict[str, Estimate]:
         return {name: self.estimate(name, alpha) for name in ("q", "scale")}
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
@@ -68,7 +68,7 @@ class PolicyResult(Report):
     policy: FloatArray
     action_values: FloatArray
     returns: FloatArray
-    _asked: Record
+    _asked: Record = field()  # The base class has a default, which must not become this field's.
 
     _RECORDED = ("values", "policy", "action_values", "returns")
 
@@ -88,9 +88,6 @@ class PolicyResult(Report):
         actions = {f"action_{i}": column for i, column in enumerate(self.policy.T)}
         frame = pd.DataFrame({"value": self.values, "return": self.returns, **actions})
         return frame.rename_axis("state")
-
-    def _options(self) -> Record:
-        return self._asked
 
     def summary(self) -> Summary:
         """Return the first and last states as text.

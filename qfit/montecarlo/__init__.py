@@ -158,7 +158,7 @@ class StudyResult(Report):
         self.family, self.alpha = design.settings.family, design.alpha
         self.replicates, self._settings = design.replicates, design.settings
         self._fits, self._errors = ledger.fits, ledger.errors
-        self._methods, self._keywords = ledger.methods, keywords
+        self._methods, self._asked = ledger.methods, keywords
         self._cells, self._names = design.cells, design.names
 
     def __repr__(self) -> str:
@@ -187,9 +187,6 @@ class StudyResult(Report):
                 measures = _describe(own, q, bound, self.alpha)
                 rows.append(cell | measures | {"method": METHODS[method]})
         return pd.DataFrame(rows)
-
-    def _options(self) -> Record:
-        return self._keywords
 
     def _record(self, alpha: float) -> Record:
         return {"dist": self.family} | self.to_frame().to_dict("list")

@@ -300,13 +300,14 @@ class Report:
 
     _RECORDED: ClassVar[tuple[str, ...]] = ()
     """The attributes that `to_dict` copies."""
+    _asked: Mapping[str, object] = {}
 
     def summary(self) -> Summary:
         raise NotImplementedError
 
     def _options(self) -> Record:
         """Return the keywords that the result was made with, other than arrays of data."""
-        return {}
+        return dict(self._asked)
 
     def _record(self, alpha: float) -> Record:
         return {name: getattr(self, name) for name in self._RECORDED}

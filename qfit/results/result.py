@@ -666,5 +666,5 @@ class ModelResult(LikelihoodResult[float]):
         return EngineReplicator(self.fit)
 
     def _options(self) -> Record:
-        fit = self.fit
-        return {"model": fit.law, "fixed": fit.best.held or None, **fit.cov_type.keywords()}
+        model = {"model": self.fit.law, "fixed": self.fit.best.held or None}
+        return {**model, **self.fit.cov_type.keywords(), **self._asked}

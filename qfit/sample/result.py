@@ -223,7 +223,8 @@ class SampleResult(LikelihoodResult[Number]):
         return derived_from_q(self.fit.maxima.settings.p) | {"beta": Derived(self.fit.beta)}
 
     def _options(self) -> Record:
-        return self.fit.maxima.settings.keywords() | self.fit.cov_options.cov_type.keywords()
+        cov_type = self.fit.cov_options.cov_type
+        return {**self.fit.maxima.settings.keywords(), **cov_type.keywords(), **self._asked}
 
     def quantile(self, p: ArrayLike, alpha: float = 0.05) -> Estimate:
         """Return the level below which a share p of the values lie: the value at risk.
@@ -482,10 +483,7 @@ class BatchResult(SampleResult[FloatArray]):
         """`grid` has the dimensions and coordinates of the fits, if the data had any."""
         super().__init__(fit, series_name)
         self.labels: np.ndarray | pd.Index = labels
-        self._own_options, self._grid = options or {}, grid
-
-    def _options(self) -> Record:
-        return super()._options() | self._own_options
+        self._asked, self._grid = options or {}, grid
 
     def __repr__(self) -> str:
         return f"BatchResult({self.family}, {len(self):,} fits by {self.fit.by})"

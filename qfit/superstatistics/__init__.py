@@ -104,7 +104,7 @@ class SuperstatisticsResult(Report):
     def __init__(
         self, found: SeriesFindings, notes: list[str], own_time: float, nobs: int, options: Record
     ) -> None:
-        self._findings, self._notes, self._keywords = found, tuple(notes), options
+        self._findings, self._notes, self._asked = found, tuple(notes), options
         self.correlation_time, self.nobs = own_time, nobs
         self.local, self.loc = found.series.law.name, found.series.loc
         self.marginal_fit, self.shuffle_pvalue = found.marginal, found.shuffle_pvalue
@@ -216,9 +216,6 @@ class SuperstatisticsResult(Report):
         """Return the intervals of `estimate`: one row for q, one for the time scale."""
         estimates = (self.estimate(name, alpha) for name in get_args(Quantity))
         return np.array([[each.low, each.high] for each in estimates])
-
-    def _options(self) -> Record:
-        return self._keywords
 
     def _record(self, alpha: float) -> Record:
         q, time = (report.estimate_fields(n, self.estimate(n, alpha)) for n in get_args(Quantity))
