@@ -33,19 +33,11 @@ from ..engine.likelihood import Likelihood
 from ..engine.maximum import STATUS, Maximum, maximise
 from ..engine.newton_kernels import failed
 from ..engine.sandwich import choose_lags
+from . import report
 from .adequacy_kernels import AD, CVM, KS, distance
 from .fit import EngineFit, Fit
 from .plots import plot_replicates
-from .report import (
-    Estimate,
-    Record,
-    Report,
-    Summary,
-    Table,
-    estimate_fields,
-    format_level,
-    write_summary,
-)
+from .report import Estimate, Record, Report, Summary, Table, format_level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -449,7 +441,7 @@ class BootstrapResult(Report):
             notes.append("They are too few for an interval.")
         title = f"{self.kind.capitalize()} bootstrap, {self.n_resamples:,} replicates{blocks}"
         title += f", {format_level(alpha)} intervals"
-        return write_summary(title, (), [Table.of(self.to_frame(alpha))], [" ".join(notes)])
+        return report.write_summary(title, (), [Table.of(self.to_frame(alpha))], [" ".join(notes)])
 
     def _options(self) -> Record:
         return {name: getattr(self, name) for name in ("n_resamples", "kind", "block_length")}
@@ -457,7 +449,7 @@ class BootstrapResult(Report):
     def _record(self, alpha: float) -> Record:
         record: Record = {}
         for name, *fields in self.to_frame(alpha).itertuples():
-            record |= estimate_fields(name, Estimate(*fields))
+            record |= report.estimate_fields(name, Estimate(*fields))
         return record | super()._record(alpha)
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -558,7 +550,7 @@ class GoodnessOfFitResult(Report):
         assumed = "" if self._name == "deviance" else f"The values are taken as independent{step}. "
         remark = assumed + describe_failures(self._causes, count)
         title = f"{name} test of the {self._family}, {count:,} replicates"
-        return write_summary(title, (), [table], [remark])
+        return report.write_summary(title, (), [table], [remark])
 
     def to_frame(self) -> pd.DataFrame:
         """Return the test as one row.

@@ -36,19 +36,9 @@ from ..data.observations import Observations
 from ..data.settings import PARAMETERS, Settings
 from ..engine.newton_kernels import Outcome, failed
 from ..engine.sandwich import choose_lags
+from ..results import checks
 from ..results.adequacy_kernels import AD, distance, fill_test_statistics
-from ..results.checks import (
-    DISTANCES,
-    LEAST_TAIL,
-    Measured,
-    Refits,
-    Replicator,
-    Scheme,
-    both_cut_offs,
-    check_counted,
-    cut_off,
-    draw_seed,
-)
+from ..results.checks import Measured, Refits, Replicator, Scheme
 from ..results.report import critical_value
 from .intervals import reported
 from .maxima import (
@@ -102,7 +92,7 @@ def _floors(code: int, fits: Maxima) -> FloatArray:
     The uniform limit has its edges on the extreme values, where Anderson-Darling is infinite.
     """
     flat = (fits.k == -1) & (code == AD) & fits.settings.free.any()
-    return np.where(flat, 0.5 / (fits.count + 1), LEAST_TAIL)
+    return np.where(flat, 0.5 / (fits.count + 1), checks.LEAST_TAIL)
 
 
 def _shared_out(observed: Observations, law: Law) -> Empirical:
@@ -136,11 +126,11 @@ def law_distance(statistic: str, observed: Observations, law: Law, floor: float)
 
     lower = shares(data.lower)
     upper = shares(data.upper) if observed.step or observed.counts.size else lower
-    return distance(DISTANCES[statistic], lower, upper, data.below(), observed.count)
+    return distance(checks.DISTANCES[statistic], lower, upper, data.below(), observed.count)
 
 
 def _fit_distance(statistic: str, fit: Maxima) -> float:
-    floor = _floors(DISTANCES[statistic], fit)[0]
+    floor = _floors(checks.DISTANCES[statistic], fit)[0]
     return law_distance(statistic, fit.observations(), law_of(fit), floor)
 
 
@@ -176,7 +166,7 @@ class SampleReplicator(Replicator[Batch]):
     def replicate(self, scheme: Scheme, measure: Callable[[Batch], Measured]) -> list[Measured]:
         """Measure batches of replicates on all threads. Each has a random stream of its own."""
         observed, source, count = self._observed, self._source(scheme), scheme.size
-        seed = scheme.seed if isinstance(scheme.seed, list) else draw_seed(scheme.seed)
+        seed = scheme.seed if isinstance(scheme.seed, list) else checks.draw_seed(scheme.seed)
         size = observed.values.size + observed.counts.size
         if observed.weights is not None and not observed.step:
             size = max(size, min(round(observed.count), _VALUES_PER_BATCH))
@@ -217,7 +207,7 @@ class SampleReplicator(Replicator[Batch]):
 
     def interval(self, scheme: Scheme, refits: Refits, index: int, alpha: float) -> FloatArray:
         if failed(self.fit.likeliest.outcome[0]):  # There is no profile, so take percentiles.
-            high, low = both_cut_offs(refits.params[:, index], alpha) * [1, -1]
+            high, low = checks.both_cut_offs(refits.params[:, index], alpha) * [1, -1]
         else:
             low, high = super().interval(scheme, refits, index, alpha)
         return np.array([min(low, self.estimate[index]), max(high, self.estimate[index])])
@@ -254,7 +244,7 @@ class SampleReplicator(Replicator[Batch]):
             beyond = not math.isfinite(bound) or (PARAMETERS[index] == "scale" and bound == 0)
             if beyond or (roots := self._roots_at(scheme, index, bound)) is None:
                 break
-            z, before = cut_off(-roots if side else roots, alpha / 2), z
+            z, before = checks.cut_off(-roots if side else roots, alpha / 2), z
             if abs(z - before) < _SETTLED * before:
                 break
         return z
@@ -262,7 +252,7 @@ class SampleReplicator(Replicator[Batch]):
     def for_test(self) -> SampleReplicator:
         observed, settings = self._observed, self._settings
         weights = observed.counts if observed.weights is None else observed.weights
-        check_counted(weights, observed.sampling)
+        checks.check_counted(weights, observed.sampling)
         if observed.edges is not None and observed.edges.size - 2 <= settings.free.sum():
             raise ValueError(
                 "the fit matches so few bins exactly, which leaves nothing to test. Use more bins,"
@@ -277,7 +267,7 @@ class SampleReplicator(Replicator[Batch]):
         return _fit_distance(statistic, self._maxima)
 
     def refitted_distances(self, statistic: str, generator: Generator, data: Batch) -> ArrayLike:
-        fits, code = reported(refit(data, self._settings)), DISTANCES[statistic]
+        fits, code = reported(refit(data, self._settings)), checks.DISTANCES[statistic]
         out, lost = np.full(len(data), math.nan), failed(fits.outcome)
         if isinstance(data, list):
             for row in np.flatnonzero(~lost).tolist():

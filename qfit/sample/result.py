@@ -18,24 +18,12 @@ from ..data.observations import Observations
 from ..data.screening import Chunks
 from ..data.settings import Settings
 from ..engine.sandwich import CovType
+from ..results import report
 from ..results.adequacy_kernels import skew_statistic
 from ..results.checks import Replicator
 from ..results.fit import interval
 from ..results.plots import plot_band
-from ..results.report import (
-    Derived,
-    Estimate,
-    Number,
-    Record,
-    Summary,
-    Table,
-    derived_from_q,
-    for_each,
-    format_count,
-    format_level,
-    format_number,
-    write_summary,
-)
+from ..results.report import Derived, Estimate, Number, Record, Summary, Table, format_level
 from ..results.result import BootstrapOptions, LikelihoodResult, describe_errors
 from .intervals import other_estimate, why_adjusted
 from .maxima import Maxima, at_power_law
@@ -128,7 +116,7 @@ def meaning(maxima: Maxima, beta: float, q: Estimate) -> Iterator[str]:
     if q.high < 1 and k < 0:
         _, loc, scale = maxima.parameters()[0]
         half = scale / (-k) ** (1 / p)
-        low, high = (format_number(loc + side * half, half / 1e3) for side in (1 - p, 1))
+        low, high = (report.format_number(loc + side * half, half / 1e3) for side in (1 - p, 1))
         yield f"The support is compact, from about {low} to {high}."
     elif q.low > 1 and k > 0:
         yield f"The density falls as a power, about |x|^-{1 + 1 / k:.4g}."
@@ -220,7 +208,7 @@ class SampleResult(LikelihoodResult[Number]):
 
     @property
     def _functions(self) -> Mapping[str, Derived]:
-        return derived_from_q(self.fit.maxima.settings.p) | {"beta": Derived(self.fit.beta)}
+        return report.derived_from_q(self.fit.maxima.settings.p) | {"beta": Derived(self.fit.beta)}
 
     def _options(self) -> Record:
         cov_type = self.fit.cov_options.cov_type
@@ -258,7 +246,7 @@ class SampleResult(LikelihoodResult[Number]):
         >>> level.low < float(qfit.qgaussian(1.5).ppf(0.01)) < level.high
         True
         """
-        return for_each(p, partial(quantile, self._law), alpha)
+        return report.for_each(p, partial(quantile, self._law), alpha)
 
     def expected_shortfall(self, p: ArrayLike, alpha: float = 0.05) -> Estimate:
         """Return the mean of the values above their `quantile` at p, or below it if p < 0.5.
@@ -281,7 +269,7 @@ class SampleResult(LikelihoodResult[Number]):
         >>> result.expected_shortfall(0.01).value < result.quantile(0.01).value
         True
         """
-        return for_each(p, partial(quantile, self._law, mean=True), alpha)
+        return report.for_each(p, partial(quantile, self._law, mean=True), alpha)
 
 
 class FitResult(SampleResult[float]):
@@ -623,10 +611,10 @@ class BatchResult(SampleResult[FloatArray]):
         if frame["adequate"].all():
             del frame["adequate"]
         table = Table.of(frame, _ROWS_SHOWN, index=False)
-        fits = format_count(len(self), f"{self.fit.law} fit")
+        fits = report.format_count(len(self), f"{self.fit.law} fit")
         title = f"{fits} by {self.fit.by}: {statuses}"
         remark = f"Errors and {format_level(alpha)} intervals {errors}."
-        return write_summary(title, self.notes, [table], [remark])
+        return report.write_summary(title, self.notes, [table], [remark])
 
     def plot(self, ax: Axes | None = None, alpha: float = 0.05) -> Axes:
         """Draw q with its confidence band against the labels.
