@@ -34,7 +34,7 @@ from .counting.population import estimate_entropy as estimate_entropy
 from .discrete.distribution import discrete_qexponential as discrete_qexponential
 from .discrete.fit import fit_discrete as fit_discrete
 from .discrete.result import DiscreteResult as DiscreteResult
-from .distributions.univariate import asymmetric_qgaussian as asymmetric_qgaussian
+from .distributions.asymmetric import asymmetric_qgaussian as asymmetric_qgaussian
 from .distributions.univariate import qexponential as qexponential
 from .distributions.univariate import qgaussian as qgaussian
 from .elliptical.distribution import multivariate_qgaussian as multivariate_qgaussian

@@ -16,8 +16,8 @@ from .._core.arrays import name_of
 from .._core.checks import FitError, held_parameters, one_of
 from ..data.observations import Observations
 from ..data.settings import FitOptions, check_options, check_q
+from ..distributions.asymmetric import BySides, FrozenAsymmetric, asymmetric_qgaussian, with_ratio
 from ..distributions.asymmetric_kernels import SCALE, Q
-from ..distributions.univariate import BySides, FrozenAsymmetric, asymmetric_qgaussian, with_ratio
 from ..engine.maximum import tied_llf
 from ..engine.sandwich import Sandwich, ratio_pvalue
 from ..results.report import Derived, QTest, derived_from_q

@@ -21,13 +21,8 @@ from .._core import FloatArray
 from .._core.threads import CHUNK, map_chunks
 from ..data.observations import Observations
 from ..data.settings import Settings
-from ..distributions.univariate import (
-    BySides,
-    asymmetric_qgaussian,
-    qexponential,
-    qgaussian,
-    with_ratio,
-)
+from ..distributions.asymmetric import BySides, asymmetric_qgaussian, with_ratio
+from ..distributions.univariate import qexponential, qgaussian
 from ..engine.likelihood import Likelihood, Parameter, Sample, Space
 from ..engine.maximum import maximise
 from ..engine.sandwich import ratio_pvalue
