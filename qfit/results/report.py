@@ -300,7 +300,7 @@ class Report:
 
     _RECORDED: ClassVar[tuple[str, ...]] = ()
     """The attributes that `to_dict` copies."""
-    _asked: Mapping[str, object] = {}
+    _asked: Record = {}  # The keywords of the call, where a subclass keeps them.
 
     def summary(self) -> Summary:
         raise NotImplementedError
