@@ -32,7 +32,7 @@ from numpy.typing import ArrayLike
 from .._core import FloatArray, IntArray
 from .._core.arrays import as_float, in_order_of, label_codes, read_only
 from .._core.checks import one_of
-from .._runtime import holding_interrupts, pd
+from .._runtime import pd
 from ..conventions import JointQ
 from ..data.settings import ESTIMATORS, EstimatorName, Rounding, Step
 from ..distributions.likelihood_kernels import fill_scores
@@ -44,6 +44,7 @@ from ..results import plots
 from ..results.fit import Covariance, Influence, interval, monotone_estimate, wald_interval
 from ..results.report import Estimate, Record, Table, estimates_table, format_error, format_number
 from ..results.result import BootstrapOptions, IntervalMethod
+from ..sample.model import scipy_family
 from . import affine
 from .likelihood import LOG_SCALE, K
 from .problem import JointProblem, check_finite, check_rows, held_q, screen_columns, solve
@@ -417,8 +418,6 @@ class MultivariateResult(EllipticalResult):
         >>> round(float(qfit.fit_multivariate(x).weighted_sum({1: 1, 2: -1}).median()))
         -4
         """
-        with holding_interrupts():
-            from ..distributions.univariate import qgaussian
         if hasattr(weights, "items"):
             named, full = list(weights.items()), np.zeros(self.dim)
             values = as_float([value for _, value in named], "weights")
@@ -427,7 +426,8 @@ class MultivariateResult(EllipticalResult):
             full = as_float(weights, "weights")
         if full.shape != (self.dim,) or not (np.isfinite(full).all() and full.any()):
             raise ValueError(f"weights must be {self.dim} finite numbers that are not all zero")
-        return qgaussian(self._marginal_q, full @ self.loc, math.hypot(*full @ self.fit.factor))
+        scale = math.hypot(*full @ self.fit.factor)
+        return scipy_family("qgaussian")(self._marginal_q, full @ self.loc, scale)
 
     @property
     def _marginal_q(self) -> float:
