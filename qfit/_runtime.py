@@ -6,11 +6,12 @@ lock taken for good, and within a callback from LLVM it is lost, along with the 
 
 import _signal
 import importlib
-import threading
 import time
+from _thread import get_ident
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # To load `typing` or `threading` would double the time of `import qfit`.
 
 __all__ = ["linalg", "optimize", "pd", "special"]
 
@@ -19,17 +20,13 @@ __version__ = "0.3.0"
 STARTED = time.time()
 """A source file that changed later than this may differ from the code in memory."""
 
-_waiting: list[Callable[[], object]] = []
-
-
-def _on_main_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()
+_waiting: dict[int, Callable[[], object]] = {}  # The key is the thread that got the signal.
 
 
 def allow_interrupt() -> None:
     """Pass on a Ctrl-C that was held back. Call this where the work can safely stop."""
-    if _waiting and _on_main_thread():
-        _waiting.pop()()
+    if get_ident() in _waiting:
+        _waiting.pop(get_ident())()
 
 
 class holding_interrupts:
@@ -43,14 +40,17 @@ class holding_interrupts:
 
     def __enter__(self) -> None:
         handler = _signal.getsignal(_signal.SIGINT)
-        if callable(handler) and type(handler) is not holding_interrupts and _on_main_thread():
+        if callable(handler) and type(handler) is not holding_interrupts:
             self._handler = handler
-            _signal.signal(_signal.SIGINT, self)
+            try:
+                _signal.signal(_signal.SIGINT, self)
+            except ValueError:  # Only the main thread gets signals.
+                self._handler = None
 
     def __call__(self, *details: object) -> None:
         """Stand in for the handler of the signal, and keep its call for later."""
         assert self._handler is not None
-        _waiting[:] = [partial(self._handler, *details)]
+        _waiting[get_ident()] = partial(self._handler, *details)
 
     def __exit__(self, *_: object) -> None:
         if self._handler is not None:
