@@ -34,6 +34,7 @@ Function = Callable[..., FloatArray]
 # Under `_ENOUGH` values, z squared is raised for the inner and the outer bound of a quantile by
 # these times 1 / n - 1 / _ENOUGH. They were chosen by simulation.
 _ENOUGH, _INNER_FEW, _OUTER_FEW = 150, 2.0, 10.0
+_FARTHEST_PROFILE = 3.0  # With a sandwich, a function's bound follows the likelihood up to this z.
 _LARGE = 0.075
 # Over the root of the size, Kolmogorov's distance from a fit exceeds this in about 0.3% of samples,
 # and a little more for each parameter that was not fitted, up to the limit for a law that is given.
@@ -314,14 +315,30 @@ def critical_values(fit: Fit, alpha: float, light: FloatArray | float = 0.0) -> 
     return np.column_stack([inner, outer])
 
 
+def beyond_profile(z: FloatArray, robust: Sandwich | None) -> FloatArray:
+    """Return the factor of each widened `z` by which a bound is stretched, and not profiled."""
+    if robust is None:
+        return np.ones(z.size)
+    return np.where(robust.used, np.fmax(z / _FARTHEST_PROFILE, 1.0), 1.0)
+
+
 def function_estimate(
     fit: Fit, function: Function, alpha: float, z: FloatArray | None = None
 ) -> Estimate:
-    """Return the estimate of a function of all the parameters. `z` replaces the critical value."""
-    critical = fit.critical_value(alpha) if z is None else z
+    """Return the estimate of a function of all the parameters. `z` replaces the critical value.
+
+    Dependence can multiply `z` by ten, and so far out a user's function may have a pole that no
+    interval of a parameter reaches. Such bounds are found nearer in, and stretched.
+    """
+    stretch = np.ones(fit.size)
+    if z is not None and fit.sandwich:
+        stretch = beyond_profile(z * np.fmax.reduce(fit.sandwich.error_ratios(), 1), fit.sandwich)
+    critical = fit.critical_value(alpha) if z is None else z / stretch
     with np.errstate(all="ignore"):
         value, error = function(*fit.estimates.params.T), function_error(fit, function)
-        return fit.as_estimate(value, error, fit.function_interval(function, alpha, critical))
+        bounds = fit.function_interval(function, alpha, critical)
+        bounds = np.where(stretch > 1, value + stretch * (bounds.T - value), bounds.T).T
+        return fit.as_estimate(value, error, bounds)
 
 
 def monotone_estimate(fit: Fit, function: Function, index: int, bounds: FloatArray) -> Estimate:

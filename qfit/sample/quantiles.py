@@ -28,8 +28,16 @@ from ..engine.dependence_kernels import (
 )
 from ..engine.maximum import function_interval
 from ..engine.newton_kernels import failed
-from ..engine.sandwich import CovType, Sandwich, sandwich
-from ..results.fit import EngineFit, Fit, Function, critical_values, function_error, interval
+from ..engine.sandwich import CovType, sandwich
+from ..results.fit import (
+    EngineFit,
+    Fit,
+    Function,
+    beyond_profile,
+    critical_values,
+    function_error,
+    interval,
+)
 from ..results.report import Estimate
 from .dependence import CovarianceOptions
 from .maxima import off_the_plateau
@@ -46,7 +54,6 @@ _ENOUGH_FOR_SCALE = 256
 # A shape below the first of these raises the outer critical value. They were chosen by simulation.
 _LIGHT_BELOW, _LIGHTEST, _OUTER_LIGHT = 0.15, 0.4, 20.0
 _ADJUSTED_BELOW = 100  # With fewer values, the adjusted estimate takes over where a tail is light.
-_FARTHEST_PROFILE = 3.0  # A quantile's outer bound follows the likelihood up to this z.
 
 
 class RiskMeasure(NamedTuple):
@@ -331,13 +338,6 @@ def _critical_values(fit: Fit, kind: RiskMeasure, alpha: float, shapes: FloatArr
     light = np.clip(_LIGHT_BELOW - np.nan_to_num(shapes), 0, _LIGHTEST)
     light *= np.minimum(count / _ADJUSTED_BELOW, 1) / np.sqrt(count)
     return critical_values(fit, alpha, _OUTER_LIGHT * light)[:, :: 1 if kind.upper else -1]
-
-
-def beyond_profile(z: FloatArray, robust: Sandwich | None) -> FloatArray:
-    """Return the factor of each widened `z` that is left to `stretched`."""
-    if robust is None:
-        return np.ones(z.size)
-    return np.where(robust.used, np.fmax(z / _FARTHEST_PROFILE, 1.0), 1.0)
 
 
 class CompiledLaw(FittedLaw):
