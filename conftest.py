@@ -1,8 +1,10 @@
 """Settings shared by the tests and the docstring examples."""
 
 import os
+import sys
 from importlib.util import find_spec
 
+import pytest
 from hypothesis import settings
 
 os.environ["MPLBACKEND"] = "agg"
@@ -19,3 +21,11 @@ NEEDS = {
     "tests/tensors": ("torch", "array_api_compat", "jax"),
 }
 collect_ignore = [path for path, needs in NEEDS.items() if not all(map(find_spec, needs))]
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    """Matplotlib warns from 20 open figures, which would fail whichever test came next."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
