@@ -27,6 +27,11 @@ def _summary(result):
     return str(result.summary())
 
 
+def _floats(frame):
+    """Return a table's numbers. Pandas' `to_csv` would itself lose one interrupt in a thousand."""
+    return [column.to_numpy().tobytes() for _, column in frame.items() if column.dtype.kind == "f"]
+
+
 def _bootstrap(result, replicates):
     return np.asarray(result.bootstrap(replicates, rng=0).conf_int()).tobytes()
 
@@ -47,10 +52,10 @@ CALLS = {
     "large summary": (partial(qfit.fit, X[:300_000]), _summary),
     "rounded summary": (partial(qfit.fit, SMALL.round(1)), _summary),
     "regression": (_regression, lambda result: np.asarray(result.conf_int()).tobytes()),
-    "batch": (partial(qfit.fit, TABLE), lambda result: result.to_frame().to_csv()),
+    "batch": (partial(qfit.fit, TABLE), lambda result: _floats(result.to_frame())),
     "bootstrap": (partial(qfit.fit, SMALL), partial(_bootstrap, replicates=199)),
     "asymmetric": (partial(qfit.fit_asymmetric, SMALL), _summary),
-    "study": (_study, lambda result: result.table.to_csv()),
+    "study": (_study, lambda result: _floats(result.table)),
 }
 
 
