@@ -1,7 +1,7 @@
 """Sphinx settings: ``sphinx-build -W docs docs/_build``."""
 
-# Its import calls SciPy, which fails once torch is mocked.
-import qfit.distributions  # noqa: F401
+# This import fails once torch is mocked.
+import scipy.stats  # noqa: F401
 
 project = "qfit"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc"]
