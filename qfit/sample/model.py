@@ -237,7 +237,8 @@ class SampleFit(Fit):
 
     def beta(self, q: FloatArray, loc: FloatArray, scale: FloatArray) -> FloatArray:
         p = self.maxima.settings.p
-        return (1 / scale) ** p / (p + 1 - q)
+        with np.errstate(invalid="ignore"):
+            return (1 / scale) ** p / (p + 1 - q)
 
     @cached_property
     def misfit(self) -> Misfit:  # type: ignore[override]

@@ -14,9 +14,8 @@ FIRST = ("fits", "small_samples", "estimators", "kinds")
 INTRODUCTION = """\
 # Validation
 
-Everything on this page comes from seeded simulations or from sequences with a known answer.
-`python -m validation.studies` regenerates it, and `python -m validation.studies SECTION` one
-section ({sections}). With `--quick` the studies are tiny and the docs are left alone.
+These figures come from seeded simulations, known answers and public data.
+`python -m validation.studies` regenerates them; its `--help` lists the sections.
 [Monte Carlo studies](monte-carlo.md) shows how to run the same checks at your own q and n.
 A cell such as 95 / 1.10 is a coverage in percent / a width. Unless a table says otherwise, the
 width is the intervals' median over the central 95% range of the estimates, so that 1 is ideal.
@@ -43,8 +42,7 @@ def write_page(docs: Path, sections: dict, chosen: list[str], quick: bool) -> No
         (tables / f"validation_{name}.md").write_text(text, encoding="utf-8")
         print(f"{name}: {time.perf_counter() - began:.1f} s", flush=True)
     written = [name for name in sections if (tables / f"validation_{name}.md").exists()]
-    parts = [INTRODUCTION.format(sections=", ".join(f"`{name}`" for name in sections))]
-    parts += [INCLUDE.format(name=name) for name in written] + [LEARNING]
+    parts = [INTRODUCTION, *(INCLUDE.format(name=name) for name in written), LEARNING]
     (docs / "validation.md").write_text("\n".join(parts), encoding="utf-8")
 
 
