@@ -25,7 +25,7 @@ from ._core.threads import CHUNK, map_chunks
 
 _POWERS_TASK = 2 * CHUNK  # A power takes about a nanosecond.
 _PRODUCTS_TASK = 32 * CHUNK  # Fewer plain products finish before a second thread would start.
-_ARITHMETIC_TASK = 16 * CHUNK  # A sum waits on memory, so a shorter one is slower on two threads.
+_ARITHMETIC_TASK = 8 * CHUNK  # A sum waits on memory, so a shorter one is slower on two threads.
 
 
 # These take so little time on a short vector that even the checks of `elementwise` would dominate.
