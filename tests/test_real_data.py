@@ -216,6 +216,6 @@ def test_a_histogram_of_waits_gives_one_q_as_a_spectrum_and_as_counts():
     counts = np.histogram(waits, edges)[0]
     curve = qfit.fit_spectrum(QExponential(), counts, bins=edges)
     law = qfit.fit_binned(counts, edges, "qexponential", estimator="ml")
-    assert law.truncation == (0.5, 400.5)  # Edges between whole numbers are no extreme values.
+    assert "truncated to [0.5, 400.5]" in law.summary()  # Such edges are no extreme values.
     assert curve.q == pytest.approx(law.q, abs=2e-3)
     assert curve.bse[0] == pytest.approx(law.bse[0], rel=0.15)
