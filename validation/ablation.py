@@ -15,8 +15,7 @@ import subprocess
 import sys
 from math import inf
 
-import grimp
-from numba.core.dispatcher import Dispatcher
+from qfit._core import numba_private
 
 _PILES = "data/test_piles.py data/test_screening.py"
 _DEPENDENCE = "engine/test_detection.py sample/test_sharpness.py sample/test_dependence.py"
@@ -118,16 +117,10 @@ ABSENT: dict[str, tuple[str, dict[str, object]]] = {
 def set_constant(constant: str, value: object) -> None:
     """Change a constant in this process, before any kernel has been compiled."""
     home, name = f"qfit.{constant}".rsplit(".", 1)
-    vars(importlib.import_module(home))[name] = value
-    if not home.endswith("kernels"):
-        return
-    # A cached kernel has the old value built in, and so have the kernels that call it.
-    users = grimp.build_graph("qfit", cache_dir=None).find_downstream_modules(home)
-    for module in (each for each in {home, *users} if each.endswith("kernels")):
-        if not module.startswith("qfit.torch"):
-            for member in vars(importlib.import_module(module)).values():
-                if isinstance(member, Dispatcher) and member.__module__ == module:
-                    member._cache.disable()
+    module = importlib.import_module(home)
+    vars(module)[name] = value
+    if home.endswith("kernels"):  # A cached kernel that draws on it has the old value built in.
+        numba_private._changed_since_import = lambda source: source.samefile(module.__file__)
 
 
 def first_failure(constant: str, value: object, tests: str) -> str | None:

@@ -13,7 +13,7 @@ import io
 import operator
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import compress, takewhile
@@ -190,7 +190,8 @@ def _blocks(path: str, options: ReadOptions, wanted: list[int], every: bool) -> 
     """Yield the blocks that are `wanted`. If none is, yield the first or `every` one."""
     text = None
     if file_kind(path, options) == "text":
-        with suppress(*[ReadError] * (path != "-")):  # An archive may hold a binary format.
+        # An archive may hold a binary format. Standard input cannot be read again.
+        with nullcontext() if path == "-" else suppress(ReadError):
             text = read_whole_text(path, options)
     if text and re.search(r"(?m)^dependent_variables\s*:", text):
         try:

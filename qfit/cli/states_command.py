@@ -59,7 +59,8 @@ def _fit_counts(args: argparse.Namespace, path: str, options: ReadOptions) -> Fi
         given["log_w"] = given.pop("W")
     result = qfit.fit_state_count(**given, corrections=args.corrections, cumulative=args.cumulative)
     missing = int(np.count_nonzero(~complete))
-    title = f"{columns['W'].name} against {columns['N'].name}"
+    names = (columns[role].name for role in "WN")
+    title = " against ".join(f"column {name}" if name.isdecimal() else name for name in names)
     title += f"; rows with missing cells left out: {missing:,}" if missing else ""
     return result, title, table.notes, {"missing": missing}
 
