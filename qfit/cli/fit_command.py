@@ -142,6 +142,8 @@ def _fit(args: Namespace, series: Series) -> qfit.FitResult | qfit.BatchResult:
         return result
     if args.lags:
         levels = args.diff or args.log_returns or args.levels
+        if "dates" in beside and args.order == "dates":  # A row that is absent is then a gap.
+            x = pd.Series(x, beside["dates"])
         return qfit.fit_lags(x, args.lags, levels="auto" if levels is None else levels, **options)
     if args.thresholds is not None:
         return qfit.fit_thresholds(x, args.thresholds or None, **options)

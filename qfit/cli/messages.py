@@ -17,6 +17,7 @@ _PHRASES = {
     "the differences if the values are levels": "--diff or --log-returns if the values are levels",
     ", with cov_type='cluster' and cov_kwds={'groups': labels}": ", with --cluster",
     "say so with weight_type": "say so with --weight-type",
+    "Pass x.to_numpy() to count": "Pass --order file to count",
     "at plot()": "at --plot",
     "kind='block'": "--bootstrap block",
     "or pass Python integers or log_w": "or pass logarithms with --log-w",

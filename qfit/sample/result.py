@@ -554,8 +554,9 @@ class BatchResult(SampleResult[FloatArray]):
     def _name_of(self, row: int) -> str | None:
         """Return the name of one fit's values: a column's or group's own, or the whole series'."""
         label = self.labels[row]
-        if self.fit.by == "lag" and self.series_name and label > 1:
-            return f"{self.series_name}, sums of {label}"
+        if self.fit.by == "lag" and self.series_name and (label > 1 or self._asked["levels"]):
+            changes = "changes over" if self._asked["levels"] else "sums of"
+            return f"{self.series_name}, {changes} {label}"
         return ", ".join(filter(None, (self.series_name, as_name(label)))) or None
 
     def _bootstrap_bounds(self, alpha: float, options: BootstrapOptions) -> FloatArray:

@@ -37,3 +37,10 @@ def test_states_of_a_sequence_take_cumulative(run):
     record = run("states data.csv --count vocabulary -c w --no-cumulative --json", w=words).record
     counts = qfit.count_states(words, "vocabulary")
     assert record["local_rho_low"] == approx(counts.fit(cumulative=False).estimate("local_rho").low)
+
+
+def test_a_day_without_a_row_is_a_gap_in_the_lags(run):
+    days = np.delete(np.arange(2010), np.s_[700:710]) + np.datetime64("2001-01-01")
+    record = run("fit data.csv --lags 3 --levels --json", date=days, x=SIGNAL).record
+    assert record["nobs"] == 2000 - 2 * 3 and "--order file" in " ".join(record["notes"])
+    assert run("fit data.csv --lags 3 --levels --order file --json").record["nobs"] == 2000 - 3

@@ -132,3 +132,9 @@ def test_an_index_that_is_no_clock_is_ignored(index):
 def test_increments_are_summed_across_a_skip_of_the_index():
     returns = pd.Series(SHOCKS[:1000]).drop(range(300, 400))
     assert qfit.fit_lags(returns, [10]).nobs == 891
+
+
+def test_one_lag_is_named_for_what_was_fitted():
+    steps = pd.Series(np.random.default_rng(0).standard_t(4, 500), name="x")
+    assert qfit.fit_lags(steps, [5])[0].series_name == "x, sums of 5"
+    assert qfit.fit_lags(steps.cumsum(), [1])[0].series_name == "x, changes over 1"
