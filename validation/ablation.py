@@ -1,7 +1,8 @@
 """Whether the tests notice when a rule is taken away: ``python -m validation.ablation [NAME...]``.
 
 Each constant of `ABSENT` is set to a value that ends its effect, and the tests of its feature are
-run. Those of validation.constants and validation.superstatistics have tests of their own.
+run. Those of validation.constants and validation.superstatistics, and those in files named
+test_constants.py, are taken away by the tests themselves.
 
 To choose a value, compiled or not, run the study that its module names with that value::
 
@@ -34,7 +35,6 @@ ABSENT: dict[str, tuple[str, dict[str, object]]] = {
             "_LONGEST_TAIL": inf,
             "_CORE_FALL": inf,
             "_CORE_BEND": inf,
-            "_MOSTLY_CORE": 1.0,
         },
     ),
     "data.screen_kernels": (_PILES, {"_MOST_THINNING": inf, "_FULL": 1.0}),
@@ -46,7 +46,6 @@ ABSENT: dict[str, tuple[str, dict[str, object]]] = {
             "_WELL_FILLED": inf,
             "_NOTICEABLE_AT_START": inf,
             "_NOTICEABLE": inf,
-            "_NEIGHBOURS": 0,
             "_EDGE_VALUES": inf,
         },
     ),
@@ -84,33 +83,22 @@ ABSENT: dict[str, tuple[str, dict[str, object]]] = {
         {"_SHORT": 0.0, "_SORTED": inf, "_EVIDENT": inf},
     ),
     "results.fit": ("sample/test_sharpness.py", {"_FARTHEST_PROFILE": inf}),
-    "sample.batches": (
-        "data/test_kinds.py data/test_screening.py",
-        {"_CHOSEN_DIGITS": 1, "_COMPLETE_WITHIN": inf, "_EMPTY_VALUES": inf},
-    ),
+    "sample.batches": ("data/test_kinds.py data/test_screening.py", {"_COMPLETE_WITHIN": inf}),
     "sample.asymmetric": ("sample/test_asymmetric.py", {"_BARTLETT": 0.0}),
-    "sample.lags": ("sample/test_lags.py", {"_OVERLAPS": 0}),
-    "sample.maxima": ("sample/test_power_law.py", {"_NEAR": 1e-9}),
-    "tail.fit": ("tail/test_threshold.py tail/test_tail.py", {"_CHECK": 1, "_CLUSTERED": 0.0}),
-    "tail.series": ("tail/test_threshold.py", {"_TWO_SIDED": inf, "_LEAST_CHOSEN": 10}),
+    "tail.fit": ("tail/test_threshold.py tail/test_tail.py", {"_CHECK": 1}),
+    "tail.series": ("tail/test_threshold.py", {"_TWO_SIDED": inf}),
     "tail.record": ("tail/test_record.py", {"_REGULAR": inf, "_OUTAGES": 1.0}),
     "tail.maxima": ("tail/test_maxima.py", {"_ENOUGH": 0, "_SHAPE_PER_VALUE": 1e3}),
-    "discrete.fit": ("discrete", {"_SLIGHT": 0.0, "_LONG": 0.0, "_FADING": 0}),
-    "elliptical.affine": (_JOINT, {"_BLUR": 1e-9}),
+    "discrete.fit": ("discrete", {"_SLIGHT": 0.0}),
     "elliptical.likelihood": (_JOINT, {"_FEW_ROWS_EACH": 0}),
-    "elliptical.problem": (_JOINT, {"_SPOILT_SHARE": 1e-9, "_SHARP_Q": -inf, "_LEAST_VALUES": 0}),
-    "elliptical.search": (
-        _JOINT,
-        {"_SLICES": (), "_FARTHEST_SLICE": 30.0, "_NEGLIGIBLE_BIAS": inf},
-    ),
+    "elliptical.search": (_JOINT, {"_NEGLIGIBLE_BIAS": inf}),
     "spectra.problem": ("spectra", {"_SPARSE_WIDENING": 0.0, "_NEEDED": 1.0}),
     "superstatistics.findings": ("superstatistics", {"_FREQUENCIES": (0.1,)}),
-    "superstatistics.timescale": ("superstatistics", {"_FEWEST_WITHIN_DF": 0, "_REWEIGHTINGS": 1}),
-    "superstatistics.series": ("superstatistics", {"_STEP_QUANTILE": 0.0, "_FEWEST_NEIGHBOURS": 1}),
+    "superstatistics.timescale": ("superstatistics", {"_REWEIGHTINGS": 1}),
     "counting.scaling": ("counting", {"_BINS": 200, "_MEMORY": 1e-3, "_NUGGET": 0.0}),
     "counting.laws": ("counting", {"_CROSSOVERS": 2, "_STRETCHES": 2}),
     "counting.exact": ("counting", {"_SPARE": 0, "_PLATEAU": 1}),
-    "counting.population": ("counting", {"_RARE": 3, "_MOST_EVIDENCE": inf, "_ONLY_BOUNDED": -inf}),
+    "counting.population": ("counting", {"_RARE": 3, "_ONLY_BOUNDED": -inf}),
 }
 
 

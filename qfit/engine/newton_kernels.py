@@ -241,7 +241,9 @@ def make_newton(
             if at_kink:
                 for j in range(_KINKED_SIZE):
                     history[_LAST_STEP, j] = step[j]
-            if gain < tolerance + slack and undamped and longest < _SHORT_STEP:
+            # A step that had to be shortened shows a kink, where the gain never falls further.
+            reachable = tolerance * (_LEVEL_GAIN if length < 1.0 else 1.0)
+            if gain < reachable + slack and undamped and longest < _SHORT_STEP:
                 return Outcome.CONVERGED, move(problem, point, step, 1.0), llf + 0.5 * gain, state
             steps += 1
             if gain < _NO_GAIN * tolerance or not gain < math.inf or steps > _MOST_STEPS:

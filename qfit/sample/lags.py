@@ -32,7 +32,6 @@ MOST_LAGGED_VALUES = 200_000_000
 LONGEST_BREAK = 10
 """A weekend or a holiday skips at most this many steps."""
 _JITTER = 0.1  # Months, of 28 to 31 days, are this close to one step.
-_OVERLAPS = 3  # Overlapping changes get a HAC bandwidth of at least this many overlaps.
 
 
 def fit_lags(
@@ -121,7 +120,8 @@ def fit_lags(
     maxima = maximise_each(settings, fits)
     for row, data in maxima.own_data.items():
         maxima.own_data[row] = replace(data, remarks=remarks)
-    robust = check_cov_options(cov_type, None, None)._replace(least_lags=_OVERLAPS * (terms - 1))
+    # Changes that overlap depend on each other up to this lag, whatever a test finds.
+    robust = check_cov_options(cov_type, None, None)._replace(least_lags=terms - 1)
     asked = {"lags": terms, "levels": bool(levels)}
     return BatchResult(as_batch(maxima, robust, "lag"), terms, name_of(x), asked)
 

@@ -43,7 +43,6 @@ _MOST_ENERGY = 1e250  # This keeps sums of energies finite.
 _TIED = 1e-11
 # This quantile of the distances from a tie is the rounding step, safe from a few strays.
 _STEP_QUANTILE = 0.01
-_FEWEST_NEIGHBOURS = 8  # At least this many independent values show beta at a capped one.
 _EM_STEPS = 20  # These suffice unless nearly all of a window is at the cap.
 
 FALSE_ALARM = 1e-3
@@ -191,7 +190,7 @@ def uncensored(series: PreparedSeries, time: float) -> FloatArray:
         return series.energy
     energy, limit = series.energy.copy(), series.energy[series.capped]
     # A shorter window adds noise to beta, and a longer one averages over its changes.
-    width = max(round(2 * series.law.p * math.sqrt(time)), _FEWEST_NEIGHBOURS) * series.spacing
+    width = round(2 * series.law.p * math.sqrt(time)) * series.spacing
     window = series.capped // width
     count, total = (sums[window] for sums in window_totals(energy, width))
     filled = limit

@@ -31,3 +31,9 @@ def test_a_long_series_is_examined_to_its_end_and_across_its_pieces():
     assert not is_dependent(x, 0.0, 1.0) and not is_dependent(np.sort(x), 0.0, 1.0)
     assert is_dependent(np.r_[x, x[:20_000].repeat(2)], 0.0, 1.0)
     assert is_dependent(x + np.repeat([0, 0.03, -0.03, 0], PIECE), 0.0, 1.0)
+
+
+def test_sorted_values_with_a_few_out_of_place_are_not_dependent():
+    x = np.sort(np.random.default_rng(0).standard_t(4, 3000))
+    x[::100] = np.random.default_rng(1).permutation(x[::100])
+    assert qfit.fit(x).cov_type == "nonrobust"
