@@ -18,7 +18,7 @@ from math import inf
 
 from qfit._core import numba_private
 
-_PILES = "data/test_piles.py data/test_screening.py"
+_PILES = "data/test_piles.py data/test_screening.py data/test_kinds.py sample/test_fit.py"
 _DEPENDENCE = "engine/test_detection.py sample/test_sharpness.py sample/test_dependence.py"
 _ADEQUACY = "results/test_adequacy.py results/test_far_quantiles.py"
 _JOINT = "elliptical regression"
@@ -35,6 +35,7 @@ ABSENT: dict[str, tuple[str, dict[str, object]]] = {
             "_LONGEST_TAIL": inf,
             "_CORE_FALL": inf,
             "_CORE_BEND": inf,
+            "_MOSTLY_CORE": 1.0,
         },
     ),
     "data.screen_kernels": (_PILES, {"_MOST_THINNING": inf, "_FULL": 1.0}),
@@ -46,6 +47,7 @@ ABSENT: dict[str, tuple[str, dict[str, object]]] = {
             "_WELL_FILLED": inf,
             "_NOTICEABLE_AT_START": inf,
             "_NOTICEABLE": inf,
+            "_NEIGHBOURS": 0,
             "_EDGE_VALUES": inf,
         },
     ),

@@ -39,6 +39,7 @@ _WELL_FILLED = 8.0  # On a real grid, a cell with this many values has occupied 
 # With c the chance that two values are tied, which is about step / (3 scale), rounding moves q by
 # about c sqrt(n) errors where the law has a start, and by c² sqrt(n) elsewhere.
 _NOTICEABLE_AT_START, _NOTICEABLE = 0.1, 0.02
+_NEIGHBOURS = 2  # Heaping would inflate c, so it is averaged over so many cells on each side.
 _EDGE_CELLS, _EDGE_VALUES = 3, 6.0  # So many values in the outermost cells make an edge sharp.
 
 
@@ -204,12 +205,16 @@ def find_grid(tally: Tallies) -> float:
 
 
 @routine
-def matters(cells: Tallies, size: float, one_sided: bool) -> bool:
+def matters(cells: Tallies, step: float, size: float, one_sided: bool) -> bool:
     """Tell whether taking the cells' values as exact could move q by a tenth of its error."""
     counts, total = cells.counts, total_of(cells.counts)
-    tied = 0.0
-    for count in counts:
-        tied += count * (count - 1.0) / (total * max(total - 1.0, 1.0))
+    pairs = 0.0
+    for i in range(counts.size):
+        pairs += counts[i] * (counts[i] - 1.0)
+        for j in range(max(i - _NEIGHBOURS, 0), i):
+            if cells.values[i] - cells.values[j] < (_NEIGHBOURS + 0.5) * step:
+                pairs += 2.0 * counts[i] * counts[j]
+    tied = pairs / (2 * _NEIGHBOURS + 1) / (total * max(total - 1.0, 1.0))
     if one_sided and tied * math.sqrt(size) > _NOTICEABLE_AT_START:
         return True
     # An edge is placed by the outermost values, and no finer than a step if they are tied.

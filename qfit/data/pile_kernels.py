@@ -41,6 +41,7 @@ _LONGEST_TAIL = 3.0
 # Around a core that is narrower than a step, counts fall as 1 / distance or faster. So the next
 # cell holds at least log(2) / log(3/2) times as many as the one after, and the fall then slackens.
 _CORE_FALL, _CORE_BEND = 1.7, 1.2
+_MOSTLY_CORE = 0.85  # Beside so full a cell, the rest is a far tail that says little of the core.
 
 
 class Finding(Protocol):
@@ -144,12 +145,16 @@ def _greatest_heights(counts: FloatArray, errors: float) -> tuple[float, float, 
 
 
 @routine
-def _fall(rings: tuple[float, float, float]) -> float:
-    """Return the factor by which counts fall from 1 row away to 2; inf around a narrow core."""
+def _fall(rings: tuple[float, float, float], share: float) -> float:
+    """Return the factor by which counts fall from 1 row away to 2; inf around a narrow core.
+
+    `share` of all the values lie between the rings.
+    """
     # The added counts keep chance from making a steep fall of a few values.
     near, middle, far = rings[0] + _NEXT, rings[1] + _NEXT, rings[2] + _NEXT
     fall = max(near / middle, 1.0)
-    return math.inf if fall > max(_CORE_FALL, _CORE_BEND * middle / far) else fall
+    slackens = fall > _CORE_BEND * middle / far or share > _MOSTLY_CORE
+    return math.inf if fall > _CORE_FALL and slackens else fall
 
 
 @routine
@@ -166,7 +171,7 @@ def _is_pile(count: float, beside: float, rise: float, rival: float, enough: flo
 def _piles_at_end(count: float, rest: FloatArray, enough: float) -> bool:
     # Farther in, heaps and even chance would dwarf any pile in a tail.
     rival = _greatest_heights(rest[: 3 * _NEXT], 1.0)[1]
-    return _is_pile(count, rest[0], _fall((rest[0], rest[1], rest[2])), rival, enough)
+    return _is_pile(count, rest[0], _fall((rest[0], rest[1], rest[2]), 0.0), rival, enough)
 
 
 @routine
@@ -283,9 +288,8 @@ def without_strays(table: Tallies, step: float) -> Tallies:
         stray = False
         if i + 1 < values.size:
             near = min(values[i + 1] - values[i], values[i] - values[size - 1]) < 0.9 * step
-            stray = near and counts[i] <= max(
-                _ERRORS, min(counts[size - 1], counts[i + 1]) / _TIMES
-            )
+            beside = min(counts[size - 1], counts[i + 1])
+            stray = near and counts[i] <= max(_ERRORS, beside / _TIMES)
         values[size], counts[size] = values[i], counts[i]
         size += not stray
     return Tallies(values[:size], counts[:size])
@@ -307,7 +311,7 @@ def find_piles(table: Tallies, found: Finding) -> None:
         if counts[i] <= beside + least:
             continue
         # On both sides of a smooth peak, the last rise is less than the root of the one before.
-        rise = math.sqrt(_fall(_rings(counts, i)))
+        rise = math.sqrt(_fall(_rings(counts, i), counts[i] / total))
         if _is_pile(counts[i], beside, rise, rival, enough):
             # Amid other values only a negative code is plain, since prices end in nines too.
             marker = values[i] < 0.0 and is_code(values[i]) and not found.grid > 0.0

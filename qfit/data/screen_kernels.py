@@ -178,7 +178,7 @@ def screen(table: Tallies, found: Finding) -> None:
         return
     size = sampled * total_of(table.counts)
     asked = found.given_step > 0.0 or abs(found.given_shift) > 0.0
-    if found.grid > 0.0 and (asked or grid.matters(table, size, found.one_sided != 0)):
+    if found.grid > 0.0 and (asked or grid.matters(table, found.grid, size, found.one_sided != 0)):
         found.step = found.grid
         if not math.isnan(found.given_shift):
             found.shift = found.given_shift * found.step
