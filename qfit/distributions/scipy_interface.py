@@ -292,7 +292,7 @@ def complex_step(family: Univariate, name: str, x: np.ndarray, parameters: Opera
 
 def tail_probability(alpha: ArrayLike) -> Operand:
     """Refuse a confidence level, such as 0.99, where a tail's probability is meant."""
-    if np.any((share := as_parameter(alpha, "alpha")) > 0.5):
+    if np.count_nonzero((share := as_parameter(alpha, "alpha")) > 0.5):
         raise ValueError(
             "a law's expected_shortfall takes the probability of the tail, which is at most 1/2:"
             " pass 0.01 for the mean beyond the 99% quantile. A fit's own takes the quantile's p"

@@ -144,7 +144,11 @@ def _has_sorted_groups(x: FloatArray) -> bool:
     """
     if x.size < LEAST_TESTED:
         return False
-    sign, floors = math.copysign(1.0, x[-1] - x[0]), np.empty(x.size)
+    sign = math.copysign(1.0, x[-1] - x[0])
+    for i in range(_LEAST_BLOCKS**2):  # Any cut parts the first values from the last.
+        if sign * x[i // _LEAST_BLOCKS] >= sign * x[-1 - i % _LEAST_BLOCKS]:
+            return False
+    floors = np.empty(x.size)
     least, top, cuts, turns = math.inf, -math.inf, 0, 0
     for i in range(x.size - 1, -1, -1):
         least = floors[i] = min(least, sign * x[i])

@@ -22,7 +22,6 @@ from numpy.typing import ArrayLike
 from .._core import FloatArray, Operand
 from .._core.arrays import as_float, in_order_of
 from .._core.checks import are_whole
-from .._runtime import special
 from ..algebra import qlog
 from ..data.observations import Observations
 from ..engine.likelihood import Likelihood, Parameter, Space
@@ -37,6 +36,7 @@ from ..sample.quantiles import CompiledLaw, EngineLaw, RiskMeasure
 _NAMES = ("q", "loc", "scale")
 # A lognormal tail starts this many deviations above its median. At the last, it is a power law.
 _LOGNORMAL_STARTS = np.sinh(np.linspace(-2.5, 4.0, 400))
+_NORMAL_TAILS = np.array([math.erfc(t / math.sqrt(2)) / 2 for t in _LOGNORMAL_STARTS.tolist()])
 Laws = tuple[FloatArray, Operand, FloatArray]  # k, loc and scale, with a row for each model
 
 
@@ -280,6 +280,6 @@ def lead_over_lognormal(data: Observations, q: float, start: float, scale: float
     own = logs - (1 + k) * reduced(k, (x - start) / scale) - math.log(scale / start)
     fitted, mean, square = np.average([own, logs, logs**2], axis=1, weights=data.weights)
     precision = 2 / (np.sqrt((t * mean) ** 2 + 4 * square) + t * mean)
-    rival = np.log(precision * math.sqrt(2 / math.pi) / special.erfcx(t / math.sqrt(2)))
+    rival = np.log(precision / (math.sqrt(math.tau) * _NORMAL_TAILS)) - t * t / 2
     rival -= precision * (t * mean + precision * square / 2)
     return data.count * (fitted - rival.max()) if rival.argmax() < t.size - 1 else math.inf
