@@ -33,6 +33,7 @@ from .sandwich import Sandwich, invert_information
 
 _ON_EDGE = 1e-3  # A coordinate this near its limit lies on it.
 _CRAWL_STEPS = 3  # A search that gains less than its slack in so many is stuck on a cusp.
+_LEAST_SLACK = 1e-6  # A smaller rise of the log-likelihood is a thousandth of a standard error.
 _RUNAWAY = 300.0  # A coordinate this large is on its way to infinity.
 _SIMPLEX_SIZE = 0.2  # The first simplex has edges of this length, in coordinates.
 _SIMPLEX_CALLS = 400  # It may ask for this many values for each free parameter.
@@ -204,8 +205,9 @@ class _Climb:
         if np.abs(point[self.free]).max() > _RUNAWAY and np.abs(state.hessian).max() < 1.0:
             return Outcome.FLAT
         gained = state.llf - self.heights[-_CRAWL_STEPS:][0]
-        crawls = len(self.heights) >= _CRAWL_STEPS and gained < self.likelihood.slack
-        return Outcome.STALLED if crawls and self.likelihood.slack else Outcome.RUNNING
+        slack = max(self.slack, _LEAST_SLACK) if self.shortened else self.likelihood.slack
+        crawls = len(self.heights) >= _CRAWL_STEPS and gained < slack
+        return Outcome.STALLED if crawls and slack else Outcome.RUNNING
 
     def simplex(self, start: FloatArray) -> Search:
         """Search without derivatives, as cusps and the edges of a support demand."""
@@ -220,7 +222,9 @@ class _Climb:
 
         options = {"initial_simplex": corners, "maxfev": _SIMPLEX_CALLS * size}
         rough = likelihood.slack or (self.slack and likelihood.smooth)
-        options |= {"fatol": 1e-4, "xatol": 1.0} if rough else {"fatol": 1e-6, "xatol": 1e-5}
+        options |= (
+            {"fatol": 1e-4, "xatol": 1.0} if rough else {"fatol": _LEAST_SLACK, "xatol": 1e-5}
+        )
         found = optimize.minimize(cost, corners[0], method="Nelder-Mead", options=options)
         outcome = Outcome.CONVERGED if found.success else Outcome.STALLED
         return Search(outcome, self.move(start, found.x, 1.0), -float(found.fun))
@@ -495,6 +499,8 @@ def function_interval(
 
         low = _function_bound(best, tamed, step, -tangent, -1, z)
         high = math.inf if open_above else _function_bound(best, tamed, step, tangent, 1, z)
+        if low > high:  # The searches have stuck on an edge.
+            return math.nan, math.nan
         return tuple(centre + unit * np.sinh(np.array([low, high]) / _LINEAR_ERRORS))
 
 

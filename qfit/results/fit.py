@@ -422,11 +422,11 @@ class EngineFit(Fit):
         wanted = self.cov_type.decided(dependent=dependent, sampling=likelihood.sampling)
         if wanted.kind == "nonrobust":
             return None
-        scores, weights = best.scores(), likelihood.frequencies
+        # A value next to an edge has no score.
+        scores, weights = np.nan_to_num(best.scores(), posinf=0, neginf=0), likelihood.frequencies
         rows = np.eye(len(self.names)) if contrasts is None else contrasts
         regular = np.isfinite(best.covariance).all()
         if not regular or contrasts is not None:  # Without an information, the scores stand in.
-            scores = np.nan_to_num(scores, posinf=0.0, neginf=0.0)
             scores -= np.average(scores, axis=1, weights=weights)[:, None]
         return sandwich(
             rows @ best.covariance @ rows.T if regular else None,
