@@ -302,7 +302,7 @@ class TailResult(ExtremeResult):
             level = self._excesses.level
             sample = partial(series.from_sample, self._excesses, tail, alpha)
             for row in np.flatnonzero(found[2] < level).tolist():  # The law says nothing there.
-                found[2, row] = max(found[2, row], min(sample(row).low, level[row]))
+                found[2, row] = max(found[2, row], min(sample(row).low, level[row], found[0, row]))
             means = partial(self._level, alpha=alpha, exog=None, kind=kind)
             short = np.isnan(found[0]) & ~np.isnan(self.llf)
             for row in np.flatnonzero(short).tolist() if series.rule else ():
