@@ -1,7 +1,7 @@
 """Starting up
 
 Each row is a whole Python process, with its bytecode compiled. The last three start with an empty
-kernel cache; six values also need the kernels for small samples.
+kernel cache; the six values also need the kernels for small samples and for the screening.
 """
 
 import os
