@@ -97,7 +97,10 @@ class Recording(NamedTuple):
     def record(self, exact: FloatArray, example: FloatArray) -> FloatArray:
         """Return simulated rows as the data was recorded, on grids through the row `example`."""
         cells = np.rint((exact - example) / np.where(self.steps, self.steps, 1.0))
-        return np.clip(np.where(self.steps, example + self.steps * cells, exact), *self.caps)
+        return self.capped(np.where(self.steps, example + self.steps * cells, exact))
+
+    def capped(self, values: FloatArray) -> FloatArray:
+        return values.clip(*self.caps) if self.censored else values
 
     def sentences(self, names: Sequence[Hashable]) -> tuple[str, ...]:
         notes = list(self.notes)
@@ -225,7 +228,7 @@ class JointProblem(NamedTuple):
         keep, shifts = self.recording.keep, self.recording.shifts
         problem = self if keep is None else self.rows(keep)
         if shifts.any() or self.recording.censored:
-            return problem._replace(values=np.clip(problem.values + shifts, *self.recording.caps))
+            return problem._replace(values=self.recording.capped(problem.values + shifts))
         return problem
 
     def rows(self, chosen: np.ndarray | slice) -> Self:

@@ -69,7 +69,9 @@ def test_an_offset_does_not_move_q(seed, offset, kind):
     whole = np.rint(4 * x)
     kinds = [whole, with_values(whole, [1], 0.3), x.clip(-1.75, 2.25), whole.clip(None, 6)]
     x = [*kinds, with_values(whole, [600, 601], 0.05)][kind]
-    assert qfit.fit(x + offset + 0.5).q == pytest.approx(qfit.fit(x).q, abs=1e-4)
+    both = qfit.fit(np.c_[x, x + offset + 0.5])
+    assert both.status[0] == both.status[1]  # A large cap may be asked about.
+    assert both.q[1] == pytest.approx(both.q[0], abs=1e-4, nan_ok=True)
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,9 @@ def test_a_power_law_in_a_window_is_the_truncated_paretos_estimate():
         if result.status == "power_law_limit":
             limits += 1
             best = optimize.minimize_scalar(
-                lambda b, x=x: -stats.truncpareto.logpdf(x, b, 300, scale=10).sum(), (0.5, 0.9)
+                lambda b, x=x: -stats.truncpareto.logpdf(x, b, 300, scale=10).sum(),
+                bounds=(0.3, 1.2),
+                options={"xatol": 1e-8},
             )
             assert 1 / result.estimate("xi").value == pytest.approx(best.x, rel=1e-5)
             assert result.llf == pytest.approx(-best.fun, abs=1e-4)
