@@ -118,7 +118,10 @@ class Fit:
         raise NotImplementedError
 
     def profile(self, index: int, z: FloatArray | float, calibrated: bool) -> FloatArray:
-        """Return each fit's bounds where the root of the likelihood ratio statistic reaches z."""
+        """Return each fit's bounds where the root of the likelihood ratio statistic reaches z.
+
+        A row of a batch whose z is NaN is not wanted.
+        """
         raise NotImplementedError
 
     def ratio(self, q: float) -> Ratio:
@@ -247,7 +250,8 @@ def _find_interval(fit: Fit, index: int, alpha: float, method: str | None) -> Fl
         own[irregular] = np.fmin(np.fmax(own, bounds[:, :1]), bounds[:, 1:])[irregular]
         bounds = np.where(stepped[:, None], bounds, own)
     if name in fit.q_names and (margin > 1).any():  # Only q's upper limit needs the margin.
-        bounds[margin > 1, 0] = fit.profile(index, widened, calibrated)[margin > 1, 0]
+        lower = fit.profile(index, np.where(margin > 1, widened, math.nan), calibrated)[:, 0]
+        bounds[margin > 1, 0] = lower[margin > 1]
     return np.where(unknown[:, None], math.nan, bounds)
 
 

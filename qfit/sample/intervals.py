@@ -218,6 +218,7 @@ class Intervals:
         if not rows.any():
             return profile(self._maxima)
         (plans, known), z = self._known, z * np.sqrt(self._excess(error_ratio))
+        z = np.where(np.isnan(z), plans["z"], z)  # A row that is not wanted keeps its bounds.
         known[(plans["z"] != z) | ~rows], plans["z"] = math.nan, z
         self._integrate(known, rows & np.isnan(known[:, index, 0]), index)
         own = q_of(self._maxima.settings.p, known[:, K]) if index == K else known[:, index].copy()

@@ -201,7 +201,8 @@ def fill_bounds(
         problem = Objective(values[fit.start : fit.stop], fit, block.free_parameters(fit))
         for j in range(2):
             target = _WantedBound(parameter, 1.0 if j else -1.0, z[i])
-            out[i, j] = math.nan if failed(fit.outcome) else _bound(problem, target)
+            skipped = failed(fit.outcome) or math.isnan(z[i])
+            out[i, j] = math.nan if skipped else _bound(problem, target)
 
 
 _STIFFNESS = 4.0  # The penalty is this many times a rough guess at the likelihood's own curvature.
