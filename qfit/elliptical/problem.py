@@ -100,7 +100,7 @@ class Recording(NamedTuple):
         return self.capped(np.where(self.steps, example + self.steps * cells, exact))
 
     def capped(self, values: FloatArray) -> FloatArray:
-        return values.clip(*self.caps) if self.censored else values
+        return np.clip(values, *self.caps) if self.censored else values
 
     def sentences(self, names: Sequence[Hashable]) -> tuple[str, ...]:
         notes = list(self.notes)
