@@ -162,6 +162,10 @@ class Maximum:
         scores[self.free] = own
         return scores
 
+    def finite_scores(self) -> FloatArray:
+        """Return the `scores` with 0 for a value on an edge, which has none."""
+        return np.nan_to_num(self.scores(), posinf=0, neginf=0)
+
 
 class Search(NamedTuple):
     """The end of a search from one start."""
@@ -222,9 +226,7 @@ class _Climb:
 
         options = {"initial_simplex": corners, "maxfev": _SIMPLEX_CALLS * size}
         rough = likelihood.slack or (self.slack and likelihood.smooth)
-        options |= (
-            {"fatol": 1e-4, "xatol": 1.0} if rough else {"fatol": _LEAST_SLACK, "xatol": 1e-5}
-        )
+        options["fatol"], options["xatol"] = (1e-4, 1.0) if rough else (_LEAST_SLACK, 1e-5)
         found = optimize.minimize(cost, corners[0], method="Nelder-Mead", options=options)
         outcome = Outcome.CONVERGED if found.success else Outcome.STALLED
         return Search(outcome, self.move(start, found.x, 1.0), -float(found.fun))

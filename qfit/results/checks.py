@@ -201,7 +201,7 @@ class EngineReplicator(Replicator[Likelihood]):
         best.likelihood.check_ordered("kind='block'")
         if given is not None:
             return whole_number(given, "block_length", most=best.likelihood.frequencies.size // 2)
-        return choose_lags(best.covariance @ best.scores(), int(best.free.argmax()), 1)
+        return choose_lags(best.covariance @ best.finite_scores(), int(best.free.argmax()), 1)
 
     def distance(self, statistic: str, generator: Generator) -> float:
         return self.best.likelihood.distance(statistic, self.best.values, generator)

@@ -426,8 +426,7 @@ class EngineFit(Fit):
         wanted = self.cov_type.decided(dependent=dependent, sampling=likelihood.sampling)
         if wanted.kind == "nonrobust":
             return None
-        # A value next to an edge has no score.
-        scores, weights = np.nan_to_num(best.scores(), posinf=0, neginf=0), likelihood.frequencies
+        scores, weights = best.finite_scores(), likelihood.frequencies
         rows = np.eye(len(self.names)) if contrasts is None else contrasts
         regular = np.isfinite(best.covariance).all()
         if not regular or contrasts is not None:  # Without an information, the scores stand in.

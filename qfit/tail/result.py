@@ -92,6 +92,7 @@ class ExtremeResult(LikelihoodResult[float]):
     def _turned(self, level: Estimate) -> Estimate:
         """Turn a level of x into one of -x, or back, for a lower side."""
         value, error, low, high = level
+        # Subtracting keeps a level of 0 from printing as -0.
         return level if self._sign > 0 else Estimate(0 - value, error, 0 - high, 0 - low)
 
     def return_level(
