@@ -36,8 +36,6 @@ ABSENT: dict[str, tuple[str, dict[str, object]]] = {
             "_CORE_FALL": inf,
             "_CORE_BEND": inf,
             "_MOSTLY_CORE": 1.0,
-            "_STEEP_TIMES": 1.0,
-            "_STEEP_ERRORS": 0.0,
         },
     ),
     "data.screen_kernels": (_PILES, {"_MOST_THINNING": inf, "_FULL": 1.0}),

@@ -106,6 +106,13 @@ def as_float(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> NDA
     return floats if floats.flags.aligned else floats.copy()
 
 
+def as_float32_holds(values: ArrayLike) -> FloatArray:
+    """Return users' numbers, such as -999.9, as they stand in data that was once float32."""
+    with np.errstate(over="ignore"):
+        narrow = np.asarray(values, np.float32)
+    return np.where(np.isinf(narrow), values, narrow.astype(float))
+
+
 def is_plain(values: object) -> TypeGuard[FloatArray]:
     """Tell whether `values` can go to a kernel as it is: writable, contiguous float64."""
     return type(values) is np.ndarray and values.dtype is FLOAT and values.flags.carray

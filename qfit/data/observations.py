@@ -125,10 +125,6 @@ class Observations:
     def spikes(self) -> dict[float, int]:
         return dict(self.screening.spikes) if self.screening else {}
 
-    def merit(self, llf: float) -> float:
-        """Return the figure by which ways of reading the same data are compared."""
-        return float(llf + self._log_steps)
-
     @cached_property
     def order(self) -> IntArray | None:
         """Each observation's place in `values`, or past them in `ends`, if any is at a cap."""
@@ -353,8 +349,8 @@ def read_as(raw: Observations, screening: Screening) -> Observations:
     limits = low if low > -math.inf else floor, high
     truncation, step = None if limits == (floor, math.inf) else limits, screening.step
     if step and data.counts.size:
-        # A limit that was rounded to the start lay in the half cell above it. On the start it would
-        # cost no likelihood, and so make rounding to the nearest step look the likelier way.
+        # A limit that was rounded to the start lay in the half cell above it, whose middle is a
+        # quarter of a step up. On the start it would cost no likelihood, and so favour this way.
         at_start = (data.ends == [floor, math.inf]).all(axis=1, keepdims=True)
         data = replace(data, ends=data.ends + 0.25 * step * at_start)
     data = replace(data, step=step, floor=floor, truncation=truncation, screening=screening)

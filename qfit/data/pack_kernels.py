@@ -92,8 +92,7 @@ def _write_block(
             if weighted:
                 body[exact + i] = counts[i]
     block[0], block[1], block[2] = exact, beside, size
-    found.log_steps = total * math.log(found.step) if found.step else 0.0
-    block[3] = -found.log_steps
+    block[3] = -total * math.log(found.step) if found.step else 0.0  # The llf is a density's.
     half, at = 0.5 * found.step, cells
     if capped[0] > 0.0:
         ends[2 * at], ends[2 * at + 1] = low, found.cap_low + found.shift + half

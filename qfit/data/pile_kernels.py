@@ -14,9 +14,8 @@ A value's height is its count less that of the fuller of its two neighbours in t
 - A one-sided law may start steeply, so on a coarse grid its first cell must also top that law.
 
 Only codes and 0 are known by their digits, so the rules are otherwise the same at any offset. The
-numbers for a steep start were chosen on simulated counts. The others were chosen on half of the
-columns in validation/studies/real_columns.py, which reports the other half.
-validation/studies/spoiled.py shows what they do for coverage.
+numbers were chosen on half of the columns in validation/studies/real_columns.py, which reports the
+other half. validation/studies/spoiled.py shows what they do for coverage.
 """
 
 import math
@@ -44,8 +43,6 @@ _LONGEST_TAIL = 3.0
 # cell holds at least log(2) / log(3/2) times as many as the one after, and the fall then slackens.
 _CORE_FALL, _CORE_BEND = 1.7, 1.2
 _MOSTLY_CORE = 0.85  # Beside so full a cell, the rest is a far tail that says little of the core.
-# A spike in the first cell raises the hazard there by this factor, and by so many of its errors.
-_STEEP_TIMES, _STEEP_ERRORS = 1.3, 2.0
 
 
 class Finding(Protocol):
@@ -78,10 +75,10 @@ class Finding(Protocol):
     step: float  # 0 if the values can be taken as exact
     shift: float  # from a value to the centre of its cell
     other_shift: float  # one that the likelihood must decide against
+    other_floor: float  # a start that is not on the grid
     other_limit_low: float  # the truncation, if it was applied to the rounded values
     other_limit_high: float
     cells: float  # how many steps the values span
-    log_steps: float  # what a packed row's log-likelihood has lost by being a density's
     ambiguous: float  # a pile that may be a cap or a spike
     ambiguous_side: int  # -1 if it is the least value, and 1 if the greatest
     radius: float  # values this near to a spike or a cap belong to it
@@ -239,8 +236,7 @@ def _starts_steeply(table: Tallies, step: float) -> bool:
     lever = (step + width) / reach
     expected = inner - lever * (outer - inner)
     variance = ((1.0 + lever) * inner) ** 2 / near + (lever * outer) ** 2 / (both - near)
-    chance = math.exp(_STEEP_ERRORS * math.sqrt(variance) / expected)
-    plain = expected > own * max(chance, _STEEP_TIMES)
+    plain = expected > own * math.exp(_ERRORS * math.sqrt(variance) / expected)
     return width < _NEXT * step and not plain
 
 

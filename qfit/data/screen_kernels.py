@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray, IntArray
 from .._core.jit import kernel, routine
+from .._core.math_kernels import expm1_over
 from . import grid_kernels as grid
 from . import pile_kernels as piles
 from .block_kernels import total_of
@@ -94,12 +95,16 @@ def _starts_above(cells: Tallies, found: Finding, size: float) -> bool:
 def _filled_share(counts: FloatArray) -> float:
     """Return how much of its first cell a law fills; NaN if all of it or half of it will do.
 
-    The counts are taken to fall geometrically, as they do from the second cell to the third.
+    A cell's hazard is minus the log of the share that passes it. Its inverse is a line in a
+    q-exponential, and that line is followed back from the next two cells.
     """
-    if counts.size < 3 or not min(counts[0], counts[2]) >= _FULL:
+    if counts.size < 4 or not min(counts[0], counts[2]) >= _FULL:
         return math.nan
-    fall = max(counts[1] / counts[2], 1.0 + 1.0 / _FULL)
-    share = math.log1p(counts[0] / counts[1] * (1.0 - 1.0 / fall)) / math.log(fall)
+    hazards, beyond = np.empty(3), total_of(counts[3:])
+    for i in (2, 1, 0):
+        hazards[i], beyond = math.log1p(counts[i] / beyond), beyond + counts[i]
+    slope = 1.0 / hazards[2] - 1.0 / hazards[1]
+    share = (1.0 / hazards[1] - 0.5 * slope) * expm1_over(-slope, hazards[0])
     error = share * math.sqrt(1.0 / counts[0] + 4.0 / counts[1] + 1.0 / counts[2])
     return share if min(1.0 - share, abs(share - 0.5)) > 3.0 * error else math.nan
 
@@ -124,10 +129,7 @@ def _place_start(cells: Tallies, found: Finding, size: float) -> None:
         found.floor, bound = lowest - step if found.shift < 0.0 else lowest, math.nan
         found.limit_low = -math.inf
         if step and math.isnan(found.given_shift):
-            width = _filled_share(cells.counts)
-            if width > 0.0:  # The start is not on the grid.
-                found.floor = lowest + (0.5 - width) * step
-                return
+            found.other_floor = lowest + (0.5 - _filled_share(cells.counts)) * step
     if not step:
         return
     if not math.isnan(bound):

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import BoolArray, FloatArray, IntArray
-from .._core.arrays import RealArray, read_only
+from .._core.arrays import RealArray, as_float32_holds, read_only
 from .._core.checks import are_whole
 from ..engine.maximum import failure
 from ..engine.newton_kernels import Outcome
@@ -30,8 +30,8 @@ from .screen_kernels import fill_roles, screen_table
 from .settings import SHIFTS, Records, Settings, make_settings
 from .sign_kernels import shows_signs
 
-_DOUBTS = (("shift",), ("limit_low", "limit_high"))
-_ABSENT = ("ambiguous", "other_shift", "other_limit_low", "other_limit_high")
+_DOUBTS = (("shift",), ("floor",), ("limit_low", "limit_high"))
+_ABSENT = ("ambiguous", "other_shift", "other_floor", "other_limit_low", "other_limit_high")
 _FIRST_BIN = 10.25  # Bins stand as this and the following numbers, of which none is a code or 0.
 
 
@@ -176,12 +176,13 @@ class Screening:
                 yield from marker_notes({value: count})
             else:
                 yield (
-                    f"The value {value:.12g} is repeated far beyond chance: {count:,} left out."
-                    " The fit describes the other values."
+                    f"The value {_as_written(value)} is repeated far beyond chance: {count:,} left"
+                    " out. The fit describes the other values."
                 )
         for cap, side in zip(self.caps, ("below", "above"), strict=True):
             if cap is not None:
-                yield f"Values pile up at {cap:.12g}, and are fitted as censored: at or {side} it."
+                at = _as_written(cap)
+                yield f"Values pile up at {at}, and are fitted as censored: at or {side} it."
         if self.step:
             way = " down" if self.shift > 0 else " up" if self.shift < 0 else ""
             yield f"The values are fitted as rounded{way} to a resolution of {self.step:g}."
@@ -197,9 +198,15 @@ def copies_kept(shares: FloatArray, copies: FloatArray) -> FloatArray:
     return kept
 
 
+def _as_written(value: float) -> str:
+    """Show -999.9 as such, even if it was stored as a float32."""
+    short = f"{value:.7g}"
+    return short if value % 1 and as_float32_holds(float(short)) == value else f"{value:.12g}"
+
+
 def marker_notes(markers: Mapping[float, int]) -> Iterator[str]:
     for value, count in markers.items():
-        yield f"{value:.12g} looks like a marker for missing data: {count:,} left out."
+        yield f"{_as_written(value)} looks like a marker for missing data: {count:,} left out."
 
 
 def _beyond(low: float, high: float, values: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -282,9 +289,7 @@ def find_markers(raw: RealArray, settings: Settings) -> dict[float, int]:
         found = screen_values(values, None, alone, whole=False)
         markers = found.markers if found else ()
     else:
-        with np.errstate(over="ignore"):  # The data may hold a marker as a float32 does.
-            narrow = np.array(markers, np.float32)
-        markers = (*markers, *narrow[np.isfinite(narrow)].tolist())
+        markers = (*markers, *as_float32_holds(markers).tolist())
     counts = {value: int(np.sum(raw == np.float64(value))) for value in sorted(set(markers))}
     return {value: count for value, count in counts.items() if count}
 

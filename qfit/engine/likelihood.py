@@ -356,7 +356,7 @@ def _log_probability(
     if not (mass < _CANCELLED).any():
         return np.log(mass)
     # An upper tail that was found as 1 - cdf has only the digits of 1. The line below stands in
-    # for it where the interval holds too little of that tail to bend.
+    # for it. Over a share s of a tail it errs by about s² / 6, which at 1% is 2e-5.
     coarse = ~left & (tail == 1 - below[0])
     least = np.where(coarse, np.minimum(0.01 * tail, _CANCELLED), _CANCELLED * tail)
     lost = (mass < least) | (_CANCELLED * tail < np.finfo(float).tiny)

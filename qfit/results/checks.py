@@ -488,8 +488,7 @@ def goodness_of_fit(
 ) -> GoodnessOfFitResult:
     """Rank a fit's distance from its data among those of refitted simulations."""
     count = whole_number(n_mc_samples, "n_mc_samples", most=_MOST_ESTIMATES)
-    replicator, generator = replicator.for_test(), np.random.default_rng(rng)
-    known = replicator.statistics
+    known, generator = replicator.statistics, np.random.default_rng(rng)
     statistic = known[0] if statistic is None else one_of(statistic, "statistic", known)
     measure = partial(replicator.refitted_distances, statistic, generator)
     scheme = Scheme("parametric", count, generator)

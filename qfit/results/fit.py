@@ -113,6 +113,7 @@ class Fit:
     q_names: tuple[str, ...] = ("q",)
     overlapping = False  # Whether the fits of a batch share their values.
     uneven: BoolArray = np.zeros(1, bool)  # Whose profile of q may have dips, which intervals span.
+    rival: Fit | None = None  # Of another reading that is about as likely; intervals span its own.
 
     def covariance(self) -> Covariance:
         raise NotImplementedError
@@ -221,8 +222,16 @@ def interval(fit: Fit, index: int, alpha: float, method: str | None = None) -> F
     """Return each fit's bounds for one parameter, by the default, "profile" or "wald" method."""
     key = index, check_alpha(alpha), method
     if key not in fit.known_intervals:
-        fit.known_intervals[key] = _find_interval(fit, *key)
+        bounds = _find_interval(fit, *key)
+        if fit.rival and method is None and fit.estimates.free[index]:
+            bounds = spanning(bounds, interval(fit.rival, index, alpha))
+        fit.known_intervals[key] = bounds
     return fit.known_intervals[key].copy()
+
+
+def spanning(bounds: FloatArray, others: FloatArray) -> FloatArray:
+    """Stretch each interval to hold another, unless that is NaN."""
+    return np.where(others * [-1, 1] > bounds * [-1, 1], others, bounds)
 
 
 def _find_interval(fit: Fit, index: int, alpha: float, method: str | None) -> FloatArray:
@@ -269,10 +278,24 @@ def _stepped(values: FloatArray, steps: FloatArray, limit: float) -> FloatArray:
         return limit + (values - limit) * np.exp(steps / (values - limit))
 
 
-def ratio_test(fit: Fit, q: float) -> QTest:
-    """Return the test that rejects the values of q outside the default interval."""
+def ratio_test(fit: Fit, q: float, *others: Fit) -> QTest:
+    """Return the test that rejects the values of q outside the default interval.
+
+    That spans the intervals of any rival, and of the `others`.
+    """
     if not fit.estimates_q:
         raise ValueError("q was fixed, so there is nothing to test: fit with q free")
+    found = _ratio_test(fit, q)
+    for other in filter(None, (*others, fit.rival)):
+        theirs, at = _ratio_test(other, q), fit.names.index("q")
+        low, high = np.sort([each.estimates.params[:, at] for each in (fit, other)], axis=0)
+        found = np.where(theirs[1] > found[1], theirs, found)
+        found = np.where((low < q) & (q < high), [[0.0], [1.0]], found)
+    return QTest(*map(fit.shaped, found))
+
+
+def _ratio_test(fit: Fit, q: float) -> FloatArray:
+    """Return a row of statistics and a row of p-values."""
     (statistic, calibrated), df = fit.ratio(q), None
     if fit.sandwich:
         index, df = fit.names.index("q"), fit.sandwich.df
@@ -286,7 +309,7 @@ def ratio_test(fit: Fit, q: float) -> QTest:
             if not (inside := (low < q) & (q < high)).any():
                 break
             pvalue[inside] = np.fmax(pvalue[inside], np.nextafter(alpha, 1))
-    return QTest(fit.shaped(statistic), fit.shaped(pvalue))
+    return np.array([statistic, pvalue])
 
 
 def _linearised(fit: Fit, function: Function) -> tuple[FloatArray, FloatArray]:
@@ -372,9 +395,11 @@ def function_estimate(
         if robust and fit.profiled is None:
             widened = z * np.fmax.reduce(robust.error_ratios(), axis=1)
             far = (beyond_profile(widened, robust) > 1) & (error > 0)
-        bounds = fit.function_interval(function, alpha, np.where(far, math.nan, z))
+        bounds = fit.function_interval(function, alpha, z := np.where(far, math.nan, z))
         if far.any():
             bounds[far] = _bounds_on_path(fit, function, plain)[far]
+        if fit.rival:
+            bounds = spanning(bounds, fit.rival.function_interval(function, alpha, z))
         return fit.as_estimate(value, error, bounds)
 
 

@@ -139,7 +139,7 @@ class LikelihoodResult(Report, Generic[Number]):
     @property
     def notes(self) -> tuple[str, ...]:
         """What was found in the data and what was done about it, as sentences."""
-        return (*self._findings(), *sandwich_notes(self.fit))
+        return (*self._findings(), *_rival_notes(self.fit), *sandwich_notes(self.fit))
 
     def cov_params(self) -> FloatArray:
         """Return the covariance matrix of `params`; NaN where `bse` is.
@@ -312,6 +312,10 @@ class LikelihoodResult(Report, Generic[Number]):
         """Return the means to simulate, resample and refit a single fit's data."""
         raise NotImplementedError
 
+    def _tester(self) -> Replicator:
+        """Return those means for a test of fit, or say why there can be none."""
+        return self._replicator().for_test()
+
     def bootstrap(
         self,
         n_resamples: int = 999,
@@ -381,7 +385,7 @@ class LikelihoodResult(Report, Generic[Number]):
         0.01
         """
         fits.check_single(self.fit)
-        return checks.goodness_of_fit(self._replicator(), statistic, n_mc_samples, rng)
+        return checks.goodness_of_fit(self._tester(), statistic, n_mc_samples, rng)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return a row for each parameter, with the columns estimate, se, low and high.
@@ -577,6 +581,16 @@ def _is_monotone(function: Function, bounds: FloatArray) -> bool:
     values = function(np.column_stack([bounds[:, 0], inner, bounds[:, 1]]))
     rising, falling = values[:, 1:] >= values[:, :-1], values[:, 1:] <= values[:, :-1]
     return bool((rising.all(axis=1) | falling.all(axis=1) | np.isnan(bounds).any(axis=1)).all())
+
+
+def _rival_notes(fit: Fit) -> Iterator[str]:
+    if fit.rival:
+        count = np.count_nonzero(~np.isnan(fit.rival.estimates.llf))
+        lead = f"In {count:,} of the fits, another" if fit.shape else "Another"
+        yield (
+            f"{lead} way of rounding the values or their limits fits about as well, so intervals"
+            " allow for both. Pass `rounding` if you know how the values were rounded."
+        )
 
 
 def sandwich_notes(fit: Fit) -> Iterator[str]:

@@ -62,6 +62,17 @@ def _fill_rows(result: Maxima, fits: Mapping[int, Callable[[], Maxima]]) -> None
         else:
             result.records[row] = single.records[0]
             result.own_data[row] = single.observations()
+            if single.rival:
+                rival = result.rival = result.rival or _no_rival(result)
+                rival.records[row] = single.rival.records[0]
+                rival.own_data[row] = single.rival.observations()
+
+
+def _no_rival(result: Maxima) -> Maxima:
+    """Return fits of the same values, of which every row has failed so far."""
+    records = result.settings.records(result.size)
+    records["outcome"] = Outcome.STALLED
+    return replace(result, records=records, own_data={})
 
 
 def maximise_segments(
@@ -147,6 +158,7 @@ def _screen_and_fit(result: Maxima, rows: NDArray[np.intp]) -> Records:
     records["finding"][rows] = np.arange(rows.size)
     if result.thresholds is not None:
         findings["floor"] = findings["threshold"] = records["held_loc"][rows]
+    rival, theirs = _no_rival(result), findings.copy()
 
     def work(part: NDArray[np.intp]) -> None:
         fits, places = records[part], records["finding"][part]
@@ -165,17 +177,18 @@ def _screen_and_fit(result: Maxima, rows: NDArray[np.intp]) -> Records:
         found[packed] = first
         for rows, other in screening.other_readings(found.copy()):
             second = _fit_packed(result, fits, other, table, rows)
-            better = _merits(second, other) > _merits(fits[rows], found[rows])
-            fits[rows[better]], found[rows[better]] = second[better], other[better]
+            better = second["llf"] > np.fmax(fits["llf"][rows], -math.inf)
+            fits[rows[better]], second[better] = second[better], fits[rows[better]]
+            found[rows[better]], other[better] = other[better], found[rows[better]]
+            near = second["llf"] > np.fmax(rival.llf[part[rows]], -math.inf)
+            rival.records[part[rows[near]]], theirs[places[rows[near]]] = second[near], other[near]
         records[part], findings[places] = fits, found
 
     map_tasks(work, result.tasks(rows))
+    if (near := rival.llf > result.llf - maxima.AS_LIKELY).any():
+        rival.outcome[~near], rival.llf[~near] = Outcome.STALLED, math.nan
+        rival.findings, result.rival = theirs, rival
     return findings
-
-
-def _merits(fits: Records, found: Records) -> FloatArray:
-    merits = fits["llf"] + found["log_steps"]
-    return np.where(np.isnan(merits) | failed(fits["outcome"]), -math.inf, merits)
 
 
 def _fit_packed(
@@ -183,6 +196,8 @@ def _fit_packed(
 ) -> Records:
     """Return the `rows` of some records, fitted as `found` says. `table` has a row for each."""
     out = fits[rows]
+    if result.settings.p == 1:
+        out["held_loc"] = found["floor"]
     if rows.size:
         blocks = result.pack(out, found, table, rows)
         accepted = out["outcome"] == Outcome.RUNNING

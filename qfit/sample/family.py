@@ -6,6 +6,7 @@ digits. Beyond, the tail is taken as generalised Pareto, with the shape of the l
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -34,6 +35,7 @@ from ..results.result import ModelResult
 from ..results.vuong import Candidate, NestedTest
 from .dependence import series_cov_options, values_depend
 from .fit import paired_clusters
+from .maxima import AS_LIKELY
 from .plots import DataPanels, Panel
 from .quantiles import EngineLaw, Rates, RiskMeasure, find_rate, quantile
 from .replicates import law_distance, visible_step
@@ -217,12 +219,17 @@ class FamilyFit(EngineFit):
         for reading in observe_readings(x, self.settings, weights):
             each = self.likelihood_type(family, reading)
             fits.append((each.maximise(held_parameters(fixed, each.space.names)), each))
-        best, self.likelihood = max(fits, key=lambda pair: pair[1].observations.merit(pair[0].llf))
+        (best, self.likelihood), *others = sorted(fits, key=lambda pair: -pair[0].llf)
         data = self.likelihood.observations
         self.cov_options = allowed = series_cov_options(cov_type, x, weights, data.listed)
         positions = allowed.positions(data, self.settings) if data.ordered else None
         clusters = None if allowed.codes is None else allowed.codes[positions]
         super().__init__(best, family.title, cov_type, clusters, positions)
+        for other, likelihood in others[:1]:
+            if other.converged and other.llf > best.llf - AS_LIKELY:
+                self.rival = rival = copy.copy(self)
+                rival.likelihood = likelihood
+                EngineFit.__init__(rival, other, family.title, cov_type, clusters, positions)
 
     @cached_property
     def frame(self) -> tuple[float, float]:

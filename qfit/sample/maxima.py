@@ -41,6 +41,8 @@ SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
 _VALUES_PER_TASK = 1 << 16  # That is about a millisecond of work.
 _VALUES_PER_FIT = 500  # A fit's fixed cost is that of so many values.
 _SAME_LLF = 1e-4  # A smaller difference of log-likelihoods may be rounding error.
+AS_LIKELY = 1.96**2 / 2
+"""A reading whose log-likelihood is this near the best lies within a 95% profile interval."""
 _FIRST = np.zeros(1, np.intp)
 
 # These serve the power-law limit.
@@ -58,7 +60,8 @@ class Maxima:
     """Fits with the same settings, one in each of `records`. The properties have a row for each.
 
     A row's data is a slice of `values`, unless the row has observations of its own in `own_data`.
-    A slice that was screened is read as its record in `findings` says.
+    A slice that was screened is read as its record in `findings` says. Where another reading of the
+    data is about as likely, `rival` has its fit; the other rows of that have failed.
     """
 
     settings: Settings
@@ -68,6 +71,7 @@ class Maxima:
     weights: FloatArray | None = None  # beside `values`
     findings: Records | None = None  # of the rows that were screened
     thresholds: FloatArray | None = None  # if each row has its own
+    rival: "Maxima | None" = None
 
     def __setstate__(self, state: tuple[None, dict[str, object]]) -> None:
         """Pickling makes arrays writable, and for such values each kernel would compile again."""
@@ -209,7 +213,8 @@ class Maxima:
         data, record = self.observations(row), record.copy()
         record["start"], record["stop"] = 0, np.iinfo(np.int64).max
         record["packed"], record["finding"] = False, -1
-        return Maxima(settings.starting_at(data.floor), NO_VALUES, record, {0: data})
+        rival = self.rival.row(row) if self.rival and not failed(self.rival.outcome[row]) else None
+        return Maxima(settings.starting_at(data.floor), NO_VALUES, record, {0: data}, rival=rival)
 
     def parameters(self) -> FloatArray:
         """Return q, loc and scale, a row for each fit; NaN for one that failed."""
@@ -396,9 +401,9 @@ def _maximise_likeliest(readings: Sequence[Observations], settings: Settings) ->
             errors.append(error)
     if not fits:
         raise errors[0]
-    if len(fits) == 1:  # Its merit would cost a pass over the values.
-        return fits[0]
-    return max(fits, key=lambda fit: fit.observations().merit(fit.llf[0]))
+    best, *others = sorted(fits, key=lambda fit: -fit.llf[0])
+    best.rival = next((fit for fit in others if fit.llf[0] > best.llf[0] - AS_LIKELY), None)
+    return best
 
 
 def maximise_series(x: ArrayLike, settings: Settings, weights: ArrayLike | None = None) -> Maxima:

@@ -159,6 +159,11 @@ class SampleFit(Fit):
         return self.likeliest.records["truncated"] != 0
 
     @cached_property
+    def rival(self) -> SampleFit | None:  # type: ignore[override]
+        other = self.likeliest.rival
+        return SampleFit(other, self.cov_options, self.shape, self.by) if other else None
+
+    @cached_property
     def parameters(self) -> FloatArray:
         parameters = self.maxima.parameters()
         parameters[self.at_power_law, 2] = 0.0

@@ -287,6 +287,9 @@ def tail_quantile(
     mapped = _affine_map(law, kind, tail, rates)
     with np.errstate(all="ignore"):
         own = law.estimates(kind, mapped.share, alpha)
+        if law.fit.rival:
+            theirs = type(law)(law.fit.rival).estimates(kind, mapped.share, alpha)
+            own = own._replace(bounds=fits.spanning(own.bounds, theirs.bounds))
         if not rates:
             return own
         error = np.where(mapped.factor == 0, 0.0, mapped.factor * own.error)

@@ -499,7 +499,8 @@ def as_dataset(
     if grid is None:
         coords = [(by, pd.Index(labels, tupleize_cols=False))] if len(shape) == 1 else None
         grid = xarray.DataArray(np.empty(shape), coords)
-    variables = {name: (grid.dims, column.reshape(shape)) for name, column in columns.items()}
+    renamed = {name: f"{name}_fit" for name in (*grid.coords, *grid.dims)}
+    variables = {renamed.get(k, k): (grid.dims, each.reshape(shape)) for k, each in columns.items()}
     return xarray.Dataset(variables, grid.coords, {"alpha": alpha, "qfit_version": __version__})
 
 
@@ -634,6 +635,8 @@ class BatchResult(SampleResult[FloatArray]):
 
     def to_xarray(self, alpha: float = 0.05) -> xarray.Dataset:
         """Return the columns of `to_frame` as a Dataset, on the data's other coordinates.
+
+        A column that has a coordinate's name, such as "loc", ends in "_fit".
 
         Parameters
         ----------

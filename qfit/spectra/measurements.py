@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import BoolArray, FloatArray
-from .._core.arrays import as_float
+from .._core.arrays import as_float, as_float32_holds
 from .._core.checks import FitError, finite, number, one_of
 from .._runtime import linalg
 from ..engine.law_kernels import ABOVE, BELOW, EXPOSURE, ErrorLaw, Y
@@ -50,8 +50,7 @@ def _within(grid: Binning, start: float, end: float) -> BoolArray:
     low, widths = grid.low[0], 0.0 if grid.widths is None else grid.widths[0]
     if len(grid.low) > 1:
         low, widths = np.linalg.norm(grid.centres, axis=0), 0.0
-    with np.errstate(over="ignore"):  # A limit such as 0.7 may stand in x as a float32 holds it.
-        single = np.array_equal(low, low.astype(np.float32), equal_nan=True)
+    single = np.array_equal(low, as_float32_holds(low), equal_nan=True)
     slack = _ROUNDING * widths + (2.0**-24 if single else 1e-12) * np.abs(low)
     return ~((low + slack < start) | (low + widths - slack > end))
 

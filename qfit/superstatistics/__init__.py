@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import FloatArray
-from .._core.arrays import as_times
+from .._core.arrays import as_float32_holds, as_times
 from .._core.checks import FitError, check_alpha, finite, one_of, positive, whole_number
 from .._core.threads import map_tasks
 from .._runtime import pd
@@ -538,9 +538,8 @@ def fit_superstatistics(
 
     x, caps, notes = preparation.open_gaps(x, law, positions, settings)
     values = x[~np.isnan(x)]
-    with np.errstate(over="ignore"):  # The lower end may stand in the data as a float32 holds it.
-        if loc and law.p == 1 and (values == np.float32(loc)).any():
-            loc = min(loc, float(np.float32(loc)))
+    if loc and law.p == 1 and (narrow := float(as_float32_holds(loc))) in values:
+        loc = min(loc, narrow)
     preparation.check_values(values, (loc or 0.0) if law.p == 1 else -math.inf)
     marginal, failure, fixed = None, "", None if loc is None else {"loc": loc}
     try:

@@ -14,10 +14,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from .._core import FloatArray, Operand
@@ -26,9 +27,10 @@ from .._runtime import holding_interrupts, pd
 from ..data.observations import Observations
 from ..data.settings import ExcessOptions
 from ..engine.dependence_kernels import extremal_index
+from ..engine.newton_kernels import Outcome
 from ..results import report
-from ..results.checks import EngineReplicator, Replicator
-from ..results.fit import EngineFit, interval, ratio_test
+from ..results.checks import EngineReplicator, Replicator, Scheme
+from ..results.fit import EngineFit, interval, ratio_test, spanning
 from ..results.methods import Account, density
 from ..results.plots import plot_panels
 from ..results.report import Estimate, PowerLawTest, QTest, Record, for_each
@@ -61,11 +63,6 @@ _CLUSTERED = 0.7  # An extremal index below this is worth a note.
 class TailOptions(ExcessOptions, total=False):
     share: float | None
     pure: bool
-
-
-def _hull(bounds: list[FloatArray]) -> FloatArray:
-    """Return the intervals that hold all of some others."""
-    return np.column_stack([np.fmin.reduce(bounds)[:, 0], np.fmax.reduce(bounds)[:, 1]])
 
 
 class TailResult(ExtremeResult):
@@ -121,15 +118,12 @@ class TailResult(ExtremeResult):
         fits = [self._excesses]  # Each threshold has its own scale.
         if method is None and self.fit.names[index] != "scale":
             fits = self._level_fits if index else self._q_fits
-        return _hull([interval(fit.law.fit, index, alpha, method) for fit in fits])
+        return reduce(spanning, [interval(fit.law.fit, index, alpha, method) for fit in fits])
 
     def test_q(self, q: float = 1.0) -> QTest[float]:
         """Test a value of q. The test rejects the values outside the default interval."""
-        fits = [self._q_fits[at].law.fit for at in (0, -1)]
-        own, other = (np.reshape(ratio_test(fit, q), (2, -1)) for fit in fits)
-        low, high = np.sort([fit.estimates.params[:, 0] for fit in fits], axis=0)
-        found = np.where(other[1] > own[1], other, own)
-        return QTest(*map(self.fit.shaped, np.where((low < q) & (q < high), [[0.0], [1.0]], found)))
+        own, *others = (each.law.fit for each in self._q_fits)
+        return ratio_test(own, q, *others)
 
     def test_power_law(self) -> PowerLawTest:
         """Test the pure power law against the q-exponential, which may bend above the threshold.
@@ -166,6 +160,11 @@ class TailResult(ExtremeResult):
         if isinstance(self.fit, EngineFit):
             return EngineReplicator(self.fit, "power law" if self._series.pure else "qexponential")
         return SampleReplicator(self.excesses.fit, self.excesses.fit.checked())
+
+    def _tester(self) -> Replicator:
+        given, series = super()._tester(), self._series
+        simple = self._data.plain and not self._design and series.run_length is None
+        return _ChoosingAnew(self, series, given) if series.rule == "clauset" and simple else given
 
     def compare(self, rivals: Rivals | None = None) -> pd.DataFrame:
         """Compare the law of the excesses with other families; see `FitResult.compare`.
@@ -276,7 +275,8 @@ class TailResult(ExtremeResult):
         for fit in self._level_fits:
             rates = self._series.rates(fit, self._excesses.level, instants=kind == "return")
             found.append(tail_quantile(self._law(fit, exog), measure, tail, alpha, rates))
-        return np.array([found[0].value, found[0].error, *_hull([each.bounds for each in found]).T])
+        bounds = reduce(spanning, [each.bounds for each in found])
+        return np.array([found[0].value, found[0].error, *bounds.T])
 
     def _refuse(self, what: str, remedy: str) -> None:
         way, move = ("below", "lower") if self._sign > 0 else ("above", "raise")
@@ -500,7 +500,8 @@ class TailResult(ExtremeResult):
         elif self.status == "q_limit" and self._design:
             yield "q is the least that is tried with covariates: the tail may end more sharply."
         if self.per_year:
-            yield f"{self.years:.4g} years were observed, with {self.per_year:,.5g} values a year."
+            rate = f"{self.per_year:,.5g}" if self.per_year > 2 else f"{self.per_year:.3g}"
+            yield f"{self.years:.4g} years were observed, with {rate} values a year."
         if clock and not series.asked["per_year"] and round(clock.years_missing, 1):
             yield f"Gaps of {clock.years_missing:.1f} years in all do not count."
 
@@ -541,6 +542,37 @@ class TailResult(ExtremeResult):
 
     def _law_at_one(self) -> str:
         return "exponential"
+
+
+class _ChoosingAnew(Replicator[FloatArray]):
+    """Clauset's rule minimises a distance, so a test of fit applies it to each replicate too.
+
+    A replicate resamples the values, and draws those beyond the threshold from the fitted law.
+    """
+
+    def __init__(self, tail: TailResult, series: TailSeries, given: Replicator) -> None:
+        super().__init__(tail.fit, given.family)
+        self._law, self._level, self._given = tail.dist, series.sign * tail.threshold, given
+        self._values = series.rows[series.rows == series.rows].astype(float)
+        self._pure, self._fixed = series.pure, series.fixed
+
+    def draw(self, scheme: Scheme, generator: Generator) -> FloatArray:
+        drawn = generator.choice(self._values, self._values.size)
+        beyond = drawn > self._level
+        drawn[beyond] = self._law.rvs(beyond.sum(), random_state=generator)
+        return drawn
+
+    def distance(self, statistic: str, generator: Generator) -> float:
+        return self._given.distance(statistic, generator)
+
+    def refitted_distances(
+        self, statistic: str, generator: Generator, data: FloatArray
+    ) -> ArrayLike:
+        try:
+            other = fit_tail(data, "clauset", pure=self._pure, fixed=self._fixed, missing=None)
+        except FitError as error:
+            return math.nan, error.outcome
+        return other._replicator().distance(statistic, generator), Outcome.CONVERGED
 
 
 def _share(threshold: object, share: float | None) -> float | None:

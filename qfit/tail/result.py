@@ -156,7 +156,7 @@ class ExtremeResult(LikelihoodResult[float]):
         period, shortest = self._period_of(value, exog)
         if not period > shortest:
             return Estimate(period, math.nan, period, period)
-        start = min(period, _LONGEST)
+        start, period = min(period, _LONGEST), period if period < _LONGEST else math.inf
 
         def level(log_factor: float) -> Estimate:
             years = min(start * math.exp(log_factor), _LONGEST)

@@ -136,7 +136,7 @@ def test_named_values_need_not_stand_out():
 @pytest.mark.parametrize(("q", "size", "step"), [(1.3, 300, 1), (1.5, 5000, 1), (1.5, 50_000, 4)])
 def test_a_steep_start_is_no_spike(q, size, step):
     counts = np.floor(qfit.qexponential(q).rvs((60, size), rng=0) / step)
-    assert sum(bool(qfit.fit(row, "qexponential").spikes) for row in counts) <= 4
+    assert sum(bool(qfit.fit(row, "qexponential").spikes) for row in counts) <= 2
     assert not qfit.fit_discrete(counts[0]).spikes
 
 
@@ -377,3 +377,8 @@ def test_lags_and_thresholds_leave_out_a_named_marker_that_was_stored_as_float32
     for scan in qfit.fit_thresholds, lambda x, **named: qfit.fit_lags(x, [1, 5], **named):
         wanted, found = (scan(each, missing=[999.9]) for each in (x, stored))
         assert found.q == pytest.approx(wanted.q, abs=1e-3)
+
+
+def test_a_marker_that_was_stored_as_a_float32_is_named_as_it_was_written():
+    x = np.r_[T, [-999.9] * 20].astype(np.float32)
+    assert qfit.fit(x).notes[0].startswith("-999.9 looks like a marker")

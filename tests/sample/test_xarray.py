@@ -66,3 +66,9 @@ def test_any_batch_becomes_a_dataset():
     assert groups.q.sel(group=2) == pytest.approx(qfit.fit(STATION.values[TIME.quarter == 2]).q)
     assert qfit.fit(GRID.values, axis=1).to_xarray().q.shape == (2, 3)
     assert qfit.fit(pd.DataFrame(GRID.values[0], columns=list("abc"))).to_xarray().q.sel(series="b")
+
+
+def test_a_coordinate_may_have_the_name_of_a_column():
+    x = xr.DataArray(qfit.qgaussian(1.5).rvs((2, 300), rng=0), {"loc": ["a", "b"]}, ("loc", "day"))
+    batch = qfit.fit(x, axis="day")
+    assert batch.to_xarray()["loc_fit"].sel({"loc": "b"}) == batch.loc[1]

@@ -58,3 +58,15 @@ def test_the_test_with_covariates_tells_a_good_model_from_a_bad_one():
     assert humped.goodness_of_fit(n_mc_samples=19, rng=0).pvalue == 0.05
     with pytest.raises(ValueError, match="excesses.compare"):
         tail.compare()
+
+
+def test_the_test_of_fit_allows_for_clausets_choice():
+    rng = np.random.default_rng(0)
+    tails = (qfit.fit_tail(1 + rng.pareto(2, 500), pure=True) for _ in range(40))
+    pvalues = [tail.goodness_of_fit("ks", 19, rng=rng).pvalue for tail in tails]
+    assert 0.4 < np.mean(pvalues) < 0.65  # With the threshold held, the mean is 0.8.
+
+
+def test_a_period_beyond_any_use_is_endless():
+    tail = qfit.fit_tail(qfit.qexponential(1.1).rvs(5000, rng=0), "10%", per_year=1)
+    assert tail.return_period(1e9).value == np.inf

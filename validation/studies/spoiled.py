@@ -31,9 +31,9 @@ def _log_uniform(rng, low, high):
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
-def _on_grid(way, widest=1.0, **options):
+def _on_grid(way, widest=1.0, finest=0.01, **options):
     def spoil(x, rng):
-        step = _log_uniform(rng, 0.01, widest)
+        step = _log_uniform(rng, finest, widest)
         return way(x / step), options
 
     return spoil
@@ -98,6 +98,8 @@ KINDS = (
     Kind("rounded, with 2 to 20% at a cap", "qgaussian", _gridded_cap, np.max),
     Kind("rounded, with 2 to 20% at a cap", "qexponential", _gridded_cap, np.max),
     Kind("sampling weights", "qgaussian", _weighted),
+    Kind("rounded to steps of 0.5 to 3", "qexponential", _on_grid(np.rint, 3, 0.5)),
+    Kind("rounded down to steps of 0.5 to 3", "qexponential", _on_grid(np.floor, 3, 0.5)),
 )
 
 
