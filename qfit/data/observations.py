@@ -36,7 +36,7 @@ from . import block_kernels
 from . import screening as screen
 from .block_kernels import DESCRIPTION, MOST_DRAWS, RECORD
 from .chunks import IN_MEMORY, LONG_CHUNK, MOST_GATHERED, Chunks, Outline, is_dask, outline, tally
-from .screen_kernels import INSIDE_CELL
+from .screen_kernels import INSIDE_CELL, is_outside
 from .screening import Screening
 from .settings import Records, Settings
 
@@ -468,7 +468,10 @@ def observe_readings(
         raw = _with_last_cell_censored(raw, screening)
     first = read_as(raw, screening)
     others = [read_as(raw, Screening(other)) for _, other in screen.other_readings(found)]
-    check_support(first, first.outline if screen.has_piles(found)[0] else seen, found["radius"][0])
+    if screen.has_piles(found)[0]:
+        seen = first.outline
+        seen = seen._replace(low=seen.low - screening.shift, high=seen.high - screening.shift)
+    check_support(first, seen, found["radius"][0])
     if screening.step and not first.counts.size:
         check_span(found["cells"][0], settings, f"steps of {screening.step:g}")
     return [first, *others]
@@ -583,7 +586,8 @@ def check_support(observations: Observations, seen: Outline, noise: float = 0.0)
         )
     if observations.truncation:
         start, stop = observations.truncation
-        beyond = low + noise + 0.5 * (observations.step or 0) < start or high - noise > stop
+        shift = observations.screening.shift if observations.screening else 0.0
+        beyond = is_outside((low, high), (start, stop), (observations.step or 0.0, shift, noise))
         if beyond or ((ends[:, 1] <= start) | (ends[:, 0] >= stop)).any():
             raise failure(
                 Outcome.OUTSIDE,

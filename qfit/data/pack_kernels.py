@@ -15,7 +15,7 @@ from ..engine.newton_kernels import Outcome
 from .block_kernels import HEADER, MOST_DRAWS, Record, describe, free_parameters, total_of
 from .grid_kernels import Tallies
 from .pile_kernels import Finding, share_kept
-from .screen_kernels import INSIDE_CELL, screen, without_piles
+from .screen_kernels import INSIDE_CELL, is_outside, screen, without_piles
 
 
 @kernel
@@ -62,8 +62,10 @@ def _refusal(tally: Tallies, found: Finding, fit: Record) -> Outcome:
     if not math.isnan(found.ambiguous):
         return Outcome.AMBIGUOUS
     low, high, _, _, _ = extent(frozen(tally.values))
+    grid, limits = (found.step, found.shift, found.radius), (found.limit_low, found.limit_high)
     reach = max(found.radius + max(found.shift, 0.0), INSIDE_CELL * found.step + found.shift)
-    if tally.values.size and not (_lowest(found) <= low + reach and high <= found.limit_high):
+    early = low + reach < min(found.floor, _lowest(found))
+    if tally.values.size and (early or is_outside((low, high), limits, grid)):
         return Outcome.OUTSIDE
     free = free_parameters(fit)
     few = found.cells <= int(free.k) + int(free.loc) + int(free.scale)

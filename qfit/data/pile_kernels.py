@@ -274,13 +274,20 @@ def _judge_end(table: Tallies, enough: float, found: Finding) -> None:
 
 
 @routine
+def _inner_count(counts: FloatArray, at: int, away: int) -> float:
+    """The two ends of a table may be cut cells or caps, so they never count."""
+    row = at + away if 0 < at + away < counts.size - 1 else at - away
+    return counts[min(max(row, 1), counts.size - 2)]
+
+
+@routine
 def _rings(counts: FloatArray, at: int) -> tuple[float, float, float]:
-    """Return the counts 1, 2 and 3 rows from a value, without the two ends of the table."""
+    """Return the counts 1, 2 and 3 rows from a value; past an end, those of the other side."""
     near = middle = far = 0.0
     for side in (-1, 1):
-        near += counts[min(max(at + side, 1), counts.size - 2)]
-        middle += counts[min(max(at + 2 * side, 1), counts.size - 2)]
-        far += counts[min(max(at + 3 * side, 1), counts.size - 2)]
+        near += _inner_count(counts, at, side)
+        middle += _inner_count(counts, at, 2 * side)
+        far += _inner_count(counts, at, 3 * side)
     return near, middle, far
 
 

@@ -57,12 +57,28 @@ def without_piles(tally: Tallies, found: Finding, capped: FloatArray) -> Tallies
     return Tallies(values[:size], counts[:size])
 
 
+@kernel
+def is_outside(
+    values: tuple[float, float], limits: tuple[float, float], found: tuple[float, float, float]
+) -> bool:
+    """Tell whether the least or the greatest value breaks a truncation.
+
+    `found` has the step, the shift and the radius. Values that were rounded after they were cut
+    need only reach the range with their cells.
+    """
+    (low, high), (start, stop), (step, shift, radius) = values, limits, found
+    below = low + radius < start and low + shift + 0.5 * step <= start
+    return below or (high - radius > stop and high + shift - 0.5 * step >= stop)
+
+
 @routine
 def _doubt_limits(cells: Tallies, found: Finding) -> None:
     """Values may have been cut after they were rounded, so at the edges of the outermost cells."""
     step, near = found.step, (1.0 + _RADIUS) * found.step
     low, high = cells.values[0] + found.shift, cells.values[-1] + found.shift
     start, stop = found.limit_low, found.limit_high
+    if cells.values[0] + found.radius < start or cells.values[-1] - found.radius > stop:
+        return
     if start > found.floor and low - start < near and math.isnan(found.cap_low):
         start = max(low - 0.5 * step, found.floor)
     if stop - high < near and math.isnan(found.cap_high):

@@ -400,6 +400,10 @@ class CompiledLaw(FittedLaw):
 
         maxima.apply(work)
         bounds = stretched(self, kind, value, bounds, stretch)
+        # Next to q's upper limit a level overflows, or leaves the search none of its digits.
+        loc = self.fit.parameters[:, 1]
+        vast = self.fit.uneven & (np.abs(value - loc) * np.finfo(float).eps > maxima.scale)
+        bounds[vast, 1 - outer] = loc[vast]
         if maxima.settings.p == 1:
             bounds = np.maximum(bounds, self.fit.parameters[:, [1]])
         bounds[endless, outer] = math.inf if kind.upper else -math.inf

@@ -60,3 +60,36 @@ def test_the_interval_is_the_hull_of_those_for_each_named_way():
 def test_a_start_is_placed_within_a_coarse_cell(start, q):
     x = np.rint(start + qfit.qexponential(q).rvs((20_000, 40), rng=5))
     assert covered(qfit.fit(x, "qexponential").estimate("q"), q) >= 0.75
+
+
+@pytest.mark.parametrize(
+    ("dist", "q", "scale", "limits", "rounding"),
+    [
+        ("qgaussian", 1.0, 7.5, (-10.74, 10.92), "auto"),
+        ("qgaussian", 2.0, 0.7, (-1.79, 14.63), "auto"),
+        ("qexponential", 0.7, 13.3, (1.92, 34.71), "auto"),
+        ("qexponential", 0.9, 48.5, (6.994, 130.16), "down"),
+    ],
+)
+def test_rounding_may_carry_a_value_past_its_truncation(dist, q, scale, limits, rounding):
+    law, way = getattr(qfit, dist)(q, scale=scale), np.floor if rounding == "down" else np.rint
+    x = way(law.ppf(np.random.default_rng(0).uniform(*law.cdf(limits), (5000, 20))))
+    batch = qfit.fit(x, dist, truncation=limits, rounding=rounding)
+    singles = [qfit.fit(each, dist, truncation=limits, rounding=rounding).q for each in x.T]
+    assert covered(batch.estimate("q"), q) >= 0.85
+    assert_allclose(batch.q, singles, atol=1e-3)
+
+
+def test_a_cell_that_lies_wholly_beyond_the_truncation_is_refused():
+    x = np.rint(qfit.qgaussian(1, scale=4).rvs(2000, rng=0)).clip(-5, 5)
+    with pytest.raises(qfit.FitError, match="outside the truncation"):
+        qfit.fit(x, truncation=(-5, 4.5), caps=None)
+    assert set(qfit.fit(np.c_[x, x], truncation=(-5, 4.5), caps=None).status) == {"outside_support"}
+
+
+def test_a_level_that_overflows_keeps_a_finite_inner_limit():
+    law = qfit.qgaussian(1.95)
+    limits = law.ppf([0.137, 0.855])
+    x = law.ppf(np.random.default_rng(0).uniform(0.137, 0.855, (130, 100)))
+    level = qfit.fit(x, truncation=limits).quantile(0.99)
+    assert np.isinf(level.value).sum() > 5 and np.mean(level.low > law.ppf(0.99)) < 0.06
