@@ -162,7 +162,7 @@ class EntmaxResult(ModelResult):
 
 
 def _read_choices(scores: ArrayLike, choices: ArrayLike, axis: int) -> _Choices:
-    rows = ScoreRows(as_float(as_scores(scores, "scores"), "scores"), axis, "scores")
+    rows = ScoreRows(as_float(as_scores(scores, "scores"), "scores"), axis, "scores", scores)
     labels, top = as_labels(choices, rows, "choices"), rows.matrix.max(axis=1, keepdims=True)
     if not np.isfinite(top).all():
         raise ValueError("a row of scores holds NaN or +inf, or is all masked; drop it")
@@ -192,7 +192,8 @@ def fit_entmax(
     scores : array_like
         The options' scores, a row for each choice; -inf masks an option that was not on offer.
     choices : array_like
-        The position of the option chosen in each row.
+        The position of the option chosen in each row. Pandas and xarray objects are paired with
+        `scores` by their labels.
     fixed : dict, optional
         Holds "alpha" or "temperature" at a value. ``{"alpha": 1}`` is the temperature scaling
         of a softmax.

@@ -247,7 +247,7 @@ def value_iteration(
     discount, temperature = number(discount, "discount"), as_temperature(temperature)
     if not 0 <= discount < 1:
         raise ValueError(f"discount must be at least 0 and below 1; got {discount}")
-    index = ScoreRows(table, -1, "rewards").index(alpha)
+    index = ScoreRows(table, -1, "rewards", rewards).index(alpha)
     moves, totals = _read_moves(transitions, table)
     discounts = discount / totals  # Rounding in a sum would be magnified by 1 / (1 - discount).
     asked = {"discount": discount, "alpha": index.squeeze().copy(), "temperature": temperature}

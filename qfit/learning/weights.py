@@ -20,7 +20,16 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, NDArray
 
 from .._core import FloatArray, Kernel, arrays
-from .._core.arrays import Entry, as_axis, as_float, as_real, as_rows, is_plain, read_only
+from .._core.arrays import (
+    Entry,
+    as_axis,
+    as_float,
+    as_real,
+    as_rows,
+    is_plain,
+    is_xarray,
+    read_only,
+)
 from .._core.checks import number
 from .._core.threads import CHUNK, Result, map_chunks
 from . import gradient_kernels as kernels
@@ -82,12 +91,15 @@ def _broadcast(values: NDArray[Entry], shape: tuple[int, ...], name: str) -> NDA
 
 
 class ScoreRows:
-    """An array's slices along one axis as the rows of `matrix`, and the way back."""
+    """An array's slices along one axis as the rows of `matrix`, and the way back.
 
-    __slots__ = ("axis", "matrix", "shape")
+    `given` is the array as the user passed it, with any labels.
+    """
 
-    def __init__(self, array: Floats, axis: int, name: str) -> None:
-        self.shape, ndim = array.shape, array.ndim
+    __slots__ = ("axis", "given", "matrix", "shape")
+
+    def __init__(self, array: Floats, axis: int, name: str, given: ArrayLike) -> None:
+        self.shape, self.given, ndim = array.shape, given, array.ndim
         self.axis = normalize_axis_index(as_axis(axis, ndim), ndim, name) - ndim
         if not self.shape[self.axis]:
             raise ValueError(f"{name} has nothing to choose from: axis {axis} is empty")
@@ -97,6 +109,13 @@ class ScoreRows:
     def outer(self) -> tuple[int, ...]:
         """The array's shape less the axis."""
         return self.shape[: self.axis] + self.shape[self.axis :][1:]
+
+    def paired(self, values: ArrayLike, name: str) -> ArrayLike:
+        """Put labelled values, one for each row or each entry, in the order of the array."""
+        given = self.given
+        if is_xarray(values) and is_xarray(given) and given.dims[self.axis] not in values.dims:
+            given = given.isel({given.dims[self.axis]: 0}, drop=True)
+        return arrays.in_order_of(given, values, name, self.axis + 1)
 
     def like(self, values: NDArray[Entry], name: str) -> NDArray[Entry]:
         """Return as rows an array that broadcasts to this one."""
@@ -128,7 +147,7 @@ class ScoreRows:
         """Return an entropic index as an array that holds one for all rows, or one for each."""
         if (isinstance(value, float) or type(value) is int) and above < value < math.inf:
             return for_all_rows(value)
-        array = as_float(value, name)
+        array = as_float(self.paired(value, name), name)
         bad = array[~((array > above) & (array < math.inf))]
         if bad.size:
             wanted = "positive and finite" if above == 0 else "finite"
@@ -220,7 +239,7 @@ def entmax(z: ArrayLike, alpha: ArrayLike = 1.5, axis: int = -1) -> Floats:
     >>> qfit.entmax([0.3, -1.4, 1.1], alpha=1.5).round(4)
     array([0.2287, 0.    , 0.7713])
     """
-    rows = ScoreRows(as_scores(z, "z"), axis, "z")
+    rows = ScoreRows(as_scores(z, "z"), axis, "z", z)
     return rows.restore(solve(rows.matrix, rows.index(alpha))[0])
 
 
@@ -284,7 +303,7 @@ def entmax_value(z: ArrayLike, alpha: ArrayLike = 1.5, axis: int = -1) -> RowVal
     >>> qfit.entmax_value([[0.0, 0.0], [0.0, 0.0]], alpha=[1, 2]).round(4)
     array([0.6931, 0.25  ])
     """
-    rows = ScoreRows(as_scores(z, "z"), axis, "z")
+    rows = ScoreRows(as_scores(z, "z"), axis, "z", z)
     _, top, excess = solve_with_value(rows.matrix, rows.index(alpha))
     return rows.reduced(top + excess)
 
@@ -325,8 +344,9 @@ def entmax_vjp(
     >>> grad_z, grad_alpha.round(4)
     (array([-0.5,  0. ,  0.5]), np.float64(0.1846))
     """
-    rows = ScoreRows(as_scores(z, "z"), axis, "z")
+    rows = ScoreRows(as_scores(z, "z"), axis, "z", z)
     index, dtype = rows.index(alpha), rows.matrix.dtype
+    cotangent = arrays.in_order_of(z, cotangent, "cotangent", -1)
     vectors = rows.like(as_float(cotangent, "cotangent", dtype), "cotangent")
     weights = read_only(solve(rows.matrix, index)[0])
     grad_z, slopes = np.empty(weights.shape, dtype), np.empty(len(weights))
@@ -334,16 +354,17 @@ def entmax_vjp(
     if not np.ndim(alpha):
         return rows.restore(grad_z), dtype.type(slopes.sum())
     owners = np.arange(np.size(alpha)).reshape(np.shape(alpha))
-    grad_alpha = np.bincount(rows.spread(owners, "alpha"), slopes, owners.size)
+    labelled = rows.paired(np.multiply(alpha, 0) + owners, "alpha")  # A ufunc keeps the labels.
+    grad_alpha = np.bincount(rows.spread(np.array(labelled, int), "alpha"), slopes, owners.size)
     return rows.restore(grad_z), grad_alpha.reshape(owners.shape).astype(dtype)
 
 
-def _prior_rows(prior: ArrayLike | None, risks: ArrayLike, rows: ScoreRows) -> FloatArray:
+def _prior_rows(prior: ArrayLike | None, rows: ScoreRows) -> FloatArray:
     """Return the normalised prior: one row for all, or one for each."""
     size = rows.matrix.shape[1]
     if prior is None:
         return np.full((1, size), 1 / size)
-    array = as_float(arrays.in_order_of(risks, prior, "prior", rows.axis), "prior")
+    array = as_float(arrays.in_order_of(rows.given, prior, "prior", rows.axis), "prior")
     if array.ndim < 2 and array.shape != (size,):
         raise ValueError(f"prior needs one entry for each of {size} candidates; got {array.shape}")
     given = read_only(array[None]) if array.ndim == 1 else rows.like(array, "prior")
@@ -439,8 +460,8 @@ def gibbs_weights(
         out, tau = np.empty(matrix.shape), as_temperature(temperature)
         if all(map_rows(kernels.fill_gibbs_weights, prior.size, out, matrix, prior[None], tau)):
             return out.reshape(risks.shape)
-    rows = ScoreRows(as_scores(risks, "risks", math.inf), axis, "risks")
-    shares = None if prior is None else _prior_rows(prior, risks, rows)
+    rows = ScoreRows(as_scores(risks, "risks", math.inf), axis, "risks", risks)
+    shares = None if prior is None else _prior_rows(prior, rows)
     weights = _weights(rows.matrix, as_temperature(temperature), shares, rows.index(alpha))
     return rows.restore(weights if prior is None else weights.astype(rows.matrix.dtype, copy=False))
 
@@ -496,11 +517,13 @@ def gibbs_objective(
             return np.float64(value)
     w = as_float(arrays.in_order_of(risks, weights, "weights", -1), "weights")
     r = as_float(as_scores(risks, "risks", math.inf), "risks")
-    rows = ScoreRows(r if r.shape == w.shape else np.broadcast_arrays(r, w)[0], axis, "risks")
+    rows = ScoreRows(
+        r if r.shape == w.shape else np.broadcast_arrays(r, w)[0], axis, "risks", risks
+    )
     w = rows.like(w, "weights")
     _check_distributions(w, "weights")
     _refuse_nan(r)
-    shares, index = _prior_rows(prior, risks, rows), rows.index(alpha)
+    shares, index = _prior_rows(prior, rows), rows.index(alpha)
     both = _objective(w, rows.matrix, shares, index, as_temperature(temperature))
     return rows.reduced(both[kernels.AT_WEIGHTS])
 
@@ -542,8 +565,8 @@ def gibbs_minimum(
     >>> qfit.gibbs_minimum([0.30, 0.35, 0.60], temperature=0.1).round(4)
     np.float64(0.3594)
     """
-    rows = ScoreRows(as_float(as_scores(risks, "risks", math.inf), "risks"), axis, "risks")
-    shares, index = _prior_rows(prior, risks, rows), rows.index(alpha)
+    rows = ScoreRows(as_float(as_scores(risks, "risks", math.inf), "risks"), axis, "risks", risks)
+    shares, index = _prior_rows(prior, rows), rows.index(alpha)
     tau = as_temperature(temperature)
     weights = _weights(rows.matrix, tau, None if prior is None else shares, index)
     # The closed form cancels at high temperatures. J(w*) does not, until the temperature
@@ -578,7 +601,7 @@ class Loss(NamedTuple):
 
 def as_labels(labels: ArrayLike, rows: ScoreRows, name: str) -> NDArray[np.intp]:
     """Return the position that each row's label names."""
-    array, size = as_float(labels, name), rows.matrix.shape[1]
+    array, size = as_float(rows.paired(labels, name), name), rows.matrix.shape[1]
     bad = array[~((array >= 0) & (array < size) & (array == np.floor(array)))]
     if bad.size:
         raise ValueError(f"{name} must be whole numbers from 0 to {size - 1}; got {bad[0]:g}")
@@ -589,7 +612,7 @@ def _targets(targets: ArrayLike, rows: ScoreRows) -> tuple[NDArray[np.intp], Flo
     """Return the classes that the targets name, and the probability of each."""
     if rows.matrix.shape[1] == 1:
         raise ValueError(ONE_CLASS)
-    array = as_real(targets, "targets")
+    array = as_real(rows.paired(targets, "targets"), "targets")
     if array.shape != rows.shape:
         return as_labels(array, rows, "targets")[:, None], np.ones((1, 1))
     shares = rows.like(as_float(array, "targets"), "targets")
@@ -617,7 +640,8 @@ def q_cross_entropy(scores: ArrayLike, targets: ArrayLike, q: ArrayLike, axis: i
     scores : array_like
         Logits; -inf masks a class. For probabilities, pass their logarithms.
     targets : array_like
-        A class number for each row, or probabilities in the shape of `scores`.
+        A class number for each row, or probabilities in the shape of `scores`. Pandas and xarray
+        objects are paired with `scores` by their labels.
     q : float or array_like
         One value, or one for each row. It gives the cross-entropy at 1 and 1 - p at 0. Below 1 no
         row can cost more than 1 / (1-q), which limits the influence of a wrong label.
@@ -644,7 +668,7 @@ def q_cross_entropy(scores: ArrayLike, targets: ArrayLike, q: ArrayLike, axis: i
     >>> q_cross_entropy([[9.0, 0.0], [9.0, 0.0]], [1, 1], q=[1, 0.5]).loss.round(3)
     array([9.   , 1.978])
     """
-    rows = ScoreRows(as_scores(scores, "scores"), axis, "scores")
+    rows = ScoreRows(as_scores(scores, "scores"), axis, "scores", scores)
     index = rows.index(q, "q", -math.inf)
     return _evaluate(kernels.fill_cross_entropy, rows, targets, for_all_rows(1.0), index)
 
@@ -686,6 +710,6 @@ def entmax_loss(
     >>> entmax_loss([[2.0, 0.0], [0.0, 0.0]], [0, 0], alpha=2).loss
     array([0.  , 0.25])
     """
-    rows = ScoreRows(as_scores(scores, "scores"), axis, "scores")
+    rows = ScoreRows(as_scores(scores, "scores"), axis, "scores", scores)
     index = rows.index(alpha)
     return _evaluate(kernels.fill_entmax_loss, rows, targets, index, index)

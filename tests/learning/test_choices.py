@@ -1,7 +1,9 @@
 """The fit of alpha and temperature to simulated choices."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import stats
 from statsmodels.discrete.discrete_model import Logit
@@ -109,3 +111,27 @@ def test_a_record_keeps_the_fitted_alpha_apart_from_the_coverage():
     record = res.to_dict(0.1)
     assert (record["entmax_alpha"], record["alpha"]) == (res.alpha, 0.1)
     assert record["entmax_alpha_low"] == res.conf_int(0.1)[0, 0]
+
+
+def test_targets_and_indices_are_paired_with_scores_by_label():
+    rng = np.random.default_rng(0)
+    scores = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc"))
+    shares = pd.DataFrame(qfit.entmax(scores), columns=list("abc"))
+    labels = pd.Series(rng.multinomial(1, shares).argmax(axis=1))
+    index = pd.Series(rng.uniform(0.5, 2, 300))
+    expected = fit_entmax(scores.to_numpy(), labels.to_numpy()).params
+    assert_allclose(fit_entmax(scores, labels[::-1]).params, expected)
+    assert_allclose(fit_entmax(scores.T, labels[::-1], axis=0).params, expected)
+    grid = xr.DataArray(scores)
+    assert_allclose(fit_entmax(grid, xr.DataArray(labels[::-1])).params, expected)
+    for loss in qfit.learning.entmax_loss, qfit.learning.q_cross_entropy:
+        for targets, turned in (labels, labels[::-1]), (shares, shares.iloc[::-1, ::-1]):
+            expected = loss(scores.to_numpy(), targets.to_numpy(), index.to_numpy()).loss
+            assert_allclose(loss(scores, turned, index[::-1]).loss, expected)
+            assert_allclose(loss(grid, xr.DataArray(turned).T, index.to_numpy()).loss, expected)
+        assert_allclose(loss(scores.loc[0], shares.loc[0][::-1], index[0]).loss, expected[0])
+    assert_allclose(qfit.entmax(scores, index[::-1]), qfit.entmax(scores, index))
+    gradients = (qfit.entmax_vjp(scores, each)[0] for each in (shares, shares.iloc[::-1, ::-1]))
+    assert_allclose(*gradients)
+    with pytest.raises(ValueError, match="choices.to_numpy"):
+        fit_entmax(scores, labels.set_axis(labels.index + 1))
