@@ -45,9 +45,15 @@ def run_study(args: argparse.Namespace) -> int:
 
 def _simulate(args: argparse.Namespace, options: Record) -> Output:
     study = qfit.montecarlo.study(estimators=args.estimators, checkpoint=args.checkpoint, **options)
-    asked = {"options": study.provenance["options"]}
-    records = [row | asked for row in study.table.to_dict("records")]
-    return Output(records, [study.summary()], [("", study.plot)])
+    found = Output(drawings=[("", study.plot)])
+    if args.json or args.csv or args.output:
+        asked = {"options": study.provenance["options"]}
+        found.records = [row | asked for row in study.table.to_dict("records")]
+    if args.json:
+        found.records[0]["methods"] = study.methods()
+    elif not args.csv:
+        found.texts = [study.summary()]
+    return found
 
 
 def _plan(args: argparse.Namespace, options: Record) -> Output:

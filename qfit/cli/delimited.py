@@ -47,6 +47,7 @@ _HASH = rb"#(?!\d+[,;|\s]|N/A|[A-Z/0]+[!?]|[0-9a-fA-F]{6}\b)"
 _STAMP = re.compile(r"(1[89]|20)(\d\d){1,3}")
 _DATE_NAME = re.compile("date|day|month|year|time", re.I)
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median)\s*:?", re.I)
+_SUBTOTAL = re.compile(r"\b((sub)?totals?|(zwischen)?summe|gesamt|(gesamt)?ergebnis)\b", re.I)
 
 
 def _merged(shape: str, other: str) -> str | None:
@@ -263,13 +264,18 @@ class Layout:
                 continue
             stop, self.following = row, row if row + len(text) < grid.size else None
             break
-        stop = self._without_totals(start, stop)
+        end, stop = stop, self._without_totals(start, stop)
         if repeats:
             self.notes.append(f"rows left out that repeat the names: {len(repeats):,}")
+        if totals := [row for row in self._subtotals(start, stop, end) if start <= row < stop]:
+            note = f"left out as totals: lines {tables.listing(grid.lines[totals], str)}"
+            self.notes.append(f"{note}; pass --keep-totals if they are data")
         if stop < (self.following or grid.size):
             note = f"left out as totals or notes: from line {grid.lines[stop]} on"
             self.notes.append(f"{note}; pass --keep-totals if they are data")
-        rows = np.delete(np.arange(start, stop, dtype=np.int32), np.array(repeats, int) - start)
+        rows = np.delete(
+            np.arange(start, stop, dtype=np.int32), np.array(repeats + totals, int) - start
+        )
         if (odd := rows[misfit[rows]]).size:
             lines, cells, width = grid.lines[odd], len(grid.row(odd[0])), len(self.names)
             remedy = f"mend it, or pass --skip {','.join(map(str, lines))} to leave out such lines"
@@ -315,6 +321,21 @@ class Layout:
         if numbered and (self.options.keep_totals or len(numbered) > _MOST_TOTALS):
             return numbered[0] + 1
         return stop - len(below)
+
+    def _subtotals(self, start: int, stop: int, end: int) -> list[int]:
+        """Find the totals of groups. They stand above or below each, so one is at a table's end."""
+        start -= start > 0 and NUMBER in self._kinds(start - 1)  # It was taken for a row of names.
+        rows = map(self.grid.row, [start, *range(stop - 1, end)])
+        places = {at for cells in rows for at, cell in enumerate(cells) if _SUBTOTAL.search(cell)}
+        group = (self.options.group or "").casefold()
+        places -= {at for at, name in enumerate(self.names) if name.casefold() == group != ""}
+        totals = np.zeros(end - start, bool)
+        for at in () if self.options.keep_totals else places:
+            names, codes = tables.read_labels(self.grid.column(at, slice(start, end)).labels())
+            totals |= np.isin(codes, np.flatnonzero([_SUBTOTAL.search(str(n)) for n in names]))
+        return (
+            (start + np.flatnonzero(totals)).tolist() if 1 < totals.sum() <= totals.size / 2 else []
+        )
 
 
 def _build_table(layout: Layout) -> InputTable:

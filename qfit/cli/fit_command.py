@@ -113,7 +113,9 @@ def _analyse(args: Namespace, series: Series, in_words: bool, banded: bool) -> S
     if in_words and not banded:
         return SeriesReport([{"status": result.status}], text, result.plot)
     record = result.to_dict(args.alpha, strict=False) | _robust_interval(result, args)
-    record = {"dist": args.dist} | arranged(record, [*estimate_keys(record), *_FIT_COLUMNS], args)
+    record = {"dist": args.dist} | arranged(
+        result, record, [*estimate_keys(record), *_FIT_COLUMNS], args
+    )
     return SeriesReport([record | checks], text, None if banded else result.plot)
 
 
@@ -223,6 +225,8 @@ def _describe_batch(batch: qfit.BatchResult, args: Namespace, in_words: bool) ->
     shared = {"dist": args.dist, "alpha": args.alpha} | (batch.provenance if args.json else {})
     rows = zip(frame.to_dict("records"), batch.spikes, strict=True)
     records = [row | shared | {"notes": batch.notes, "spikes": spikes} for row, spikes in rows]
+    if args.json:  # One paragraph describes all the fits.
+        records[0]["methods"] = batch.methods()
     if by != "group":
         return SeriesReport(records, draw=draw)
     comparison, text = _compare_groups(batch, args.alpha)

@@ -26,7 +26,7 @@ from numba.core import event
 
 from .._runtime import __version__
 from ..results.plots import literal, pyplot
-from ..results.report import Record, as_json
+from ..results.report import Record, Report, as_json
 from .messages import BAD_INPUT, printable, say
 from .options import OutputFile
 
@@ -84,9 +84,12 @@ def estimate_keys(record: Record) -> list[str]:
     return [name + end for name in names for end in ("", "_se", "_low", "_high")]
 
 
-def arranged(record: Record, columns: Iterable[str], args: argparse.Namespace) -> Record:
+def arranged(
+    result: Report, record: Record, columns: Iterable[str], args: argparse.Namespace
+) -> Record:
     """Return a command's `columns` of a record, in their order. JSON has all the rest too."""
-    return {name: record.get(name) for name in columns} | (record if args.json else {})
+    rest = record | {"methods": result.methods()} if args.json else {}
+    return {name: record.get(name) for name in columns} | rest
 
 
 def _all_fields(records: Sequence[Record]) -> list[str]:

@@ -261,7 +261,7 @@ def _text(value: object) -> str:
     return "" if value is None else " ".join(str(value).split())
 
 
-def sources(args: argparse.Namespace, **needs: bool) -> tuple[list[str], ReadOptions]:
+def sources(args: argparse.Namespace, **needs: object) -> tuple[list[str], ReadOptions]:
     """Return the paths and the options that the user gave, with what the command `needs`."""
     if not args.files and (sys.stdin is None or sys.stdin.isatty()):
         raise ValueError("name a file, or pipe the data to standard input")

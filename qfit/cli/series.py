@@ -102,7 +102,7 @@ class OrderedRows:
         self.shared = shared = Series("", np.empty(0))
         for role, column in self.roles.items():
             if role in _LABEL_ROLES:
-                names, shared.beside[role] = read_labels(column)
+                names, shared.beside[role] = read_labels(column.labels())
                 shared.group_names = names if role == "group" else shared.group_names
             elif role != "index":
                 shared.beside[role] = _numbers_or_flags(column, args.missing)
@@ -116,7 +116,7 @@ class OrderedRows:
             self.apart += [c for c in table.columns if c.name == timeline.name and not c.whole]
             timeline = self._use(timeline)
         if index and index.name != shared.index_name:
-            names, codes = read_labels(index)
+            names, codes = read_labels(index.labels())
             blank = np.array([np.nan]) if names.dtype.kind in "if" else np.array([""], object)
             labels = np.r_[names, blank] if (codes == NO_LABEL).any() else names
             shared.index_name, shared.beside["index"] = index.name, labels[codes]
@@ -126,7 +126,9 @@ class OrderedRows:
         """Label the rows by their times, unless those are in doubt."""
         named = [column for name in self.args.column for column in self.table.find(name)]
         doubt = timeline.find_doubt(named or [c for c in self.table.columns if not c.unused])
-        if doubt and self.ordered and self.args.order == "dates":
+        # Tails and maxima take their years from the dates, so they need the right ones.
+        needed = self.ordered or (timeline.rivalry and "per_year" in self.args)
+        if doubt and needed and self.args.order == "dates":
             raise ReadError(
                 f"{doubt}, or pass --order file if the rows run from the oldest to the newest, or "
                 "--order reversed if the newest is first"
@@ -173,7 +175,7 @@ class OrderedRows:
             labelling = (column.unused or column.whole) and column.unused != "dates"
             if labelling and not re.search(_PERIOD, column.name, re.I):
                 with suppress(ReadError):  # The column may hold lists.
-                    names, codes = read_labels(column)
+                    names, codes = read_labels(column.labels())
                     order = np.lexsort((keys, codes))
                     tied = (np.diff(codes[order]) == 0) & (keys[order[1:]] == keys[order[:-1]])
                     if names.size <= rows.size and not tied.any():  # Few ties part by chance.
@@ -230,7 +232,7 @@ class OrderedRows:
 def _numbers_or_flags(column: Column, markers: Sequence[str]) -> RealArray:
     """Read numbers, or else true and false as 1 and 0."""
     if column.unused or (column.whole and _FLAGS.keys() & markers):  # A flag is never a marker.
-        names, codes = read_labels(column)
+        names, codes = read_labels(column.labels())
         flags = np.array([_FLAGS.get(str(n).lower().removesuffix(".0"), np.nan) for n in names])
         if all(Notation(markers=markers).is_missing(str(n)) for n in names[np.isnan(flags)]):
             return np.append(flags, np.nan)[codes]

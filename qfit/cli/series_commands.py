@@ -1,7 +1,7 @@
 """The commands that give one result for each series, or each group: tail, maxima and superstat.
 
-A record is the result's `to_dict`, with the command's columns first. Tails and maxima compute only
-the summary or the record, as each finds its own profile intervals.
+A record is the result's `to_dict`, with the command's columns first. Only the summary or the record
+is computed, as each finds its own intervals.
 """
 
 from __future__ import annotations
@@ -73,7 +73,7 @@ def _analyse_extremes(args: argparse.Namespace, series: Series) -> SeriesReport:
     record = result.to_dict(args.alpha, strict=False, **asked)
     columns = ["side", "threshold", *estimate_keys(record), *_EXTREME_COLUMNS]
     columns = [name for name in columns if args.command == "tail" or name not in _ONLY_OF_TAILS]
-    return SeriesReport([arranged(record, columns, args)], draw=result.plot)
+    return SeriesReport([arranged(result, record, columns, args)], draw=result.plot)
 
 
 def run_superstat(args: argparse.Namespace) -> int:
@@ -95,5 +95,7 @@ def _analyse_superstat(args: argparse.Namespace, series: Series) -> SeriesReport
         frame = frame.rename(index=csv_cell) if frame.index.dtype.kind == "O" else frame
         with open(args.local_beta, "w", encoding="utf-8", newline="") as file:
             frame.to_csv(file, index_label=csv_cell(label))
-    record = arranged(result.to_dict(args.alpha, strict=False), _SUPERSTAT_COLUMNS, args)
-    return SeriesReport([record], result.summary(args.alpha), result.plot)
+    if not (args.json or args.csv):
+        return SeriesReport([{"status": "ok"}], result.summary(args.alpha), result.plot)
+    record = arranged(result, result.to_dict(args.alpha, strict=False), _SUPERSTAT_COLUMNS, args)
+    return SeriesReport([record], draw=result.plot)

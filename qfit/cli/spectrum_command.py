@@ -97,7 +97,7 @@ def run_spectrum(args: argparse.Namespace) -> int:
     if args.energy_flux and not any("Kappa" in name for name in args.model):
         raise ValueError("--energy-flux is for the kappa models; leave it out")
     args.missing = [*args.missing, "-"]  # HEPData so marks a point that was not measured.
-    paths, options = sources(args, several_columns=True)
+    paths, options = sources(args, several_columns=True, group=args.by)
     spectra, found = list[TableSpectrum](), Output(code=NO_ESTIMATE)
     for path in paths:
         with naming(name := path if len(paths) > 1 else ""):
@@ -129,7 +129,9 @@ def run_spectrum(args: argparse.Namespace) -> int:
             record = {"model": repr(result.model), "data": headings}
             record |= result.to_dict(args.alpha, strict=False)
             columns = ["model", "status", *estimate_keys(record), *_COLUMNS]
-            found.records.append(({} if args.shared else label) | arranged(record, columns, args))
+            found.records.append(
+                ({} if args.shared else label) | arranged(result, record, columns, args)
+            )
         else:
             found.texts.append("\n".join([*map(printable, headings), result.summary(args.alpha)]))
         draw = partial(result.plot, alpha=args.alpha, unit=first.units[0], y_unit=first.units[1])

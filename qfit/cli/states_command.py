@@ -35,9 +35,13 @@ def run_states(args: argparse.Namespace) -> int:
         raise ValueError(f"this command reads one file; got {len(others) + 1}")
     fit = _fit_sequence if args.count else _fit_counts
     result, title, notes, counts = fit(args, path, options)
-    record = arranged(result.to_dict(args.alpha, strict=False), _STATES_COLUMNS, args) | counts
-    text = f"{printable(title)}\n{result.summary(args.alpha)}"
-    return Output([record], [text], [("", result.plot)], [f"note: {n}" for n in notes]).show(args)
+    found = Output(drawings=[("", result.plot)], messages=[f"note: {note}" for note in notes])
+    if args.json or args.csv:
+        record = result.to_dict(args.alpha, strict=False)
+        found.records = [arranged(result, record, _STATES_COLUMNS, args) | counts]
+    else:
+        found.texts = [f"{printable(title)}\n{result.summary(args.alpha)}"]
+    return found.show(args)
 
 
 def _fit_counts(args: argparse.Namespace, path: str, options: ReadOptions) -> FittedStates:
@@ -87,7 +91,11 @@ def _fit_sequence(args: argparse.Namespace, path: str, options: ReadOptions) -> 
     if args.column or (text := read_whole_text(path, options)) is None:
         table = read_table(path, options)
         column = table.one(args.column or "*")
-        symbols, unit, notes = read_labels(column)[1], f"cells of {column.name}", table.notes
+        symbols, unit, notes = (
+            read_labels(column.labels())[1],
+            f"cells of {column.name}",
+            table.notes,
+        )
         if (symbols == NO_LABEL).any():
             raise ValueError(f"column {column.name!r} has empty cells; give them a symbol")
     else:

@@ -64,6 +64,7 @@ class ReadOptions:
     sheet: str | None = None
     table: int = 1
     keep_totals: bool = False
+    group: str | None = None  # In this column, "Total" is a group like any other.
     several_columns: bool = False  # The command needs two, so "1,5" is not one number.
     exact: bool = False  # Whole numbers stay Python integers, of any size.
 
@@ -387,12 +388,11 @@ def coarsest(times: Times) -> Times:
     return next((short for short in shorter if np.array_equal(short, times, equal_nan=True)), times)
 
 
-def read_labels(column: Column) -> tuple[np.ndarray, NDArray[np.intp]]:
+def read_labels(cells: Labels) -> tuple[np.ndarray, NDArray[np.intp]]:
     """Return a column's distinct labels in order, and the place of each row's, or `NO_LABEL`.
 
     Labels are told apart as they are written. They become numbers only if they print the same.
     """
-    cells = column.labels()
     if cells.dtype.kind == "O":  # A dictionary is far quicker than sorting objects.
         places: dict[object, int] = {}
         codes = np.fromiter((places.setdefault(c, len(places)) for c in cells), np.intp, cells.size)

@@ -106,14 +106,15 @@ class Timeline:
     doubt: str = ""  # why the rows cannot be put in order
     cells: NDArray[np.bytes_] | None = None  # the dates as they are written
     guess: str = ""  # how they were read, if another way gives the same order
+    rivalry: str = ""  # why another column may hold the table's dates
 
     def find_doubt(self, columns: list[Column]) -> str:
         """Say why the rows have no order, if so. A row that has no value needs no date."""
-        if (undated := self.keys != self.keys).any():
+        if not self.rivalry and (undated := self.keys != self.keys).any():
             for row in np.flatnonzero(undated & (sum(~np.isnan(_numbers(c)) for c in columns) > 0)):
                 cell = "" if self.cells is None else self.cells[row].decode(errors="replace")
                 return f"row {row + 1:,} has {quoted(cell)} for a date in {self.name!r}; mend it"
-        return self.doubt
+        return self.rivalry or self.doubt
 
 
 class Dates(NamedTuple):
@@ -255,13 +256,13 @@ def _part(column: Column, part: str) -> NDArray[np.float64]:
     if column.whole or not column.unused:
         values = _numbers(column)
         if column.whole and np.isnan(values).any():  # --missing 0 is not meant for the hour 0.
-            names, codes = read_labels(column)
+            names, codes = read_labels(column.labels())
             texts = (str(name).removesuffix(".0") for name in [*names, ""])
             values = np.array([float(t) if t.isdecimal() else np.nan for t in texts])[codes]
         if not (np.floor(values) < values).any():
             return values
     elif part == "month":
-        names, codes = read_labels(column)
+        names, codes = read_labels(column.labels())
         if not re.search(r"\d", "".join(map(str, names))):  # Jan 2024 is a date by itself.
             return np.array([*map(_month_number, names), 0], float)[codes]
     return np.full(1, np.nan)
@@ -301,34 +302,48 @@ def find_timeline(
     A column that is `apart`, such as months that serve as groups, is not the dates by itself.
     """
     parts = _named_parts(columns) or _unnamed_parts(columns)
-    candidates = [index] if index else []
-    candidates += [column for column in columns if column.unused == PANDAS_INDEX]
-    candidates += [c for c in columns if _is_named(c, "date|datetime|timestamp|time")]
-    found = None
-    for column in dict.fromkeys(candidates + columns):
-        dated = found is not None and found.dates is not None
-        if column in apart or column in parts or (dated and column.unused):
+    named = [index] if index else []
+    named += [column for column in columns if column.unused == PANDAS_INDEX]
+    named += [c for c in columns if _is_named(c, "date|datetime|timestamp|time")]
+    found, settled = list[Timeline](), False
+    for column in dict.fromkeys(named + columns):
+        if column in apart or column in parts or (settled and column.unused):
             continue
         if timeline := _timeline_of(column, order, column is columns[0]):
             column.unused = column.unused or "dates"
-            if not found or (not dated and timeline.dates is not None):
-                found = timeline
+            settled |= column in named and timeline.dates is not None
+            found.append(timeline)
     fields = {p: np.nan_to_num(_part(c, p), nan=-1).astype(np.int64) for c, p in parts.items()}
-    if found and found.dates is not None:
-        if _are_days(found.dates):
-            found.keys = found.dates = found.dates + _time_of_day(columns, found.name, fields)
-    elif "year" in fields and (len(parts) > 1 or not (found or parts.keys() & apart)):
+    dated = [each for each in found if each.dates is not None]
+    if dated and _are_days(days := dated[0].dates):
+        dated[0].keys = dated[0].dates = days + _time_of_day(columns, dated[0].name, fields)
+    if "year" in fields and not settled and (len(parts) > 1 or not (found or parts.keys() & apart)):
         if "month" in fields:
             fields.pop("yearday" if "day" in fields or "yearday" not in fields else "month", None)
         elif "day" in fields:
             fields.setdefault("yearday", fields.pop("day"))
         times = _compose(fields)
         times = _in_one_stretch(times) if fields["year"].max() < 100 else times
-        found = Timeline(" ".join(column.name for column in parts), times, times)
-    if found or len(parts) > 1:
+        dated.append(Timeline(" ".join(column.name for column in parts), times, times))
+    if dated or found or len(parts) > 1:
         for column in parts:
             column.unused = column.unused or "dates"
-    return found
+    for rival in () if settled else dated[1:]:
+        if not _follows(rival.keys, dated[0].keys):
+            if index and index in parts and len(parts) > 1:
+                return dated[-1]
+            doubt = f"{dated[0].name!r} and {rival.name!r} put the rows in different orders"
+            dated[0].rivalry = f"{doubt}; name the column of dates with --index"
+    return next(iter(dated + found), None)
+
+
+def _follows(times: Times, keys: Times) -> bool:
+    """Tell whether the times never go back as the keys rise, and tell no rows apart that tie."""
+    order = np.argsort(keys, kind="stable")
+    times, keys = times[order], keys[order]
+    return not (
+        (times[1:] < times[:-1]) | ((times[1:] > times[:-1]) & (keys[1:] == keys[:-1]))
+    ).any()
 
 
 def _are_days(times: Times) -> bool:

@@ -216,3 +216,32 @@ def test_no_cell_of_csv_starts_a_formula(text):
 @pytest.mark.parametrize("count", ["1.5", "0", "-3", "inf", "nan", "1e30", "many"])
 def test_a_count_must_be_a_whole_number(run, count):
     assert "a whole number above 0" in run(f"study --replicates {count}").refused()
+
+
+@pytest.mark.parametrize("form", ["", "--json"])
+def test_only_what_is_shown_is_computed(run, monkeypatch, form):
+    for result in qfit.SuperstatisticsResult, qfit.StateCountResult, qfit.montecarlo.StudyResult:
+        monkeypatch.setattr(result, "summary" if form else "to_dict", None)
+    if not form:
+        monkeypatch.setattr(qfit.montecarlo.StudyResult, "table", None)
+    x = qfit.GammaSuperstatistics(3).simulate(2000, timescale=40, rng=0)
+    assert run(f"superstat data.csv --timescale 40 {form}", x=x).out
+    assert run(f"states data.csv {form}", N=range(1, 30), W=np.arange(1, 30) ** 2).out
+    assert run(f"study --q 1.5 --nobs 100 --replicates 9 {form}").out
+
+
+def test_json_has_the_paragraph_on_methods(run):
+    x = np.random.default_rng(0).standard_t(3, 2000)
+    paragraph = qfit.fit(x, nan_policy="omit").methods()
+    assert run("fit data.csv --json", x=x).record["methods"] == paragraph
+    scans = "fit data.csv --rolling 1999", "study --q 1.5 --nobs 100 --replicates 9"
+    for command in "tail data.csv", "superstat data.csv --timescale 40", *scans:
+        assert qfit.__version__ in run(f"{command} --json").json[0]["methods"]
+        assert "methods" not in run(f"{command} --csv").out
+    sizes = np.arange(1, 30)
+    for command in "states data.csv", "spectrum data.csv --model qexponential":
+        assert run(
+            f"{command} --json",
+            N=sizes,
+            W=(sizes + 3) ** 2 if "sta" in command else 9000 // (sizes + 3) ** 2,
+        ).record["methods"]

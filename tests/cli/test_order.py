@@ -371,3 +371,40 @@ def test_days_without_a_year_are_not_read_as_months(tmp_path):
         load(f"{path} --diff")
     (series,) = load(f"{path} --diff --order file")
     assert_array_equal(series.values, np.diff(LEVELS[:200]))
+
+
+BIRTHS = pd.Timestamp("1950") + pd.to_timedelta(np.random.default_rng(1).permutation(400), "W")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"birth_date": BIRTHS, "visit": DAYS},
+        {"birth_date": BIRTHS[0], "visit": DAYS},
+        {"birth_date": BIRTHS, "visit": DAYS.strftime("%Y%m%d")},
+        {"birth_date": BIRTHS, "year": DAYS.year, "month": DAYS.month, "day": DAYS.day},
+    ],
+)
+def test_dates_that_give_two_orders_are_asked_for(run, columns):
+    for command in "fit data.csv --diff", "tail data.csv", "maxima data.csv":
+        message = run(command, **columns, x=LEVELS).refused()
+        assert "'birth_date'" in message and "--index" in message
+    assert "--index" in " ".join(run("fit data.csv --json").record["notes"])
+    (series,) = load(f"data.csv --diff --index {list(columns)[1]}")
+    assert_array_equal(series.values, np.diff(LEVELS))
+    assert_array_equal(series.beside["dates"], DAYS[1:])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"start": DAYS, "end": DAYS + pd.Timedelta(days=1)},
+        {"visit": DAYS, "downloaded": DAYS[-1]},
+        {"day_of": DAYS, "year": DAYS.year, "month": DAYS.month},
+        {"birth_date": BIRTHS, "Date": DAYS},
+    ],
+)
+def test_dates_that_agree_or_are_named_so_need_no_option(changes, columns):
+    series = changes(columns | {"x": LEVELS})
+    assert_array_equal(series.values, np.diff(LEVELS))
+    assert_array_equal(series.beside["dates"], DAYS[1:])

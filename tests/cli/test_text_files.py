@@ -460,6 +460,8 @@ GERMAN = "Okt Nov Dez Jan Feb Mär Apr Mai Jun Jul Aug Sep".split()  # noqa: SIM
         [f"{GERMAN[i % 12]} {2000 + (i + 9) // 12}" for i in range(30)],
         ["Control", *(f"Marker {i}" for i in range(28)), "Control"],
         ["High", "Average", "Low"] * 9 + ["High", "Low", "Average"],
+        [*(f"Film {i}" for i in range(29)), "Total Recall"],
+        ["Total Eclipse", *(f"Total Recall {i}" for i in range(29))],
     ],
 )
 def test_no_first_or_last_row_is_lost_for_its_label(load, labels):
@@ -471,3 +473,39 @@ def test_a_columns_kind_is_not_judged_from_one_phase_of_a_cycle(load):
     periods = (f"{1900 + i // 5}{f'Q{i % 5}' * bool(i % 5)}" for i in range(290))
     table = load("period,x\n" + "".join(f"{period},1.5\n" for period in periods))
     assert numbers(table) == {"x": [1.5] * 290}
+
+
+def by_region(total, row="{region},{date},{x}", above=False):
+    """Write three groups of rows, each with a line of its `total`."""
+    lines = ["region,date,x"]
+    for at, region in zip((0, 10, 20), ("North", "South", "East"), strict=True):
+        cells = (each.split(",") for each in ROWS[at : at + 10])
+        rows = [row.format(region=region, date=date, x=x) for date, x in cells]
+        summed = total.format(region=region, x=X[at : at + 10].sum().round(2))
+        lines += [summed, *rows] if above else [*rows, summed]
+    return "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        "Total {region},,{x}",
+        "{region} Total,,{x}",
+        "{region},Total,{x}",
+        "SUBTOTAL,,{x}",
+        ",Sub-total:,{x}\n",
+        "{region} Ergebnis,,{x}",
+        "Zwischensumme,,{x}",
+    ],
+)
+@pytest.mark.parametrize("end", ["", "Grand Total,,7.5\n", "\nSource: the bank\n"])
+@pytest.mark.parametrize("above", [False, True])
+def test_totals_of_groups_are_left_out(load, total, end, above):
+    table = load(by_region(total, above=above) + end)
+    assert table.one("x").numbers().tolist() == X.tolist()
+    assert "--keep-totals" in " ".join(table.notes)
+
+
+def test_totals_of_groups_may_be_kept_or_be_a_group(load):
+    for options in {"keep_totals": True}, {"group": "Region"}:
+        assert len(numbers(load(by_region("Total,2020-02-01,{x}"), **options))["x"]) == 33
