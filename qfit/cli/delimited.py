@@ -254,11 +254,10 @@ class Layout:
             text = list(takewhile(lambda other: not self._is_data(other), ahead))
             seen = row + max(len(text) - 1, 0)
             if start and len(text) == 1 and grid.row(row) == grid.row(start - 1):
-                inside = row + 1 < grid.size and not self._gap[row]
-                if inside and self._stamped_alike(row - 1, row + 1):
+                if row + 1 < grid.size and not self._gap[row]:
                     repeats.append(row)
                     continue
-            elif not (row in headed or self._starts_table(row, text, apart[row], misfit[row])):
+            elif not (row in headed or self._starts_table(text, apart[row], misfit[row])):
                 if misfit[row] and (not text or seen + 1 < grid.size):
                     break  # It is refused below.
                 continue
@@ -296,18 +295,11 @@ class Layout:
             worded[rows[self._notation.parse(cells.take(rows))[1]]] = True
         return worded
 
-    def _starts_table(self, row: int, text: list[int], apart: bool, misfit: bool) -> bool:
-        """Tell whether `text`, the rows from `row` that are no data, is more than stray words."""
+    def _starts_table(self, text: list[int], apart: bool, misfit: bool) -> bool:
+        """Tell whether `text`, a run of rows that are no data, is more than stray words."""
         if any(len(set(self._words(r))) > 1 and NUMBER not in self._kinds(r) for r in text):
             return True
-        if len(self.shape) == 1:
-            return apart and (misfit or len(text) > 1)
-        return apart and (misfit or bool(text) or not self._stamped_alike(row - 1, row))
-
-    def _stamped_alike(self, *rows: int) -> bool:
-        """Tell whether the rows have dates of one kind, if any: 201912 and 1985 are not."""
-        cells = [self.grid.row(row)[0] for row in rows]
-        return not all(map(_STAMP.fullmatch, cells)) or len(set(map(len, cells))) == 1
+        return apart and (misfit or len(text) > (len(self.shape) == 1))
 
     def _without_totals(self, start: int, stop: int) -> int:
         def is_total(row: int) -> bool:

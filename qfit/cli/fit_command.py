@@ -22,8 +22,8 @@ from ..results.report import Record, format_level, format_pvalue
 from ..results.result import describe_errors
 from . import series as inputs
 from .messages import printable
-from .output import arranged, check_plot, estimate_keys, format_table
-from .series import ESTIMATED, Series, SeriesReport
+from .output import ESTIMATED, arranged, check_plot, format_table
+from .series import Series, SeriesReport
 from .tables import coarsest
 
 if TYPE_CHECKING:
@@ -112,11 +112,9 @@ def _analyse(args: Namespace, series: Series, in_words: bool, banded: bool) -> S
     text = "\n\n".join([result.summary(args.alpha), *texts]) if in_words else ""
     if in_words and not banded:
         return SeriesReport([{"status": result.status}], text, result.plot)
-    record = result.to_dict(args.alpha, strict=False) | _robust_interval(result, args)
-    record = {"dist": args.dist} | arranged(
-        result, record, [*estimate_keys(record), *_FIT_COLUMNS], args
-    )
-    return SeriesReport([record | checks], text, None if banded else result.plot)
+    robust = _robust_interval(result, args)
+    record = {"dist": args.dist} | arranged(result, (..., *_FIT_COLUMNS), args)
+    return SeriesReport([record | robust | checks], text, None if banded else result.plot)
 
 
 def _fit(args: Namespace, series: Series) -> qfit.FitResult | qfit.BatchResult:
@@ -225,7 +223,7 @@ def _describe_batch(batch: qfit.BatchResult, args: Namespace, in_words: bool) ->
     shared = {"dist": args.dist, "alpha": args.alpha} | (batch.provenance if args.json else {})
     rows = zip(frame.to_dict("records"), batch.spikes, strict=True)
     records = [row | shared | {"notes": batch.notes, "spikes": spikes} for row, spikes in rows]
-    if args.json:  # One paragraph describes all the fits.
+    if args.json and args.alone:  # One paragraph describes all the fits.
         records[0]["methods"] = batch.methods()
     if by != "group":
         return SeriesReport(records, draw=draw)

@@ -15,23 +15,29 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from types import EllipsisType
+from typing import IO, Any
 
 from numba.core import event
 
+from .._core.checks import FitError
 from .._runtime import __version__
 from ..results.plots import literal, pyplot
-from ..results.report import Record, Report, as_json
-from .messages import BAD_INPUT, printable, say
+from ..results.report import Record, as_json
+from .messages import BAD_INPUT, NO_ESTIMATE, ReadError, in_flags, printable, say
 from .options import OutputFile
 
 _MOST_PANELS = 12  # A taller figure cannot be read.
+ESTIMATED = ("ok", "adjusted", "uniform_limit", "power_law_limit", "q_limit")
 _NESTED = (list, tuple, dict)  # CSV has no place for these.
+
+Columns = Sequence[str | EllipsisType]
+"""The columns of CSV. The dots stand for each estimate, with its error and its interval."""
 
 Draw = Callable[..., object]
 """Draws a panel. It takes the keywords `ax` and, if it has several panels, `kind`."""
@@ -45,13 +51,32 @@ class Output:
     texts: list[str] = field(default_factory=list)
     drawings: list[tuple[str, Draw]] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
-    code: int = 0
+    errors: list[BaseException] = field(default_factory=list)
+
+    @contextmanager
+    def attempt(self, label: Record, args: argparse.Namespace) -> Iterator[None]:
+        """Record a failure within the block, so that it stops no other series."""
+        try:
+            yield
+        except ValueError as error:
+            self.errors.append(error.with_traceback(None))  # Its frames hold the values.
+            status = "unreadable" if isinstance(error, ReadError) else "failed"
+            message = in_flags(error, vars(args))
+            self.records.append(label | {"q": None, "status": status, "message": message})
+            named = ["column"] * (repr(label.get("column")) in message)
+            place = [f"{key} {name!r}" for key, name in label.items() if key not in named]
+            self.messages.append(": ".join(["error", *place, message]))
 
     def show(self, args: argparse.Namespace, own_figure: bool = True) -> int:
         """Save the figure, print the rest and return the exit code.
 
         With `own_figure`, a lone drawing makes the whole figure, and not just one panel.
         """
+        if (errors := self.errors) and len(errors) == len(self.records):
+            # The same objection to every series is an objection to the options.
+            same = len(set(map(str, errors))) == 1 and not isinstance(errors[0], FitError)
+            if same or len(errors) == 1:
+                raise errors[0]
         if args.plot and self.drawings:
             self._save_plot(args, own_figure)
         if args.json or args.csv:
@@ -60,7 +85,10 @@ class Output:
             print(*self.texts, sep="\n\n")
         for message in dict.fromkeys(self.messages):
             say(message)
-        return self.code
+        statuses = {record.get("status", "ok") for record in self.records} or {"ok"}
+        if "unreadable" in statuses:
+            return BAD_INPUT
+        return NO_ESTIMATE if statuses.isdisjoint(ESTIMATED) else 0
 
     def _save_plot(self, args: argparse.Namespace, own_figure: bool) -> None:
         kind, count = {"kind": args.plot_kind} if args.plot_kind else {}, len(self.drawings)
@@ -78,18 +106,23 @@ class Output:
             pyplot().close()
 
 
-def estimate_keys(record: Record) -> list[str]:
-    """Return the four keys of each estimate in a record, in order."""
+def arranged(result: Any, columns: Columns, args: argparse.Namespace, **asked: object) -> Record:
+    """Return a command's `columns` of a result, in their order. JSON has all the rest too."""
+    record = result.to_dict(args.alpha, strict=False, **asked)
     names = [name for name in record if f"{name}_se" in record]
-    return [name + end for name in names for end in ("", "_se", "_low", "_high")]
+    estimates = [name + end for name in names for end in ("", "_se", "_low", "_high")]
+    keys = chain.from_iterable(estimates if name is ... else [name] for name in columns)
+    record |= {"methods": result.methods()} if args.json and args.alone else {}
+    return {key: record.get(key) for key in keys} | (record if args.json else {})
 
 
-def arranged(
-    result: Report, record: Record, columns: Iterable[str], args: argparse.Namespace
-) -> Record:
-    """Return a command's `columns` of a record, in their order. JSON has all the rest too."""
-    rest = record | {"methods": result.methods()} if args.json else {}
-    return {name: record.get(name) for name in columns} | rest
+def described(
+    result: Any, columns: Columns, args: argparse.Namespace, **asked: object
+) -> tuple[Record, str]:
+    """Return the record or the summary, whichever is shown, as each finds its own intervals."""
+    if args.json or args.csv:
+        return arranged(result, columns, args, **asked), ""
+    return {"status": getattr(result, "status", "ok")}, result.summary(args.alpha, **asked)
 
 
 def _all_fields(records: Sequence[Record]) -> list[str]:

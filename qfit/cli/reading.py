@@ -23,7 +23,7 @@ from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
 
@@ -32,17 +32,12 @@ from .._runtime import holding_interrupts, pd
 from . import tables
 from .delimited import read_text
 from .messages import ReadError
-from .tables import HEAD_ROWS, LONG_RUN, Column, InputTable, ReadOptions, listing
-
-if TYPE_CHECKING:
-    from openpyxl.worksheet.worksheet import Worksheet
+from .tables import HEAD_ROWS, LONG_RUN, Column, InputTable, ReadOptions, is_number, listing
 
 Source = str | IO[bytes]
 
 MOST_BYTES = 1 << 30
 _MOST_CELLS = 50_000_000
-_POINT = "\x01"  # Stored numbers hold this until those typed as text have told the decimal mark.
-_UNSAVED = "NaN\x02"
 _INDEX = ".safetensors.index.json"
 _ALIASES = {"xlsm": "xlsx", "pq": "parquet", "npz": "npy"}
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
@@ -209,55 +204,39 @@ def _read_parquet(source: Source, options: ReadOptions) -> InputTable:
 
 def _read_excel(file: IO[bytes], options: ReadOptions) -> InputTable:
     with _reading("the workbook"):
-        load = _require("openpyxl").load_workbook
-        book, saved = load(file, read_only=True), load(file, read_only=True, data_only=True)
-        rows = {s.title: partial(_rows, s, saved[s.title]) for s in book.worksheets}
+        book = _require("openpyxl").load_workbook(file, read_only=True, data_only=True)
         titles = [s.title for s in book.worksheets if s.sheet_state == "visible"]
-        if options.sheet is not None:
-            titles = [t for t in rows if t.strip().casefold() == options.sheet.strip().casefold()]
+        if wanted := (options.sheet or "").strip().casefold():
+            titles = [title for title in book.sheetnames if title.strip().casefold() == wanted]
         if not titles:
-            raise ReadError(f"there is no sheet {options.sheet!r}; the sheets are {listing(rows)}")
-        heads = {title: list(islice(rows[title](), HEAD_ROWS)) for title in titles}
-        sizes = {t: sum(any(map(_is_numeric, row)) for row in head) for t, head in heads.items()}
+            names = listing(book.sheetnames)
+            raise ReadError(f"there is no sheet {options.sheet!r}; the sheets are {names}")
+        for title in titles:
+            book[title].reset_dimensions()  # Some programs record a wrong size.
+        heads = {title: list(islice(book[title].values, HEAD_ROWS)) for title in titles}
+        sizes = {t: sum(any(is_number(str(c)) for c in row) for row in heads[t]) for t in titles}
         title = next(t for t in titles if sizes[t] >= min(LONG_RUN, max(sizes.values())))
+        # Stored numbers are written with the decimal mark of those that were typed as text.
+        typed = ([cell for cell in row if isinstance(cell, str)] for row in heads[title])
+        decimal = tables.choose_notation(enumerate(typed, 1), options, None).decimal
         text, cells = io.StringIO(), 0
         writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-        for row in rows[title]():
+        for values in book[title].values:
+            row = [_text(value, decimal) for value in values]
             writer.writerow(row if any(row) else ())
             if (cells := cells + len(row)) > _MOST_CELLS:
                 raise ReadError(f"there are over {_MOST_CELLS:,} cells; save them as Parquet")
-    decimal = tables.choose_notation(enumerate(heads[title], 1), options, None).decimal
-    data = text.getvalue().replace(_POINT, decimal)
-    table = read_text(data.encode(), replace(options, delimiter="\t", decimal=decimal))
-    if others := [other for other in book.sheetnames if other != title and not options.sheet]:
+    table = read_text(text.getvalue().encode(), replace(options, delimiter="\t", decimal=decimal))
+    if others := [other for other in book.sheetnames if other != title and not wanted]:
         table.notes.append(f"read the sheet {title!r}; pass --sheet for {listing(others)}")
-    if unsaved := data.count(_UNSAVED):
-        remedy = "to compute them, open the workbook and save it"
-        table.notes.append(f"formulas with no saved value count as missing: {unsaved:,}; {remedy}")
+    for column in table.columns:
+        column.unused = re.sub("^empty", "empty, or formulas with no saved values", column.unused)
     return table
 
 
-def _is_numeric(cell: str) -> bool:
-    return _POINT in cell or tables.is_number(cell)
-
-
-def _rows(sheet: "Worksheet", saved: "Worksheet") -> Iterator[list[str]]:
-    """Yield each row as text. `saved` is the same sheet with the formulas' results."""
-    sheet.reset_dimensions()  # Some programs record a wrong size.
-    saved.reset_dimensions()
-    results = enumerate(saved.iter_rows(values_only=True))
-    for line, cells in enumerate(sheet.iter_rows()):
-        values = [cell.value for cell in cells]
-        if formulas := [i for i, cell in enumerate(cells) if cell.data_type == "f"]:
-            result = next(row for other, row in results if other == line)
-            for i in formulas:
-                values[i] = _UNSAVED if result[i] is None else result[i]
-        yield [_text(value) for value in values]
-
-
-def _text(value: object) -> str:
+def _text(value: object, decimal: str) -> str:
     if type(value) is float:
-        return repr(value).replace(".", _POINT)
+        return repr(value).replace(".", decimal)
     return "" if value is None else " ".join(str(value).split())
 
 

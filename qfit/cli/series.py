@@ -10,8 +10,8 @@ checkpoint need not fit in memory::
 
 import argparse
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from .._core.threads import map_chunks
 from ..data.screening import find_markers, marker_notes, real_values
 from ..data.settings import make_settings
 from ..results.report import Record, as_json
-from .messages import BAD_INPUT, NO_ESTIMATE, ReadError, in_flags, printable
+from .messages import ReadError, in_flags, printable
 from .output import Draw, Output
 from .reading import is_checkpoint, naming, read_checkpoint, read_table, sources
 from .tables import NO_LABEL, Column, InputTable, Notation, coarsest, read_labels
@@ -33,11 +33,9 @@ from .timeline import Timeline, find_timeline, leave_out_ids
 
 Index = slice | NDArray[np.intp] | NDArray[np.bool_]
 
-ESTIMATED = ("ok", "adjusted", "uniform_limit", "power_law_limit", "q_limit")
 _LABEL_ROLES = ("group", "cluster")
 _FLAGS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 _PERIOD = "period|time|hour|week|month|quarter|season"  # A date's parts are no groups.
-_NEARLY_SORTED = 0.999  # This share of the steps go one way, as clocks are put back once a year.
 
 
 @dataclass
@@ -180,12 +178,9 @@ class OrderedRows:
                     tied = (np.diff(codes[order]) == 0) & (keys[order[1:]] == keys[order[:-1]])
                     if names.size <= rows.size and not tied.any():  # Few ties part by chance.
                         return f"{cause}; {remedy.format(repr(column.name), repr(column.name))}"
-        remedy = remedy.format("a column", "COLUMN")
-        rising, falling = np.mean(keys[1:] >= keys[:-1]), np.mean(keys[1:] <= keys[:-1])
-        if max(rising, falling) >= _NEARLY_SORTED:
-            order_name = "file" if rising >= falling else "reversed"
-            remedy += f"; if they are successive values of one, pass --order {order_name}"
-        return f"{cause}; {remedy}"
+        order_name = "file" if keys[0] <= keys[-1] else "reversed"
+        other = f"if they are successive values of one, pass --order {order_name}"
+        return f"{cause}; {remedy.format('a column', 'COLUMN')}; {other}"
 
     def series(self, column: Column) -> Series:
         values = column.numbers()
@@ -327,36 +322,15 @@ def analyse_each(
     if args.plot and args.group and by_group:
         raise ValueError("--plot draws one series or scan, not one for each group; use --csv")
     found = Output(messages=[f"note: {note}" for note in _notes(chosen)])
-    errors: list[BaseException] = []
-
-    @contextmanager
-    def attempt(label: Record) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            errors.append(error.with_traceback(None))  # Its frames hold the values.
-            status = "unreadable" if isinstance(error, ReadError) else "failed"
-            message = in_flags(error, vars(args))
-            found.records.append(label | {"q": None, "status": status, "message": message})
-            named = ["column"] * (repr(label["column"]) in message)
-            place = [f"{key} {name!r}" for key, name in label.items() if key not in named]
-            found.messages.append(": ".join(["error", *place, message]))
-
+    args.alone = len(chosen) == 1 and not (args.group and by_group)
     for one in chosen:
-        with attempt(one.label):
+        with found.attempt(one.label, args):
             series = one.load()
             groups = series.groups() if args.group and by_group else {}
             for name, part in (groups or {None: series}).items():
-                with attempt(label := one.label | ({} if name is None else {"group": name})):
+                label = one.label | ({} if name is None else {"group": name})
+                with found.attempt(label, args):
                     _add(found, one._replace(label=label), part, analyse(args, part), args)
-    if errors and len(errors) == len(found.records):
-        # The same objection to every series is an objection to the options.
-        same = len(set(map(str, errors))) == 1 and not isinstance(errors[0], FitError)
-        if same or len(errors) == 1:
-            raise errors[0]
-    statuses = {record["status"] for record in found.records}
-    if statuses.isdisjoint(ESTIMATED) or "unreadable" in statuses:
-        found.code = BAD_INPUT if "unreadable" in statuses else NO_ESTIMATE
     return found
 
 

@@ -1,8 +1,4 @@
-"""The commands that give one result for each series, or each group: tail, maxima and superstat.
-
-A record is the result's `to_dict`, with the command's columns first. Only the summary or the record
-is computed, as each finds its own intervals.
-"""
+"""The commands that give one result for each series, or each group: tail, maxima and superstat."""
 
 from __future__ import annotations
 
@@ -14,15 +10,15 @@ from .._runtime import pd
 from ..results.report import Record
 from ..tail.record import DatedValues, RepeatedDatesError
 from .messages import ReadError, printable
-from .output import arranged, check_plot, csv_cell, estimate_keys
+from .output import Columns, check_plot, csv_cell, described
 from .series import Series, SeriesReport, analyse_each, axis_name, choose_series, reading_options
 
-# These are the columns of CSV. The estimates of tails and maxima follow the side and the threshold.
-_EXTREME_COLUMNS = (
-    "nobs", "rate", "extremal_index", "per_year", "years", "llf", "aic", "resolution", "adequate",
-    "cov_type", "status", "alpha", "message",
-)  # fmt: skip
-_ONLY_OF_TAILS = ("threshold", "rate", "extremal_index", "per_year", "years")
+# These are the columns of CSV.
+_ENDING = "llf", "aic", "resolution", "adequate", "cov_type", "status", "alpha", "message"
+_EXTREME_COLUMNS: dict[str, Columns] = {
+    "tail": ("side", "threshold", ..., "nobs", "rate", "extremal_index", "per_year", "years"),
+    "maxima": ("side", ..., "nobs"),
+}
 _SUPERSTAT_COLUMNS = (
     "local", "q", "q_low", "q_high", "timescale", "timescale_low", "timescale_high", "mixing",
     "q_marginal", "cross_check_pvalue", "shuffle_pvalue", "timescale_ratio", "kurtosis_timescale",
@@ -67,13 +63,8 @@ def _analyse_extremes(args: argparse.Namespace, series: Series) -> SeriesReport:
         result = _fit_extremes(args, series)
     result.series_name = axis_name(args, series)
     asked: Record = {"p": args.quantile or (), "years": args.return_level or ()}
-    if not (args.json or args.csv):
-        text = result.summary(args.alpha, **asked)
-        return SeriesReport([{"status": result.status}], text, result.plot)
-    record = result.to_dict(args.alpha, strict=False, **asked)
-    columns = ["side", "threshold", *estimate_keys(record), *_EXTREME_COLUMNS]
-    columns = [name for name in columns if args.command == "tail" or name not in _ONLY_OF_TAILS]
-    return SeriesReport([arranged(result, record, columns, args)], draw=result.plot)
+    record, text = described(result, (*_EXTREME_COLUMNS[args.command], *_ENDING), args, **asked)
+    return SeriesReport([record], text, result.plot)
 
 
 def run_superstat(args: argparse.Namespace) -> int:
@@ -95,7 +86,5 @@ def _analyse_superstat(args: argparse.Namespace, series: Series) -> SeriesReport
         frame = frame.rename(index=csv_cell) if frame.index.dtype.kind == "O" else frame
         with open(args.local_beta, "w", encoding="utf-8", newline="") as file:
             frame.to_csv(file, index_label=csv_cell(label))
-    if not (args.json or args.csv):
-        return SeriesReport([{"status": "ok"}], result.summary(args.alpha), result.plot)
-    record = arranged(result, result.to_dict(args.alpha, strict=False), _SUPERSTAT_COLUMNS, args)
-    return SeriesReport([record], draw=result.plot)
+    record, text = described(result, _SUPERSTAT_COLUMNS, args)
+    return SeriesReport([record], text, result.plot)

@@ -27,9 +27,9 @@ import qfit
 from .._core import FloatArray
 from ..results.report import Record
 from .delimited import read_text
-from .messages import BAD_INPUT, NO_ESTIMATE, ReadError, in_flags, printable, say
+from .messages import ReadError, printable
 from .options import SPECTRUM_MODELS
-from .output import Output, arranged, check_plot, estimate_keys
+from .output import Output, check_plot, described
 from .reading import naming, read_table, read_whole_text, sources
 from .tables import Column, InputTable, Notation, ReadOptions, listing
 
@@ -98,7 +98,7 @@ def run_spectrum(args: argparse.Namespace) -> int:
         raise ValueError("--energy-flux is for the kappa models; leave it out")
     args.missing = [*args.missing, "-"]  # HEPData so marks a point that was not measured.
     paths, options = sources(args, several_columns=True, group=args.by)
-    spectra, found = list[TableSpectrum](), Output(code=NO_ESTIMATE)
+    spectra, found = list[TableSpectrum](), Output()
     for path in paths:
         with naming(name := path if len(paths) > 1 else ""):
             for block in _blocks(path, options, args.blocks, bool(args.shared) and not paths[1:]):
@@ -112,31 +112,20 @@ def run_spectrum(args: argparse.Namespace) -> int:
         spectra = [each._replace(mass=_mass(masses[i])) for i, each in enumerate(spectra)]
     fits = [spectra] if args.shared else [[each] for each in spectra]
     check_plot(args, len(fits))
+    args.alone = len(fits) == 1
     for together in fits:
-        first, label = together[0], {"group": together[0].name} if args.by or fits[1:] else {}
-        try:
+        name, (unit, y_unit) = together[0].name, together[0].units
+        label = {"group": name} if (args.by or fits[1:]) and not args.shared else {}
+        with found.attempt(label, args):
             result = _fit(together, args)
-        except ValueError as error:
-            if args.shared or not label:
-                raise
-            say(f"error: {first.name}: {in_flags(error)}")
-            found.records.append(label | {"status": "failed", "error": in_flags(error)})
-            if found.code and not isinstance(error, qfit.FitError):
-                found.code = BAD_INPUT
-            continue
-        headings = [": ".join(filter(None, [each.name, each.heading])) for each in together]
-        if args.json or args.csv:
-            record = {"model": repr(result.model), "data": headings}
-            record |= result.to_dict(args.alpha, strict=False)
-            columns = ["model", "status", *estimate_keys(record), *_COLUMNS]
+            headings = [": ".join(filter(None, [each.name, each.heading])) for each in together]
+            record, text = described(result, ("status", ..., *_COLUMNS), args)
             found.records.append(
-                ({} if args.shared else label) | arranged(result, record, columns, args)
+                label | {"model": repr(result.model)} | record | {"data": headings}
             )
-        else:
-            found.texts.append("\n".join([*map(printable, headings), result.summary(args.alpha)]))
-        draw = partial(result.plot, alpha=args.alpha, unit=first.units[0], y_unit=first.units[1])
-        found.drawings.append((first.name, draw))
-        found.code = 0
+            found.texts.append("\n".join([*map(printable, headings), text]))
+            draw = partial(result.plot, alpha=args.alpha, unit=unit, y_unit=y_unit)
+            found.drawings.append((name, draw))
     return found.show(args)
 
 

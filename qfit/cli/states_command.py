@@ -8,7 +8,7 @@ import qfit
 
 from ..results.report import Record
 from .messages import printable
-from .output import Output, arranged, check_plot
+from .output import Output, check_plot, described
 from .reading import read_table, read_whole_text, sources
 from .tables import NO_LABEL, Column, InputTable, ReadOptions, read_labels
 
@@ -35,13 +35,9 @@ def run_states(args: argparse.Namespace) -> int:
         raise ValueError(f"this command reads one file; got {len(others) + 1}")
     fit = _fit_sequence if args.count else _fit_counts
     result, title, notes, counts = fit(args, path, options)
-    found = Output(drawings=[("", result.plot)], messages=[f"note: {note}" for note in notes])
-    if args.json or args.csv:
-        record = result.to_dict(args.alpha, strict=False)
-        found.records = [arranged(result, record, _STATES_COLUMNS, args) | counts]
-    else:
-        found.texts = [f"{printable(title)}\n{result.summary(args.alpha)}"]
-    return found.show(args)
+    record, text = described(result, _STATES_COLUMNS, args)
+    texts, messages = [f"{printable(title)}\n{text}"], [f"note: {note}" for note in notes]
+    return Output([record | counts], texts, [("", result.plot)], messages).show(args)
 
 
 def _fit_counts(args: argparse.Namespace, path: str, options: ReadOptions) -> FittedStates:

@@ -443,7 +443,7 @@ def _numbered_dates(column: Column, order: str | None, first: bool) -> Timeline 
             if timeline and np.array_equal(np.isnat(timeline.keys), np.isnan(values)):
                 return timeline
     for per_second in (1, 1e3, 1e6, 1e9):
-        if within(_EPOCH_SECONDS, per_second) and (named or (first and _is_regular(values))):
+        if named and within(_EPOCH_SECONDS, per_second):
             times = (values * (1e6 / per_second)).astype("datetime64[us]")
             return Timeline(column.name, values, times)
     for name, origin in _DAY_ZERO.items():
@@ -477,11 +477,6 @@ def _dates_of_digits(
     digits = (f"{value:0{size}.0f}" for value in distinct)
     cells = np.array([f"{text[:2]}/{text[2:4]}/{text[4:]}" for text in digits], bytes)
     return _written_dates(name, cells[codes], order)
-
-
-def _is_regular(values: NDArray[np.float64]) -> bool:
-    steps = np.diff(np.sort(values))
-    return steps.size >= tables.LONG_RUN and bool(np.mean(steps == np.median(steps)) > 0.5)
 
 
 def _written_dates(name: str, cells: NDArray[np.bytes_], order: str | None) -> Timeline | None:

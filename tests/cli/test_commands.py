@@ -170,7 +170,7 @@ def test_windows_are_labelled_by_a_parquet_index(run):
 
 
 def test_study(run):
-    command = "study --q 1,1.5 --nobs 100 --replicates 50 --seed 4"
+    command = "study --q 1 1.5 --nobs 100 --replicates 50 --seed 4"
     table = qfit.montecarlo.study(q=[1, 1.5], nobs=100, replicates=50, rng=4).table
     done = run(f"{command} --json --checkpoint run.npz --output table.csv --workers 1")
     assert [row["bias"] for row in done.json] == table["bias"].tolist()
@@ -179,11 +179,6 @@ def test_study(run):
     assert ".csv" in run("study --output table.txt").refused()
     planned = qfit.montecarlo.sample_size(q=1.5, width=0.4, replicates=100, rng=0)
     assert run("study --q 1.5 --width 0.4 --replicates 100 --json").record["nobs"] == planned
-
-
-def test_a_count_may_be_written_as_a_float(run):
-    record = run("study --q 1.5 --nobs 1e2 --replicates 20.0 --json").record
-    assert (record["nobs"], record["replicates"]) == (100, 20)
 
 
 def test_a_table_of_an_integer_sequence_may_start_at_zero(run):

@@ -168,7 +168,7 @@ def test_scans(run):
     assert field(done, "q") == approx(qfit.fit_rolling(X, 300, 50).q)
     done = run("fit data.csv --diff --rolling 300 --step 50 --json", x=X.cumsum())
     assert field(done, "window_end") == [301, 351]
-    done = run("fit data.csv --lags 1,2 4 --json", x=X)
+    done = run("fit data.csv --lags 1 2 4 --json", x=X)
     assert field(done, "q_se") == approx(qfit.fit_lags(X, [1, 2, 4]).bse[:, 0])
     done = run("fit data.csv --thresholds -1 0 --json")
     assert field(done, "q") == approx(qfit.fit_thresholds(X, [-1, 0]).q)

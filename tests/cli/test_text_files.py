@@ -365,8 +365,6 @@ YEARS = "".join(f"{1990 + i},{i}.5\n" for i in range(40))
     [
         (",x\n", "\n Annual figures \n,x\n"),
         (",x\n", "\n,x\n"),
-        (",x\n", ",x\n"),
-        (",x\n", "\n"),
         ("month,x\n", "year,y\n"),
         ("#: Table 1\nt,x\n", "\n#: Table 2\nt,y\n"),
         ("% air\n% t,x\n", "\n% water\n% t,x\n"),
