@@ -226,17 +226,13 @@ class Layout:
 
     def _has_row_names(self, start: int) -> bool:
         """Recognise a first column of row names or dates, which has no cell in the header."""
-        rows = self._sample(start)
-        if [row[0] for row in rows] == list(map(str, range(1, len(rows) + 1))):
+        firsts = [cells[0] for cells in self._sample(start)]
+        if firsts == list(map(str, range(1, len(firsts) + 1))):
             return True
-        # A date and a decimal comma also give one cell too many, the last of them all digits.
-        split = all(r[-1].isdecimal() or not r[-1] for r in rows)
-        if self.shape.startswith(DATE * 2) and any("." in cell for r in rows for cell in r[2:]):
-            split = False
-        split |= len(set(map(len, rows))) > 1
-        stamped = self.shape[0] != NUMBER or all(_STAMP.fullmatch(row[0]) for row in rows)
+        stamped = self.shape[0] != NUMBER or all(map(_STAMP.fullmatch, firsts))
         named = self.shape[1:2] != DATE and _DATE_NAME.search(self.grid.row(start - 1)[0])
-        return stamped and not (split or named)  # If named, the odd cell is the last.
+        # If the dates are named, the odd cell is the last. A decimal comma gives one there too.
+        return stamped and not named and self.grid.delimiter != ","
 
     def _rows(self, start: int) -> np.ndarray:
         grid, misfit = self.grid, self.grid.misfits(len(self.names))
@@ -266,15 +262,14 @@ class Layout:
         end, stop = stop, self._without_totals(start, stop)
         if repeats:
             self.notes.append(f"rows left out that repeat the names: {len(repeats):,}")
-        if totals := [row for row in self._subtotals(start, stop, end) if start <= row < stop]:
+        if totals := self._subtotals(start, stop, end):
             note = f"left out as totals: lines {tables.listing(grid.lines[totals], str)}"
             self.notes.append(f"{note}; pass --keep-totals if they are data")
         if stop < (self.following or grid.size):
             note = f"left out as totals or notes: from line {grid.lines[stop]} on"
             self.notes.append(f"{note}; pass --keep-totals if they are data")
-        rows = np.delete(
-            np.arange(start, stop, dtype=np.int32), np.array(repeats + totals, int) - start
-        )
+        left_out = np.array(repeats + totals, int) - start
+        rows = np.delete(np.arange(start, stop, dtype=np.int32), left_out)
         if (odd := rows[misfit[rows]]).size:
             lines, cells, width = grid.lines[odd], len(grid.row(odd[0])), len(self.names)
             remedy = f"mend it, or pass --skip {','.join(map(str, lines))} to leave out such lines"
@@ -316,18 +311,20 @@ class Layout:
 
     def _subtotals(self, start: int, stop: int, end: int) -> list[int]:
         """Find the totals of groups. They stand above or below each, so one is at a table's end."""
-        start -= start > 0 and NUMBER in self._kinds(start - 1)  # It was taken for a row of names.
-        rows = map(self.grid.row, [start, *range(stop - 1, end)])
+        top = start - (start > 0 and NUMBER in self._kinds(start - 1))  # It may be in the names.
+        rows = map(self.grid.row, [top, *range(stop - 1, end)])
         places = {at for cells in rows for at, cell in enumerate(cells) if _SUBTOTAL.search(cell)}
-        group = (self.options.group or "").casefold()
-        places -= {at for at, name in enumerate(self.names) if name.casefold() == group != ""}
-        totals = np.zeros(end - start, bool)
+        totals, group = set[int](), (self.options.group or "").lower()
+        places -= {at for at, name in enumerate(self.names) if group and name.lower() == group}
         for at in () if self.options.keep_totals else places:
-            names, codes = tables.read_labels(self.grid.column(at, slice(start, end)).labels())
-            totals |= np.isin(codes, np.flatnonzero([_SUBTOTAL.search(str(n)) for n in names]))
-        return (
-            (start + np.flatnonzero(totals)).tolist() if 1 < totals.sum() <= totals.size / 2 else []
-        )
+            cells = self.grid.column(at, slice(top, end))
+            names, codes = tables.read_labels(cells.labels())
+            worded = np.isin(codes, np.flatnonzero([_SUBTOTAL.search(str(name)) for name in names]))
+            labels = list(cells.take(worded)) if worded.mean() <= 0.5 else []
+            # One such label is a name, as in "Total SA", even if a grand total follows.
+            if len(labels) > 2 or len(set(map(bool, map(_TOTAL.fullmatch, labels)))) < len(labels):
+                totals.update((top + np.flatnonzero(worded)).tolist())
+        return sorted(row for row in totals if start <= row < stop)
 
 
 def _build_table(layout: Layout) -> InputTable:

@@ -45,10 +45,10 @@ _CLASHES = {
 _KEYWORDS = ("threshold", "cov_type", "estimator", "weight_type")  # Each is passed only if given.
 _EDGE_SHARE = 1e-6  # Edges touch if their rounding parts them by less than this of a bin's width.
 
-# These are the columns of CSV. Those of a fit follow its estimates.
+# These are the columns of CSV.
 _FIT_COLUMNS = (
-    "q_robust_low", "q_robust_high", "q1_pvalue", "q_adjusted", "beta", "nobs", "llf", "aic", "bic",
-    "resolution", "cov_type", "status", "adequate", "notes", "spikes", "alpha", "message",
+    "*", "q_robust_low", "q_robust_high", "q1_pvalue", "q_adjusted", "beta", "nobs", "llf", "aic",
+    "bic", "resolution", "cov_type", "status", "adequate", "notes", "spikes", "alpha", "message",
 )  # fmt: skip
 # These are the columns of the text table for several fits.
 _SHOWN = (
@@ -113,7 +113,7 @@ def _analyse(args: Namespace, series: Series, in_words: bool, banded: bool) -> S
     if in_words and not banded:
         return SeriesReport([{"status": result.status}], text, result.plot)
     robust = _robust_interval(result, args)
-    record = {"dist": args.dist} | arranged(result, (..., *_FIT_COLUMNS), args)
+    record = {"dist": args.dist} | arranged(result, _FIT_COLUMNS, args)
     return SeriesReport([record | robust | checks], text, None if banded else result.plot)
 
 

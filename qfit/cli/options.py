@@ -119,7 +119,7 @@ def _number_or(*words: str) -> Convert:
 
 def _line_ranges(text: str) -> list[range]:
     ends = (part.split("-", 1) for part in text.split(","))
-    return [range(int(each[0]), int(each[-1]) + 1) for each in ends]
+    return [range(_positive(each[0]), int(each[-1]) + 1) for each in ends]
 
 
 def _mark(text: str) -> str:
@@ -156,9 +156,7 @@ _threshold = _checked(
 )
 _delimiter = _checked(_mark, "one character, or a name", lambda m: len(m) == 1 and m not in '"\r\n')
 _decimal = _checked(_mark, "point or comma", lambda mark: mark in (".", ","))
-_lines = _checked(
-    _line_ranges, "line numbers, such as 1-3,250", lambda rs: all(r and r.start for r in rs)
-)
+_lines = _checked(_line_ranges, "line numbers from 1, such as 1-3,250", all)
 _held = _checked(_assignment, "a name and a number, such as loc=0")
 _encoding = _checked(str, "the name of a text encoding", "x".encode)
 

@@ -8,19 +8,18 @@ An option that names a file to write has the type `OutputFile`. The program then
 work that the file can be written, and that it is no input and no other output.
 """
 
-import argparse
 import csv
 import json
 import os
 import re
 import stat
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from types import EllipsisType
 from typing import IO, Any
 
 from numba.core import event
@@ -36,9 +35,7 @@ _MOST_PANELS = 12  # A taller figure cannot be read.
 ESTIMATED = ("ok", "adjusted", "uniform_limit", "power_law_limit", "q_limit")
 _NESTED = (list, tuple, dict)  # CSV has no place for these.
 
-Columns = Sequence[str | EllipsisType]
-"""The columns of CSV. The dots stand for each estimate, with its error and its interval."""
-
+Described = tuple[Record, str]
 Draw = Callable[..., object]
 """Draws a panel. It takes the keywords `ax` and, if it has several panels, `kind`."""
 
@@ -54,7 +51,7 @@ class Output:
     errors: list[BaseException] = field(default_factory=list)
 
     @contextmanager
-    def attempt(self, label: Record, args: argparse.Namespace) -> Iterator[None]:
+    def attempt(self, label: Record, args: Namespace) -> Iterator[None]:
         """Record a failure within the block, so that it stops no other series."""
         try:
             yield
@@ -67,7 +64,7 @@ class Output:
             place = [f"{key} {name!r}" for key, name in label.items() if key not in named]
             self.messages.append(": ".join(["error", *place, message]))
 
-    def show(self, args: argparse.Namespace, own_figure: bool = True) -> int:
+    def show(self, args: Namespace, own_figure: bool = True) -> int:
         """Save the figure, print the rest and return the exit code.
 
         With `own_figure`, a lone drawing makes the whole figure, and not just one panel.
@@ -90,7 +87,7 @@ class Output:
             return BAD_INPUT
         return NO_ESTIMATE if statuses.isdisjoint(ESTIMATED) else 0
 
-    def _save_plot(self, args: argparse.Namespace, own_figure: bool) -> None:
+    def _save_plot(self, args: Namespace, own_figure: bool) -> None:
         kind, count = {"kind": args.plot_kind} if args.plot_kind else {}, len(self.drawings)
         if own_figure and count == 1:
             self.drawings[0][1](**kind)
@@ -106,19 +103,20 @@ class Output:
             pyplot().close()
 
 
-def arranged(result: Any, columns: Columns, args: argparse.Namespace, **asked: object) -> Record:
-    """Return a command's `columns` of a result, in their order. JSON has all the rest too."""
+def arranged(result: Any, columns: Iterable[str], args: Namespace, **asked: object) -> Record:
+    """Return a command's `columns` of a result, in their order. JSON has all the rest too.
+
+    A star stands for each estimate, with its error and its interval.
+    """
     record = result.to_dict(args.alpha, strict=False, **asked)
     names = [name for name in record if f"{name}_se" in record]
     estimates = [name + end for name in names for end in ("", "_se", "_low", "_high")]
-    keys = chain.from_iterable(estimates if name is ... else [name] for name in columns)
+    keys = chain.from_iterable(estimates if name == "*" else [name] for name in columns)
     record |= {"methods": result.methods()} if args.json and args.alone else {}
     return {key: record.get(key) for key in keys} | (record if args.json else {})
 
 
-def described(
-    result: Any, columns: Columns, args: argparse.Namespace, **asked: object
-) -> tuple[Record, str]:
+def described(result: Any, columns: Iterable[str], args: Namespace, **asked: object) -> Described:
     """Return the record or the summary, whichever is shown, as each finds its own intervals."""
     if args.json or args.csv:
         return arranged(result, columns, args, **asked), ""
@@ -182,7 +180,7 @@ def _identity(file: str | Path | IO[str] | None) -> object:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
-def check_outputs(args: argparse.Namespace, inputs: Iterable[str]) -> None:
+def check_outputs(args: Namespace, inputs: Iterable[str]) -> None:
     """Refuse a file that cannot or should not be written, before the work is done."""
     taken = {_identity(sys.stdin if path == "-" else path): "the input" for path in inputs}
     taken.pop(None, None)
@@ -203,7 +201,7 @@ def check_outputs(args: argparse.Namespace, inputs: Iterable[str]) -> None:
             taken[identity] = "also the file of --" + name.replace("_", "-")
 
 
-def check_plot(args: argparse.Namespace, panels: int = 1) -> None:
+def check_plot(args: Namespace, panels: int = 1) -> None:
     if not args.plot:
         if args.plot_kind:
             raise ValueError("--plot-kind needs --plot FILE")

@@ -41,11 +41,6 @@ _MOST_CELLS = 50_000_000
 _INDEX = ".safetensors.index.json"
 _ALIASES = {"xlsm": "xlsx", "pq": "parquet", "npz": "npy"}
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-_REFUSED = {
-    "xls xlsb ods numbers": "save the sheet as .xlsx or .csv",
-    "pt pth ckpt pkl pickle joblib": "a pickle can run code; save it as .safetensors or .npz",
-    "json jsonl h5 hdf5 mat feather": "save it as CSV, Parquet or .npy",
-}
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 _GHCN_LINE = re.compile(r"(\w{11})(\d{4})(0[1-9]|1[0-2])([A-Z][\w*]{3})((?:[ \d-]{4}\d).*)")
 _GRACE_LABEL = re.compile(r'\n@ *(xaxis|yaxis|s\d+) +(?:label|legend) +"(.*)"')
@@ -254,10 +249,8 @@ def file_kind(path: str, options: ReadOptions) -> str:
         return "safetensors"
     named = options.format or Path(path.lower()).suffix[1:]
     kind = _ALIASES.get(named, named)
-    for kinds, remedy in _REFUSED.items():
-        if kind in kinds.split():
-            if_text = "if this one is a table in plain text, pass --format text"
-            raise ReadError(f".{kind} files are not read: {remedy} ({if_text})")
+    if kind in ("json", "jsonl"):  # Its commas would pass for those of a table.
+        raise ReadError("JSON is not read: save it as CSV, Parquet or .npy, or pass --format text")
     return kind if kind in ("xlsx", "parquet", "npy", "safetensors") else "text"
 
 
@@ -353,8 +346,8 @@ def _decode(data: bytes, options: ReadOptions) -> str:
         text = str(read(data, threshold=math.inf, cp_isolation=_ENCODINGS).best())
     if code := re.search(r"[\x00-\x06]", text[:_HEAD_CHARACTERS]):
         raise ReadError(
-            f"the control code {code[0]!r} shows a binary format, or damage: save the file as CSV, "
-            "Parquet or .npy, or pass --format if it is one that is read under another name"
+            f"the control code {code[0]!r} shows a binary format, and no pickle is loaded: save it "
+            "as CSV, .xlsx, Parquet, .npy or .safetensors, or pass --format if it is one of those"
         )
     text = text.replace("\ufeff", "")  # Files that were joined each keep their byte-order mark.
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
@@ -363,7 +356,7 @@ def _decode(data: bytes, options: ReadOptions) -> str:
 def _read_bytes(file: IO[bytes]) -> bytes:
     """Read a stream to its end, unless it is longer than the limit."""
     if len(data := file.read(MOST_BYTES + 1)) > MOST_BYTES:
-        raise ReadError("the input is over 1 GiB; save it as a Parquet or .npy file")
+        raise ReadError("the input is over 1 GiB; save it as Parquet, .npy or .safetensors")
     return data
 
 

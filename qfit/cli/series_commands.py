@@ -10,14 +10,14 @@ from .._runtime import pd
 from ..results.report import Record
 from ..tail.record import DatedValues, RepeatedDatesError
 from .messages import ReadError, printable
-from .output import Columns, check_plot, csv_cell, described
+from .output import check_plot, csv_cell, described
 from .series import Series, SeriesReport, analyse_each, axis_name, choose_series, reading_options
 
 # These are the columns of CSV.
 _ENDING = "llf", "aic", "resolution", "adequate", "cov_type", "status", "alpha", "message"
-_EXTREME_COLUMNS: dict[str, Columns] = {
-    "tail": ("side", "threshold", ..., "nobs", "rate", "extremal_index", "per_year", "years"),
-    "maxima": ("side", ..., "nobs"),
+_EXTREME_COLUMNS = {
+    "tail": ("side", "threshold", "*", "nobs", "rate", "extremal_index", "per_year", "years"),
+    "maxima": ("side", "*", "nobs"),
 }
 _SUPERSTAT_COLUMNS = (
     "local", "q", "q_low", "q_high", "timescale", "timescale_low", "timescale_high", "mixing",
@@ -38,14 +38,13 @@ run_maxima = run_tail
 
 
 def _fit_extremes(args: argparse.Namespace, series: Series) -> qfit.TailResult | qfit.MaximaResult:
-    dates = series.beside.get("dates")
-    x = pd.Series(series.values, dates) if args.exog else series.values
-    if dates is not None and not args.exog:
+    x = series.values
+    if "dates" in series.beside:
         x = dated = series.values.view(DatedValues)
-        dated.dates = dates
+        dated.dates = series.beside["dates"]
     columns = {printable(name): series.beside[f"exog {name}"] for name in args.exog}
     options = {"side": args.side, "per_year": args.per_year, "cov_type": args.cov_type or "auto"}
-    options |= reading_options(args) | {"exog": pd.DataFrame(columns, dates) if columns else None}
+    options |= reading_options(args) | {"exog": pd.DataFrame(columns) if columns else None}
     if args.command == "maxima":
         return qfit.fit_maxima(x, args.block, fixed=dict(args.fix), **options)
     if args.resolution is None:  # Clauset's rule has a default of its own.

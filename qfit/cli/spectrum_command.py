@@ -31,7 +31,7 @@ from .messages import ReadError, printable
 from .options import SPECTRUM_MODELS
 from .output import Output, check_plot, described
 from .reading import naming, read_table, read_whole_text, sources
-from .tables import Column, InputTable, Notation, ReadOptions, listing
+from .tables import Column, InputTable, ReadOptions, listing
 
 _NEED_MASS = ("LevyTsallis", "CleymansWorku", "BlastWave")
 _MASSES = {"pion": 0.13957, "kaon": 0.493677, "proton": 0.938272}  # in GeV
@@ -119,10 +119,8 @@ def run_spectrum(args: argparse.Namespace) -> int:
         with found.attempt(label, args):
             result = _fit(together, args)
             headings = [": ".join(filter(None, [each.name, each.heading])) for each in together]
-            record, text = described(result, ("status", ..., *_COLUMNS), args)
-            found.records.append(
-                label | {"model": repr(result.model)} | record | {"data": headings}
-            )
+            record, text = described(result, ("status", "*", *_COLUMNS), args)
+            found.records.append(label | {"model": repr(result.model), "data": headings} | record)
             found.texts.append("\n".join([*map(printable, headings), text]))
             draw = partial(result.plot, alpha=args.alpha, unit=unit, y_unit=y_unit)
             found.drawings.append((name, draw))
@@ -250,7 +248,7 @@ def _read_spectra(block: Block, args: argparse.Namespace, momentum: bool) -> lis
     if not table.has_rows and len({column.labels().size for column in used}) > 1:
         raise ReadError(f"{listing(dict.fromkeys(c.name for c in used))} must be equally long")
     heights, x = _values(y), np.array([_values(column) for column in places])
-    per_point, treated = _sort_errors(errors, moved, heights, guess, Notation(markers=args.missing))
+    per_point, treated = _sort_errors(errors, moved, heights, guess)
     shares = per_point.pop("normalisation", 0 * heights)
     if exposure:
         per_point["exposure"] = _values(exposure)
@@ -328,18 +326,14 @@ def _error_columns(table: InputTable, y: Column, x: Column, taken: list[Column])
     return [c for c in takewhile(lambda c: _ERROR.search(c.name), after) if not is_of_x(c)]
 
 
-def _shifts(column: Column, y: FloatArray, notation: Notation) -> FloatArray:
-    """Return an error column in the unit of y. Its cells may be percentages, in any format."""
-    cells = [cell.strip() for cell in _texts(column)]
-    percent = np.array([cell.endswith("%") for cell in cells])
-    if not percent.any():
-        return _values(column) * (np.abs(y) / 100 if "%" in column.name else 1.0)
-    texts = ("nan" if notation.is_missing(cell) else cell.replace(",", ".") for cell in cells)
-    values = np.array([notation.literal(text) or text for text in texts], float)
-    return values * np.where(percent, np.abs(y), 1.0)  # 5% has been read as 0.05.
+def _shifts(column: Column, y: FloatArray) -> FloatArray:
+    """Return an error column in the unit of y. A cell such as 5% has been read as 0.05."""
+    percent = [cell.endswith("%") for cell in _texts(column)]
+    unit = np.abs(y) / 100 if "%" in column.name else 1.0
+    return _values(column) * np.where(percent, np.abs(y), unit)
 
 
-def _by_source(columns: list[Column], y: FloatArray, notation: Notation) -> dict[str, FloatArray]:
+def _by_source(columns: list[Column], y: FloatArray) -> dict[str, FloatArray]:
     """Return each source's shifts of y, down and up. A lone column gives the one row."""
     found: dict[str, list[FloatArray]] = {}
     for column in columns:
@@ -348,7 +342,7 @@ def _by_source(columns: list[Column], y: FloatArray, notation: Notation) -> dict
         while len(found.get(name, ())) > bool(side):  # Two sources have one name.
             name += "'"
         pair = found.setdefault(name, [])
-        pair.insert(0 if side and side[2] else len(pair), _shifts(column, y, notation))
+        pair.insert(0 if side and side[2] else len(pair), _shifts(column, y))
     return {name: np.array(pair) for name, pair in found.items()}
 
 
@@ -360,14 +354,14 @@ def _sizes(shifts: FloatArray) -> FloatArray:
 
 
 def _sort_errors(
-    columns: list[Column], moved: list[Column], y: FloatArray, guess: bool, notation: Notation
+    columns: list[Column], moved: list[Column], y: FloatArray, guess: bool
 ) -> tuple[dict[str, FloatArray], str]:
     """Return the errors by their keyword, and say in words what became of each source.
 
     A whole systematic error that is listed beside its parts adds only what they leave of it. That
     rest is correlated if the uncorrelated part is among them.
     """
-    shifts, forced = _by_source(columns + moved, y, notation), _by_source(moved, y, notation)
+    shifts, forced = _by_source(columns + moved, y), _by_source(moved, y)
     kinds = {n: next(k for k, p in _KINDS.items() if re.search(p, n, re.I)) for n in shifts}
     if not guess:
         kinds = {name: kind if kind == "statistical" else "other" for name, kind in kinds.items()}

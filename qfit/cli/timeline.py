@@ -340,10 +340,8 @@ def find_timeline(
 def _follows(times: Times, keys: Times) -> bool:
     """Tell whether the times never go back as the keys rise, and tell no rows apart that tie."""
     order = np.argsort(keys, kind="stable")
-    times, keys = times[order], keys[order]
-    return not (
-        (times[1:] < times[:-1]) | ((times[1:] > times[:-1]) & (keys[1:] == keys[:-1]))
-    ).any()
+    earlier, later, tied = times[order[:-1]], times[order[1:]], keys[order[:-1]] == keys[order[1:]]
+    return not ((later < earlier) | (tied & (later > earlier))).any()
 
 
 def _are_days(times: Times) -> bool:
@@ -376,7 +374,7 @@ def _unnamed_parts(columns: list[Column]) -> dict[Column, str]:
     for part, column in zip([*following, *_CLOCK_PARTS], columns[1:-1], strict=False):
         if np.unique(stamps).size == stamps.size or not _within(column, part):
             break
-        parts[column], stamps = part, stamps * (_RANGES[part][1] + 1) + _numbers(column)
+        parts[column], stamps = part, stamps * (_RANGES[part][1] + 1) + _part(column, part)
     return parts
 
 
@@ -471,9 +469,6 @@ def _dates_of_digits(
     if ((front % 100 > 31) | (last < low) | (last > high)).any():
         return None
     distinct, codes = np.unique(values, return_inverse=True)
-    in_order = np.ptp(np.sign(np.diff(codes))) < 2
-    if size == 6 and in_order and (values // 100 % 100 <= 12).all():
-        order = order or "ymd"  # Only with the year first do the numbers run as the dates do.
     digits = (f"{value:0{size}.0f}" for value in distinct)
     cells = np.array([f"{text[:2]}/{text[2:4]}/{text[4:]}" for text in digits], bytes)
     return _written_dates(name, cells[codes], order)

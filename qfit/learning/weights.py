@@ -20,16 +20,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, NDArray
 
 from .._core import FloatArray, Kernel, arrays
-from .._core.arrays import (
-    Entry,
-    as_axis,
-    as_float,
-    as_real,
-    as_rows,
-    is_plain,
-    is_xarray,
-    read_only,
-)
+from .._core.arrays import Entry, as_axis, as_float, as_real, as_rows, is_plain, read_only
 from .._core.checks import number
 from .._core.threads import CHUNK, Result, map_chunks
 from . import gradient_kernels as kernels
@@ -113,8 +104,9 @@ class ScoreRows:
     def paired(self, values: ArrayLike, name: str) -> ArrayLike:
         """Put labelled values, one for each row or each entry, in the order of the array."""
         given = self.given
-        if is_xarray(values) and is_xarray(given) and given.dims[self.axis] not in values.dims:
-            given = given.isel({given.dims[self.axis]: 0}, drop=True)
+        if arrays.is_xarray(values) and arrays.is_xarray(given):
+            dim = given.dims[self.axis]
+            given = given if dim in values.dims else given.isel({dim: 0}, drop=True)
         return arrays.in_order_of(given, values, name, self.axis + 1)
 
     def like(self, values: NDArray[Entry], name: str) -> NDArray[Entry]:
@@ -517,9 +509,8 @@ def gibbs_objective(
             return np.float64(value)
     w = as_float(arrays.in_order_of(risks, weights, "weights", -1), "weights")
     r = as_float(as_scores(risks, "risks", math.inf), "risks")
-    rows = ScoreRows(
-        r if r.shape == w.shape else np.broadcast_arrays(r, w)[0], axis, "risks", risks
-    )
+    wide = r if r.shape == w.shape else np.broadcast_arrays(r, w)[0]
+    rows = ScoreRows(wide, axis, "risks", risks)
     w = rows.like(w, "weights")
     _check_distributions(w, "weights")
     _refuse_nan(r)

@@ -247,7 +247,7 @@ def test_plot(run, options):
     [
         ("absent.csv", "absent.csv: No such file"),
         (".", "directory"),
-        ("book.xls", ".xlsx"),
+        ("data.json", "CSV"),
         ("data.csv -c z", "the columns are 'day', 'x', 'y'"),
         ("data.csv --weights day", "'day' holds text"),
         ("data.csv --alpha 95", "between 0 and 1"),
@@ -258,7 +258,8 @@ def test_plot(run, options):
         ("data.csv --rolling 50 --gof", "cannot be combined"),
         ("data.csv --cov-type cluster", "--cluster"),
         ("data.csv --encoding rot13", "encoding"),
-        ("data.csv --skip 0", "line numbers"),
+        ("data.csv --skip 0", "above 0"),
+        ("data.csv --skip 5-2", "line numbers"),
         ("data.csv --plot q.doc", ".png"),
         ("data.csv --plot nowhere/q.png", "folder"),
         ("data.csv --plot data.csv", "is the input"),

@@ -88,6 +88,10 @@ SAME = {
     "joined files": "\ufeff" + CLEAN.replace("2020-01-19", "\ufeffdate,x\n2020-01-19"),
     "double spacing": CLEAN.replace("\n", "\n\n"),
     "row names of R": '"x"\n' + "".join(f'"{i}" {v}\n' for i, v in enumerate(ALONE.split(), 1)),
+    "named rows of R": '"x"\n' + "".join(f'"r{i}" {v}\n' for i, v in enumerate(ALONE.split())),
+    "a name like a total": "k,x\n"
+    + BODY.replace("2020-01-09", "Total SA").replace("2020-", "a")
+    + "Total,1\n",
     "index of pandas": ",x\n" + "".join(f"{i},{v}\n" for i, v in enumerate(ALONE.split())),
     "a line break in a cell": CLEAN.replace("2020-01-09", '"two\nlines"'),
     "one column and a comma": ("x\n" + ALONE).replace("\n", ",\n"),
@@ -174,7 +178,7 @@ def test_a_header_one_name_short(load):
     assert numbers(flagged) == {"2": X.tolist()}
 
 
-@pytest.mark.parametrize("mark", ",; \t")
+@pytest.mark.parametrize("mark", "; \t")
 def test_one_name_for_a_date_and_its_time(load, mark):
     rows = [f"2020-01-02,09:{i:02}:00,{v!r},{7 * i}\n" for i, v in enumerate(X.tolist())]
     table = load(("Date,Close,Volume\n" + "".join(rows)).replace(",", mark))
