@@ -309,20 +309,31 @@ class Layout:
             return numbered[0] + 1
         return stop - len(below)
 
+    def _first_sums(self, start: int, stop: int) -> list[int]:
+        """Return the early rows whose last number is, but for rounding, the sum of those above."""
+        cells = self.grid.column(max(self.shape.rfind(NUMBER), 0), slice(start, stop))
+        notation = tables.COMMA if self.grid.delimiter == ";" else self._notation
+        values = np.nan_to_num(notation.parse(cells.take(slice(_MOST_TITLES)))[0])
+        with np.errstate(all="ignore"):
+            found = np.flatnonzero(abs(values.cumsum() - 2 * values) < abs(values) / 100)
+        return (start + found[found > _SHORT_TABLE]).tolist()
+
     def _subtotals(self, start: int, stop: int, end: int) -> list[int]:
-        """Find the totals of groups. They stand above or below each, so one is at a table's end."""
+        """Find the totals of groups, if one of them is at an end of the table or is a true sum."""
         top = start - (start > 0 and NUMBER in self._kinds(start - 1))  # It may be in the names.
-        rows = map(self.grid.row, [top, *range(stop - 1, end)])
+        sums = self._first_sums(start, stop)
+        rows = map(self.grid.row, [top, *sums, *range(stop - 1, end)])
         places = {at for cells in rows for at, cell in enumerate(cells) if _SUBTOTAL.search(cell)}
         totals, group = set[int](), (self.options.group or "").lower()
         places -= {at for at, name in enumerate(self.names) if group and name.lower() == group}
         for at in () if self.options.keep_totals else places:
             cells = self.grid.column(at, slice(top, end))
             names, codes = tables.read_labels(cells.labels())
-            worded = np.isin(codes, np.flatnonzero([_SUBTOTAL.search(str(name)) for name in names]))
+            worded = np.array([bool(_SUBTOTAL.search(str(name))) for name in [*names, ""]])[codes]
             labels = list(cells.take(worded)) if worded.mean() <= 0.5 else []
             # One such label is a name, as in "Total SA", even if a grand total follows.
-            if len(labels) > 2 or len(set(map(bool, map(_TOTAL.fullmatch, labels)))) < len(labels):
+            several = len(labels) > len({bool(_TOTAL.fullmatch(label)) for label in labels})
+            if several or (labels and any(worded[row - top] for row in sums)):
                 totals.update((top + np.flatnonzero(worded)).tolist())
         return sorted(row for row in totals if start <= row < stop)
 

@@ -248,9 +248,9 @@ def file_kind(path: str, options: ReadOptions) -> str:
     if Path(path).is_dir() or path.endswith(_INDEX):
         return "safetensors"
     named = options.format or Path(path.lower()).suffix[1:]
-    kind = _ALIASES.get(named, named)
-    if kind in ("json", "jsonl"):  # Its commas would pass for those of a table.
+    if named in ("json", "jsonl"):  # Its commas would pass for those of a table.
         raise ReadError("JSON is not read: save it as CSV, Parquet or .npy, or pass --format text")
+    kind = _ALIASES.get(named, named)
     return kind if kind in ("xlsx", "parquet", "npy", "safetensors") else "text"
 
 
@@ -346,8 +346,8 @@ def _decode(data: bytes, options: ReadOptions) -> str:
         text = str(read(data, threshold=math.inf, cp_isolation=_ENCODINGS).best())
     if code := re.search(r"[\x00-\x06]", text[:_HEAD_CHARACTERS]):
         raise ReadError(
-            f"the control code {code[0]!r} shows a binary format, and no pickle is loaded: save it "
-            "as CSV, .xlsx, Parquet, .npy or .safetensors, or pass --format if it is one of those"
+            f"the control code {code[0]!r} shows damage, a pickle or another binary format: save "
+            "it as CSV, .xlsx, Parquet, .npy or .safetensors, or pass --format if it is one of them"
         )
     text = text.replace("\ufeff", "")  # Files that were joined each keep their byte-order mark.
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

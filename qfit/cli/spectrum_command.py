@@ -124,7 +124,8 @@ def run_spectrum(args: argparse.Namespace) -> int:
             found.texts.append("\n".join([*map(printable, headings), text]))
             draw = partial(result.plot, alpha=args.alpha, unit=unit, y_unit=y_unit)
             found.drawings.append((name, draw))
-    return found.show(args)
+    code = found.show(args)
+    return 0 if found.drawings else code  # A curve counts, even if a part is not identified.
 
 
 def _fit(spectra: list[TableSpectrum], args: argparse.Namespace) -> qfit.spectra.SpectrumResult:

@@ -315,7 +315,7 @@ def find_timeline(
             found.append(timeline)
     fields = {p: np.nan_to_num(_part(c, p), nan=-1).astype(np.int64) for c, p in parts.items()}
     dated = [each for each in found if each.dates is not None]
-    if dated and _are_days(days := dated[0].dates):
+    if dated and (days := dated[0].dates) is not None and _are_days(days):
         dated[0].keys = dated[0].dates = days + _time_of_day(columns, dated[0].name, fields)
     if "year" in fields and not settled and (len(parts) > 1 or not (found or parts.keys() & apart)):
         if "month" in fields:

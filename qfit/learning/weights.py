@@ -103,7 +103,8 @@ class ScoreRows:
 
     def paired(self, values: ArrayLike, name: str) -> ArrayLike:
         """Put labelled values, one for each row or each entry, in the order of the array."""
-        given = self.given
+        if type(given := self.given) is np.ndarray:
+            return values
         if arrays.is_xarray(values) and arrays.is_xarray(given):
             dim = given.dims[self.axis]
             given = given if dim in values.dims else given.isel({dim: 0}, drop=True)

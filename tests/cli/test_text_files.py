@@ -511,3 +511,11 @@ def test_totals_of_groups_are_left_out(load, total, end, above):
 def test_totals_of_groups_may_be_kept_or_be_a_group(load):
     for options in {"keep_totals": True}, {"group": "Region"}:
         assert len(numbers(load(by_region("Total,2020-02-01,{x}"), **options))["x"]) == 33
+
+
+@pytest.mark.parametrize("lines", [22, 33])
+@pytest.mark.parametrize("marks", [",.", ";,"])
+def test_the_last_group_may_lack_its_total(load, lines, marks):
+    content = "".join(by_region("Total {region},,{x}").splitlines(True)[:lines])
+    table = load(content.translate(str.maketrans(",.", marks)))
+    assert numbers(table) == {"x": X[: lines // 11 * 10].tolist()}
