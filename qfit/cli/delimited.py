@@ -226,13 +226,17 @@ class Layout:
 
     def _has_row_names(self, start: int) -> bool:
         """Recognise a first column of row names or dates, which has no cell in the header."""
-        firsts = [cells[0] for cells in self._sample(start)]
-        if firsts == list(map(str, range(1, len(firsts) + 1))):
+        rows = self._sample(start)
+        if [row[0] for row in rows] == list(map(str, range(1, len(rows) + 1))):
             return True
-        stamped = self.shape[0] != NUMBER or all(map(_STAMP.fullmatch, firsts))
+        # A date and a decimal comma also give one cell too many, the last of them all digits.
+        split = all(r[-1].isdecimal() or not r[-1] for r in rows)
+        if self.shape.startswith(DATE * 2) and any("." in cell for r in rows for cell in r[2:]):
+            split = False
+        split |= len(set(map(len, rows))) > 1
+        stamped = self.shape[0] != NUMBER or all(_STAMP.fullmatch(row[0]) for row in rows)
         named = self.shape[1:2] != DATE and _DATE_NAME.search(self.grid.row(start - 1)[0])
-        # If the dates are named, the odd cell is the last. A decimal comma gives one there too.
-        return stamped and not named and self.grid.delimiter != ","
+        return stamped and not (split or named)  # If named, the odd cell is the last.
 
     def _rows(self, start: int) -> np.ndarray:
         grid, misfit = self.grid, self.grid.misfits(len(self.names))
@@ -250,10 +254,11 @@ class Layout:
             text = list(takewhile(lambda other: not self._is_data(other), ahead))
             seen = row + max(len(text) - 1, 0)
             if start and len(text) == 1 and grid.row(row) == grid.row(start - 1):
-                if row + 1 < grid.size and not self._gap[row]:
+                inside = row + 1 < grid.size and not self._gap[row]
+                if inside and self._stamped_alike(row - 1, row + 1):
                     repeats.append(row)
                     continue
-            elif not (row in headed or self._starts_table(text, apart[row], misfit[row])):
+            elif not (row in headed or self._starts_table(row, text, apart[row], misfit[row])):
                 if misfit[row] and (not text or seen + 1 < grid.size):
                     break  # It is refused below.
                 continue
@@ -290,11 +295,18 @@ class Layout:
             worded[rows[self._notation.parse(cells.take(rows))[1]]] = True
         return worded
 
-    def _starts_table(self, text: list[int], apart: bool, misfit: bool) -> bool:
-        """Tell whether `text`, a run of rows that are no data, is more than stray words."""
+    def _starts_table(self, row: int, text: list[int], apart: bool, misfit: bool) -> bool:
+        """Tell whether `text`, the rows from `row` that are no data, is more than stray words."""
         if any(len(set(self._words(r))) > 1 and NUMBER not in self._kinds(r) for r in text):
             return True
-        return apart and (misfit or len(text) > (len(self.shape) == 1))
+        if len(self.shape) == 1:
+            return apart and (misfit or len(text) > 1)
+        return apart and (misfit or bool(text) or not self._stamped_alike(row - 1, row))
+
+    def _stamped_alike(self, *rows: int) -> bool:
+        """Tell whether the rows have dates of one kind, if any: 201912 and 1985 are not."""
+        cells = [self.grid.row(row)[0] for row in rows]
+        return not all(map(_STAMP.fullmatch, cells)) or len(set(map(len, cells))) == 1
 
     def _without_totals(self, start: int, stop: int) -> int:
         def is_total(row: int) -> bool:

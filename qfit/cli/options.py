@@ -45,6 +45,13 @@ class Parser(argparse.ArgumentParser):
         self.exit(BAD_INPUT)
 
 
+class _Join(argparse.Action):
+    """Store the lists that an option was given as one list."""
+
+    def __call__(self, _: object, args: argparse.Namespace, lists: list, *__: object) -> None:  # type: ignore[override]
+        setattr(args, self.dest, [value for values in lists for value in values])
+
+
 class OutputFile(str):
     """The type of an option that names a file to write, by which `check_outputs` finds it."""
 
@@ -90,8 +97,9 @@ class Section:
         self.add(*names, metavar=metavar, help=help, type=type, action=action, default=[])
 
     def several(self, usage: str, help: str, type: Convert, nargs: str = "+") -> None:
+        """Add an option whose values are separated by spaces or commas."""
         name, metavar = usage.split()
-        self.add(name, metavar=metavar, help=help, type=type, nargs=nargs, action="extend")
+        self.add(name, metavar=metavar, help=help, type=_separated(type), nargs=nargs, action=_Join)
 
 
 def _with_default(help: str, default: object) -> str:
@@ -112,14 +120,23 @@ def _checked(
     return parse
 
 
+def _separated(convert: Callable[[str], Value]) -> Callable[[str], list[Value]]:
+    return lambda text: [convert(item) for item in text.split(",")]
+
+
 def _number_or(*words: str) -> Convert:
     wanted = " or ".join(["a number", *words])
     return _checked(lambda text: text.lower() if text.lower() in words else float(text), wanted)
 
 
-def _line_ranges(text: str) -> list[range]:
-    ends = (part.split("-", 1) for part in text.split(","))
-    return [range(_positive(each[0]), int(each[-1]) + 1) for each in ends]
+def _whole(text: str) -> int:
+    """Read 100, 100.0 or 1e2. Any other number becomes -1."""
+    return int(text) if text.isdecimal() else int(float(text)) if float(text).is_integer() else -1
+
+
+def _line_range(text: str) -> range:
+    first, dash, last = text.partition("-")
+    return range(int(first), int(last if dash else first) + 1)
 
 
 def _mark(text: str) -> str:
@@ -146,8 +163,8 @@ def _model_names(text: str) -> list[str]:
 
 
 _number = _checked(float, "a number", lambda value: value == value)
-_natural = _checked(int, "a whole number, 0 or more", lambda count: 0 <= count <= sys.maxsize)
-_positive = _checked(int, "a whole number above 0", lambda count: 0 < count <= sys.maxsize)
+_natural = _checked(_whole, "a whole number, 0 or more", lambda count: 0 <= count <= sys.maxsize)
+_positive = _checked(_whole, "a whole number above 0", lambda count: 0 < count <= sys.maxsize)
 _alpha = _checked(float, "a number between 0 and 1", lambda alpha: 0 < alpha < 1)
 _end = _number_or("none")
 _threshold = _checked(
@@ -156,7 +173,7 @@ _threshold = _checked(
 )
 _delimiter = _checked(_mark, "one character, or a name", lambda m: len(m) == 1 and m not in '"\r\n')
 _decimal = _checked(_mark, "point or comma", lambda mark: mark in (".", ","))
-_lines = _checked(_line_ranges, "line numbers from 1, such as 1-3,250", all)
+_lines = _checked(_line_range, "line numbers from 1, such as 1-3,250", lambda r: r and r.start)
 _held = _checked(_assignment, "a name and a number, such as loc=0")
 _encoding = _checked(str, "the name of a text encoding", "x".encode)
 
@@ -192,7 +209,7 @@ def _add_input(command: Section) -> None:
     file.value("--delimiter MARK", help, _delimiter)
     file.value("--decimal MARK", "the decimal mark: point or comma", _decimal)
     file.flag("--header", "whether the first row has names", negatable=True)
-    file.repeated("--skip LINES", "to leave out, such as 1-3,250", _lines, "extend")
+    file.repeated("--skip LINES", "to leave out, such as 1-3,250", _separated(_lines), "extend")
     help = "a cell that means no value, such as -999; none stops the search for such"
     file.repeated("--missing TEXT", help, str.strip)
     file.flag("--keep-totals", "keep a last row that looks like a total")

@@ -23,7 +23,7 @@ from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -32,15 +32,25 @@ from .._runtime import holding_interrupts, pd
 from . import tables
 from .delimited import read_text
 from .messages import ReadError
-from .tables import HEAD_ROWS, LONG_RUN, Column, InputTable, ReadOptions, is_number, listing
+from .tables import HEAD_ROWS, LONG_RUN, Column, InputTable, ReadOptions, listing
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet.worksheet import Worksheet
 
 Source = str | IO[bytes]
 
 MOST_BYTES = 1 << 30
 _MOST_CELLS = 50_000_000
+_POINT = "\x01"  # Stored numbers hold this until those typed as text have told the decimal mark.
+_UNSAVED = "NaN\x02"
 _INDEX = ".safetensors.index.json"
 _ALIASES = {"xlsm": "xlsx", "pq": "parquet", "npz": "npy"}
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_REFUSED = {
+    "xls xlsb ods numbers": "save the sheet as .xlsx or .csv",
+    "pt pth ckpt pkl pickle joblib": "a pickle can run code; save it as .safetensors or .npz",
+    "json jsonl h5 hdf5 mat feather": "save it as CSV, Parquet or .npy",
+}
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 _GHCN_LINE = re.compile(r"(\w{11})(\d{4})(0[1-9]|1[0-2])([A-Z][\w*]{3})((?:[ \d-]{4}\d).*)")
 _GRACE_LABEL = re.compile(r'\n@ *(xaxis|yaxis|s\d+) +(?:label|legend) +"(.*)"')
@@ -199,39 +209,55 @@ def _read_parquet(source: Source, options: ReadOptions) -> InputTable:
 
 def _read_excel(file: IO[bytes], options: ReadOptions) -> InputTable:
     with _reading("the workbook"):
-        book = _require("openpyxl").load_workbook(file, read_only=True, data_only=True)
+        load = _require("openpyxl").load_workbook
+        book, saved = load(file, read_only=True), load(file, read_only=True, data_only=True)
+        rows = {s.title: partial(_rows, s, saved[s.title]) for s in book.worksheets}
         titles = [s.title for s in book.worksheets if s.sheet_state == "visible"]
-        if wanted := (options.sheet or "").strip().casefold():
-            titles = [title for title in book.sheetnames if title.strip().casefold() == wanted]
+        if options.sheet is not None:
+            titles = [t for t in rows if t.strip().casefold() == options.sheet.strip().casefold()]
         if not titles:
-            names = listing(book.sheetnames)
-            raise ReadError(f"there is no sheet {options.sheet!r}; the sheets are {names}")
-        for title in titles:
-            book[title].reset_dimensions()  # Some programs record a wrong size.
-        heads = {title: list(islice(book[title].values, HEAD_ROWS)) for title in titles}
-        sizes = {t: sum(any(is_number(str(c)) for c in row) for row in heads[t]) for t in titles}
+            raise ReadError(f"there is no sheet {options.sheet!r}; the sheets are {listing(rows)}")
+        heads = {title: list(islice(rows[title](), HEAD_ROWS)) for title in titles}
+        sizes = {t: sum(any(map(_is_numeric, row)) for row in head) for t, head in heads.items()}
         title = next(t for t in titles if sizes[t] >= min(LONG_RUN, max(sizes.values())))
-        # Stored numbers are written with the decimal mark of those that were typed as text.
-        typed = ([cell for cell in row if isinstance(cell, str)] for row in heads[title])
-        decimal = tables.choose_notation(enumerate(typed, 1), options, None).decimal
         text, cells = io.StringIO(), 0
         writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-        for values in book[title].values:
-            row = [_text(value, decimal) for value in values]
+        for row in rows[title]():
             writer.writerow(row if any(row) else ())
             if (cells := cells + len(row)) > _MOST_CELLS:
                 raise ReadError(f"there are over {_MOST_CELLS:,} cells; save them as Parquet")
-    table = read_text(text.getvalue().encode(), replace(options, delimiter="\t", decimal=decimal))
-    if others := [other for other in book.sheetnames if other != title and not wanted]:
+    decimal = tables.choose_notation(enumerate(heads[title], 1), options, None).decimal
+    data = text.getvalue().replace(_POINT, decimal)
+    table = read_text(data.encode(), replace(options, delimiter="\t", decimal=decimal))
+    if others := [other for other in book.sheetnames if other != title and not options.sheet]:
         table.notes.append(f"read the sheet {title!r}; pass --sheet for {listing(others)}")
-    for column in table.columns:
-        column.unused = re.sub("^empty", "empty, or formulas with no saved values", column.unused)
+    if unsaved := data.count(_UNSAVED):
+        remedy = "to compute them, open the workbook and save it"
+        table.notes.append(f"formulas with no saved value count as missing: {unsaved:,}; {remedy}")
     return table
 
 
-def _text(value: object, decimal: str) -> str:
+def _is_numeric(cell: str) -> bool:
+    return _POINT in cell or tables.is_number(cell)
+
+
+def _rows(sheet: "Worksheet", saved: "Worksheet") -> Iterator[list[str]]:
+    """Yield each row as text. `saved` is the same sheet with the formulas' results."""
+    sheet.reset_dimensions()  # Some programs record a wrong size.
+    saved.reset_dimensions()
+    results = enumerate(saved.iter_rows(values_only=True))
+    for line, cells in enumerate(sheet.iter_rows()):
+        values = [cell.value for cell in cells]
+        if formulas := [i for i, cell in enumerate(cells) if cell.data_type == "f"]:
+            result = next(row for other, row in results if other == line)
+            for i in formulas:
+                values[i] = _UNSAVED if result[i] is None else result[i]
+        yield [_text(value) for value in values]
+
+
+def _text(value: object) -> str:
     if type(value) is float:
-        return repr(value).replace(".", decimal)
+        return repr(value).replace(".", _POINT)
     return "" if value is None else " ".join(str(value).split())
 
 
@@ -248,9 +274,11 @@ def file_kind(path: str, options: ReadOptions) -> str:
     if Path(path).is_dir() or path.endswith(_INDEX):
         return "safetensors"
     named = options.format or Path(path.lower()).suffix[1:]
-    if named in ("json", "jsonl"):  # Its commas would pass for those of a table.
-        raise ReadError("JSON is not read: save it as CSV, Parquet or .npy, or pass --format text")
     kind = _ALIASES.get(named, named)
+    for kinds, remedy in _REFUSED.items():
+        if kind in kinds.split():
+            if_text = "if this one is a table in plain text, pass --format text"
+            raise ReadError(f".{kind} files are not read: {remedy} ({if_text})")
     return kind if kind in ("xlsx", "parquet", "npy", "safetensors") else "text"
 
 
@@ -346,8 +374,8 @@ def _decode(data: bytes, options: ReadOptions) -> str:
         text = str(read(data, threshold=math.inf, cp_isolation=_ENCODINGS).best())
     if code := re.search(r"[\x00-\x06]", text[:_HEAD_CHARACTERS]):
         raise ReadError(
-            f"the control code {code[0]!r} shows damage, a pickle or another binary format: save "
-            "it as CSV, .xlsx, Parquet, .npy or .safetensors, or pass --format if it is one of them"
+            f"the control code {code[0]!r} shows a binary format, or damage: save the file as CSV, "
+            "Parquet or .npy, or pass --format if it is one that is read under another name"
         )
     text = text.replace("\ufeff", "")  # Files that were joined each keep their byte-order mark.
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
@@ -356,7 +384,7 @@ def _decode(data: bytes, options: ReadOptions) -> str:
 def _read_bytes(file: IO[bytes]) -> bytes:
     """Read a stream to its end, unless it is longer than the limit."""
     if len(data := file.read(MOST_BYTES + 1)) > MOST_BYTES:
-        raise ReadError("the input is over 1 GiB; save it as Parquet, .npy or .safetensors")
+        raise ReadError("the input is over 1 GiB; save it as a Parquet or .npy file")
     return data
 
 

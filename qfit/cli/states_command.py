@@ -87,11 +87,8 @@ def _fit_sequence(args: argparse.Namespace, path: str, options: ReadOptions) -> 
     if args.column or (text := read_whole_text(path, options)) is None:
         table = read_table(path, options)
         column = table.one(args.column or "*")
-        symbols, unit, notes = (
-            read_labels(column.labels())[1],
-            f"cells of {column.name}",
-            table.notes,
-        )
+        _, symbols = read_labels(column.labels())
+        unit, notes = f"cells of {column.name}", table.notes
         if (symbols == NO_LABEL).any():
             raise ValueError(f"column {column.name!r} has empty cells; give them a symbol")
     else:

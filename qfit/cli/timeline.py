@@ -469,6 +469,9 @@ def _dates_of_digits(
     if ((front % 100 > 31) | (last < low) | (last > high)).any():
         return None
     distinct, codes = np.unique(values, return_inverse=True)
+    in_order = np.ptp(np.sign(np.diff(codes))) < 2
+    if size == 6 and in_order and (values // 100 % 100 <= 12).all():
+        order = order or "ymd"  # Only with the year first do the numbers run as the dates do.
     digits = (f"{value:0{size}.0f}" for value in distinct)
     cells = np.array([f"{text[:2]}/{text[2:4]}/{text[4:]}" for text in digits], bytes)
     return _written_dates(name, cells[codes], order)

@@ -7,6 +7,7 @@ workers finish together. How the work is cut never changes a result.
 """
 
 import copy
+import glob
 import json
 import math
 import os
@@ -66,6 +67,9 @@ class Ledger:
         self._due, self._unsaved = 0.0, True
         if self._path and self._path.exists() and self._path.stat().st_size:
             self._load(self._path, any_seed)
+        if self._path:  # A process that is killed while it saves leaves its draft.
+            for draft in self._path.parent.glob(f".{glob.escape(self._path.name)}.[0-9]*.tmp"):
+                draft.unlink(missing_ok=True)
         self.save()  # A path that cannot be written fails now, not after the work.
 
     def add(self, task: Task, fits: TaskFits) -> None:

@@ -114,7 +114,8 @@ def test_advice_leads_to_a_result(run, command, content, values):
 
 def test_text_under_the_name_of_a_pickle(run):
     Path("1.PT").write_text(f"[Peaks]\n{CLEAN.partition('x')[2]}[End]\n")
-    assert run("fit 1.PT --json").record["nobs"] == X.size
+    (remedy,) = remedies(run("fit 1.PT").refused(), {})
+    assert run(f"fit 1.PT --json {remedy}").record["nobs"] == X.size
 
 
 def test_no_skipping_is_advised_where_it_would_never_end(run):

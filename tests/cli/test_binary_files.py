@@ -68,12 +68,11 @@ def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
     assert numbers(tmp_path / "a.xlsx", sheet="old") == {"1": [1.5] * 30}
 
 
-def test_formulas_without_a_saved_value_are_missing(run):
-    rows = [[1.5, "=A3+1", "=A2"], *([1.5, x, "=A2"] for x in X)]
-    workbook("a.xlsx", Data=[["k", "x", "y"], *rows])
-    record = run("fit a.xlsx --json").json[1]
-    assert (record["nobs"], record["missing"]) == (24, 1)
-    assert "'y' (empty, or formulas" in record["notes"][0]
+def test_formulas_without_a_saved_value_are_counted(run):
+    workbook("a.xlsx", Data=[["x"], *zip(X), ["=A2+1"], ["=A3+1"]])
+    record = run("fit a.xlsx --json").record
+    assert (record["nobs"], record["missing"]) == (24, 2)
+    assert "formulas" in record["notes"][0]
 
 
 def test_parquet_columns_of_one_name(tmp_path):

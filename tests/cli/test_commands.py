@@ -181,6 +181,11 @@ def test_study(run):
     assert run("study --q 1.5 --width 0.4 --replicates 100 --json").record["nobs"] == planned
 
 
+def test_a_count_may_be_written_as_a_float(run):
+    record = run("study --q 1.5 --nobs 1e2 --replicates 20.0 --json").record
+    assert (record["nobs"], record["replicates"]) == (100, 20)
+
+
 def test_a_table_of_an_integer_sequence_may_start_at_zero(run):
     rows = [f"{n} {10 * n * n + 2}\n" for n in range(1, 45)]
     Path("with.txt").write_text("".join(["0 1\n", *rows]))

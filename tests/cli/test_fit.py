@@ -168,7 +168,7 @@ def test_scans(run):
     assert field(done, "q") == approx(qfit.fit_rolling(X, 300, 50).q)
     done = run("fit data.csv --diff --rolling 300 --step 50 --json", x=X.cumsum())
     assert field(done, "window_end") == [301, 351]
-    done = run("fit data.csv --lags 1 2 4 --json", x=X)
+    done = run("fit data.csv --lags 1,2 4 --json", x=X)
     assert field(done, "q_se") == approx(qfit.fit_lags(X, [1, 2, 4]).bse[:, 0])
     done = run("fit data.csv --thresholds -1 0 --json")
     assert field(done, "q") == approx(qfit.fit_thresholds(X, [-1, 0]).q)
@@ -247,7 +247,7 @@ def test_plot(run, options):
     [
         ("absent.csv", "absent.csv: No such file"),
         (".", "directory"),
-        ("data.json", "CSV"),
+        ("book.xls", ".xlsx"),
         ("data.csv -c z", "the columns are 'day', 'x', 'y'"),
         ("data.csv --weights day", "'day' holds text"),
         ("data.csv --alpha 95", "between 0 and 1"),
@@ -258,8 +258,7 @@ def test_plot(run, options):
         ("data.csv --rolling 50 --gof", "cannot be combined"),
         ("data.csv --cov-type cluster", "--cluster"),
         ("data.csv --encoding rot13", "encoding"),
-        ("data.csv --skip 0", "above 0"),
-        ("data.csv --skip 5-2", "line numbers"),
+        ("data.csv --skip 0", "line numbers"),
         ("data.csv --plot q.doc", ".png"),
         ("data.csv --plot nowhere/q.png", "folder"),
         ("data.csv --plot data.csv", "is the input"),

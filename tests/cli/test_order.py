@@ -315,11 +315,11 @@ def test_dates_of_digits_alone_are_not_sorted_as_numbers(changes, spelling):
 
 
 @pytest.mark.parametrize("spelling", ["%y%m%d", "%m%d%y"])
-def test_six_digits_take_a_date_order(tmp_path, spelling):
+def test_six_digits_that_run_in_order_need_no_date_order(tmp_path, spelling):
     days = pd.date_range("2023-03-01", periods=280)
     frame = pd.DataFrame({"date": days.strftime(spelling), "x": LEVELS[:280]})
     frame.to_csv(path := tmp_path / "a.csv", index=False)
-    (series,) = load(f"{path} --diff --date-order {spelling[1::2]}")
+    (series,) = load(f"{path} --diff")
     assert_array_equal(series.beside["dates"], days[1:])
 
 

@@ -178,7 +178,7 @@ def test_a_header_one_name_short(load):
     assert numbers(flagged) == {"2": X.tolist()}
 
 
-@pytest.mark.parametrize("mark", "; \t")
+@pytest.mark.parametrize("mark", ",; \t")
 def test_one_name_for_a_date_and_its_time(load, mark):
     rows = [f"2020-01-02,09:{i:02}:00,{v!r},{7 * i}\n" for i, v in enumerate(X.tolist())]
     table = load(("Date,Close,Volume\n" + "".join(rows)).replace(",", mark))
@@ -369,6 +369,8 @@ YEARS = "".join(f"{1990 + i},{i}.5\n" for i in range(40))
     [
         (",x\n", "\n Annual figures \n,x\n"),
         (",x\n", "\n,x\n"),
+        (",x\n", ",x\n"),
+        (",x\n", "\n"),
         ("month,x\n", "year,y\n"),
         ("#: Table 1\nt,x\n", "\n#: Table 2\nt,y\n"),
         ("% air\n% t,x\n", "\n% water\n% t,x\n"),
