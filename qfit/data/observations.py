@@ -466,6 +466,8 @@ def observe_readings(
     if raw.counts.size:
         found["other_limit_low"] = found["other_limit_high"] = math.nan
         raw = _with_last_cell_censored(raw, screening)
+        if settings.open_start and screening.caps[0] is not None:  # The law starts lower still.
+            return observe_readings(x, replace(settings, open_start=False), weights)
     first = read_as(raw, screening)
     others = [read_as(raw, Screening(other)) for _, other in screen.other_readings(found)]
     if screen.has_piles(found)[0]:

@@ -99,7 +99,7 @@ class Screening:
     spikes: Mapping[float, int] = field(default_factory=dict)
 
     def _number(self, name: str) -> float | None:
-        value = float(self.record[name][0])
+        value = float(self.record[name][0]) + 0.0  # That turns -0 into 0.
         return value if math.isfinite(value) else None
 
     @property

@@ -92,22 +92,20 @@ def share_past_cliff(lower: FloatArray, upper: FloatArray, weights: FloatArray) 
 
 
 @reduction
-def _share_beyond(data: DataBlock, level: float, side: float) -> float:
-    """Return the data's share beyond a level; NaN if censoring hides it."""
+def _share_beyond(data: DataBlock, level: float, side: float, share: float) -> float:
+    """Return the data's share beyond a level: as near to `share` as its intervals allow."""
     values, weights, ends, counts, _ = data
-    beyond = total = 0.0
+    beyond = across = total = 0.0
     for i in range(values.size):
         weight = weights[i] if weights.size else 1.0
         beyond += select(side * values[i] > side * level, weight, 0.0)
         total += weight
     for i in range(counts.size):
         low, high, count = ends[i, 0], ends[i, 1], max(counts[i], 0.0)
-        if count and low < level < high and high - low == math.inf:
-            return math.nan
-        above = 1.0 if level <= low else 0.0 if level >= high else (high - level) / (high - low)
-        beyond += count * (above if side > 0.0 else 1.0 - above) if count else 0.0
+        beyond += select(low >= level if side > 0.0 else high <= level, count, 0.0)
+        across += select((low < level) & (level < high), count, 0.0)
         total += count
-    return beyond / total
+    return min(max(share, beyond / total), (beyond + across) / total)
 
 
 @kernel
@@ -123,10 +121,10 @@ def worst_quantile(
     for level, share in zip(levels, shares):  # noqa: B905, as Numba's zip has no `strict`
         if FAR_SHARES[-1] <= share <= FAR_SHARES[0] and share * size >= LEAST_DUE:
             side = math.copysign(1.0, level - median)
-            seen = _share_beyond(data, level, side)
+            seen = _share_beyond(data, level, side, share)
             if max(seen / share, share / seen) >= _OFTEN and abs(seen - share) > worst:
                 moved = median + (level - median) * (_FAR if seen > share else 1.0 / _FAR)
-                if (_share_beyond(data, moved, side) - share) * (seen - share) > 0.0:
+                if (_share_beyond(data, moved, side, share) - share) * (seen - share) > 0.0:
                     worst, found = abs(seen - share), (level, share, seen)
     return found
 

@@ -275,6 +275,8 @@ def _complete(counts: FloatArray, edges: FloatArray, settings: Settings) -> Obse
     sliver = _SLIVER * width
     fine = np.r_[-math.inf, low, low + sliver, edges[1:-1], high - sliver, high, math.inf]
     observations = _binned(np.r_[0, 1, inner, 1, 0], fine, settings)
+    for ends, edge, inside in zip(observations.ends.T, (low, high), fine[[2, -3]], strict=True):
+        ends[ends == inside] = edge  # Under very heavy tails, a sliver may hold other values too.
     return replace(observations, edges=np.r_[-math.inf, edges[1:-1], math.inf], on_extremes=True)
 
 

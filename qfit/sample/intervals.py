@@ -280,7 +280,7 @@ def other_estimate(fit: Maxima, likeliest: Maxima, adjusted: Maxima, error: floa
     if outcomes != (Outcome.CONVERGED, Outcome.ADJUSTED) or not fit.settings.q_is_free:
         return
     plain, better = q_of(fit.settings.p, np.array([likeliest.k[0], adjusted.k[0]])).tolist()
-    distance = abs(better - plain) / error
+    distance = abs(better - plain) / (error or math.nan)
     if math.isnan(distance):  # At or below 0, q has no error, but the shape has the integral's.
         variance = adjusted.inverse_information()[0, K, K]
         distance = abs(adjusted.k[0] - likeliest.k[0]) / np.sqrt(variance)

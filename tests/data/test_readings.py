@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import CensoredData
 
 import qfit
 from tests.test_conformance import QExponential
@@ -93,3 +94,23 @@ def test_a_level_that_overflows_keeps_a_finite_inner_limit():
     x = law.ppf(np.random.default_rng(0).uniform(0.137, 0.855, (130, 100)))
     level = qfit.fit(x, truncation=limits).quantile(0.99)
     assert np.isinf(level.value).sum() > 5 and np.mean(level.low > law.ppf(0.99)) < 0.06
+
+
+@pytest.mark.parametrize("limit", [0.3, 0.34])
+def test_a_detection_limit_among_rounded_values_is_not_the_start(limit):
+    x = qfit.qexponential(1.3).rvs(3000, rng=0)
+    result = qfit.fit(
+        CensoredData.left_censored(np.fmax(x, limit).round(1), x < limit), "qexponential"
+    )
+    assert result.loc == 0 and covered(result.estimate("q"), 1.3)
+
+
+def test_a_wide_bin_is_not_taken_as_evenly_filled():
+    x, edges = qfit.qgaussian(2.1).rvs(2000, rng=0), np.r_[-np.inf, -400:401:25, np.inf]
+    assert qfit.fit_binned(np.histogram(x, edges)[0], edges).adequate
+
+
+def test_a_vast_first_bin_may_hold_many_values_next_to_the_least():
+    samples = qfit.qexponential(1.6).rvs((20, 3000), rng=0)
+    fits = [qfit.fit_binned(*np.histogram(x, 20), "qexponential") for x in samples]
+    assert np.mean([covered(each.estimate("q"), 1.6) for each in fits]) >= 0.8
