@@ -6,8 +6,7 @@ otherwise as N^(m - 1), where m is the multiplicity of the root 1.
 """
 
 import math
-from fractions import Fraction
-from itertools import accumulate, pairwise, zip_longest
+from itertools import accumulate, zip_longest
 from operator import mul
 from typing import NamedTuple
 
@@ -39,13 +38,13 @@ class ExactLaw(NamedTuple):
 
 def _polynomial(data: CountTable, counts: Integers, start: int, spare: int) -> ExactLaw | None:
     """Return the power law if the rows from `start` on lie on a polynomial, with some to spare."""
-    rows = start + thin(counts.size - start, _MOST_TERMS // 4)  # Fractions are slow.
-    sizes, level = list(map(int, data.sizes[rows])), list(map(Fraction, counts[rows].tolist()))
+    rows = start + thin(counts.size - start, _MOST_TERMS // 4)  # The numbers grow with the degree.
+    sizes, level = np.array(list(map(int, data.sizes[rows])), object), counts[rows].astype(object)
     # A high difference can repeat by chance, so half as many again as the degree must confirm it.
     for degree in range(1, min(rows.size - spare, (2 * rows.size + 1) // 3)):
-        spans = (b - a for a, b in zip(sizes, sizes[degree:], strict=False))
-        level = [(b - a) / span for (a, b), span in zip(pairwise(level), spans, strict=True)]
-        if level.count(level[0]) == len(level) and level[0] > 0:
+        spans = sizes[degree:] - sizes[:-degree]
+        level = np.diff(level) * (math.lcm(*spans) // spans)  # A common factor keeps them whole.
+        if level[0] > 0 and (level == level[0]).all():
             return ExactLaw("power", f"exact polynomial of degree {degree}", sizes[0], degree)
     return None
 

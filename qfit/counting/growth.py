@@ -137,6 +137,7 @@ class PowerLine:
             self._error, self._df = math.sqrt(unit[1, 1]), math.inf
         elif data.log_se is None:
             self.noise = "taken as independent, of equal relative size"
+        self._error = max(self._error, scaling.rounding)
 
     def exponent(self, alpha: float) -> Estimate[float]:
         rho = float(self.regression.params[1])

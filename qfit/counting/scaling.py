@@ -186,7 +186,9 @@ class LawSearch:
         whitener = models.whiteners[noise]
         fits = Regressions(whitener @ self.designs, whitener @ self.y, self.noises)
         (lead, error), (last, _) = fits.posterior(self.leading), fits.posterior(self.before)
-        error = np.sqrt(error**2 + ~self.fast * (_REMAINDER * (lead - last)) ** 2)
+        # Rounding errors neither fade nor cancel as noise does, so the least noise is added in.
+        remainder = ~self.fast * _REMAINDER * (lead - last)
+        error = np.sqrt(error**2 + remainder**2 + self.noises[0] ** 2)
         score = fits.evidence + self.log_priors + models.log_priors[noise]
         visible = (lead - _VISIBLE * self.mean_slope) / error
         at_zero = np.log(self.slope / error / 2) - (lead / error) ** 2 / 2
@@ -236,6 +238,7 @@ class Scaling:
         models = NoiseModels(bins, cumulative, bool(stated))
         self._found = found = search.run(models)
 
+        self.rounding = float(search.noises[0])  # the least error of a slope
         shares = _shares(found.total.max(0))  # of each size of the noise
         self.as_stated, self.noise = shares.argmax() == _NOISES.size, models.words[found.noise]
         size = search.noises[-1] if self.as_stated else np.exp(shares @ np.log(search.noises))
@@ -260,8 +263,7 @@ class Scaling:
     def trend(self) -> str:
         """A trend must be likelier than none, and the opposite one must be ruled out."""
         change = self._posterior(self._search.now - self._search.before)
-        least = self._search.noises[0]  # The plain power law's slope changes by rounding alone.
-        rises, falls = 1 - change.cdf(least), change.cdf(-least)
+        rises, falls = 1 - change.cdf(self.rounding), change.cdf(-self.rounding)
         moves = max(rises, falls) > 1 / 2 and min(rises, falls) < 1 - _SURE
         return "steady" if not moves else "rising" if rises > falls else "falling"
 

@@ -15,7 +15,6 @@ the choice goes on to where it has faded. `validation/studies/discrete.py` tries
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -33,8 +32,8 @@ from ..engine.maximum import failure, maximise
 from ..engine.newton_kernels import Outcome
 from ..engine.sandwich import CovKeywords, CovName, check_cov_type
 from ..results.report import Record
-from .kernels import LOGPMF, LOGSF, closest_power_law
-from .likelihood import CountLaw, CountTally, DiscreteLikelihood, scale_from
+from .kernels import LOGPMF, LOGSF, climb, closest_power_law
+from .likelihood import CountLaw, CountTally, DiscreteLikelihood, evaluate, scale_from
 from .result import DiscreteFit, DiscreteResult
 
 _FEWEST = 5  # A fit needs so many counts, and to judge it takes so many distinct ones.
@@ -49,18 +48,20 @@ _LONG = 100.0  # A long power law spans at least two decades.
 def _automatic_minimum(law: CountLaw, tally: CountTally, reaching: FloatArray) -> float:
     """`reaching` says how many counts reach each value that may be the minimum."""
     rungs = np.floor(np.log(reaching[0] / reaching) / math.log(_RUNG))
-    places = np.flatnonzero(np.diff(rungs, prepend=-1))  # The candidates stand here in the tally.
+    places = np.append(0, (rungs[1:] > rungs[:-1]).nonzero()[0] + 1)  # of the candidates
     minima, sizes, k = tally.values[places], reaching[places], np.arange(1, places.size)
     # Halfway from the count before, a heap at a round number is not taken for a spike at the start.
     minima[1:] = np.ceil(minima[1:] / 2 + tally.values[places[1:] - 1] / 2)
-    laws = [CountLaw(minimum, law.top, law.pure) for minimum in minima.tolist()]
-    tails = [tally.excesses(each.minimum) for each in laws]
-    params, own = map(np.array, zip(*map(CountLaw.climb, laws, tails), strict=True))
-    critical, misfits = special.chdtri(params.shape[1] + 1, _LEVEL / (k * (k + 1))), []
-    for i, (fitted, tail) in enumerate(zip(laws, tails, strict=True)):
-        terms, higher = fitted.evaluate(LOGPMF, tail.values, *params[i]), slice(i + 1, None)
-        beyond = (terms * tail.weights)[::-1].cumsum()[::-1][places[higher] - places[i]]
-        log_reach = fitted.evaluate(LOGSF, minima[higher] - minima[i] - 1, *params[i])
+    tails = [
+        (tally.values[place:] - least, tally.weights[place:], law.top - least, law.pure * least)
+        for place, least in zip(places.tolist(), minima.tolist(), strict=True)
+    ]
+    q, scale, own = np.array(list(map(climb, tails))).T
+    critical, misfits = special.chdtri(3 - law.pure, _LEVEL / (k * (k + 1))), []
+    for i, (excesses, weights, last, _) in enumerate(tails):
+        terms, higher = evaluate(LOGPMF, excesses, q[i], scale[i], last), slice(i + 1, None)
+        beyond = (terms * weights)[::-1].cumsum()[::-1][places[higher] - places[i]]
+        log_reach = evaluate(LOGSF, minima[higher] - minima[i] - 1, q[i], scale[i], last)
         share, short = sizes[higher] / sizes[i], sizes[i] - sizes[higher]
         above = own[higher] + sizes[higher] * np.log(share) - beyond
         statistics = 2 * (above + short * (np.log1p(-share) - np.log(-np.expm1(log_reach))))
@@ -69,8 +70,7 @@ def _automatic_minimum(law: CountLaw, tally: CountTally, reaching: FloatArray) -
         misfits.append(statistics.max() / sizes[i])
     if not misfits:
         return float(minima[0])
-    q, scale = np.transpose(list(map(CountLaw.shapes, laws[:i], *params.T)))
-    given_up = scale_from(minima[i] - minima[:i], q, scale) / scale  # a ratio of shifted counts
+    given_up = scale_from(minima[i] - minima[:i], q[:i], scale[:i]) / scale[:i]  # of shifted counts
     long = given_up > max(_LONG, tally.values[-1] / max(minima[i], 1))
     if (misfit := np.where(long, misfits, math.inf)).min() < _SLIGHT:
         i = int(misfit.argmin())
@@ -127,7 +127,7 @@ def _screened(tally: CountTally, settings: Settings) -> tuple[CountTally, dict[f
         raise failure(Outcome.EMPTY)
     if np.isinf(values).any():
         raise failure(Outcome.NOT_FINITE, "the counts hold infinite values: remove them")
-    found = screen_values(read_only(values), weights, replace(settings, resolution=1.0))
+    found = screen_values(read_only(values), weights, settings)
     assert found is not None
     real = ~np.isin(values, found.markers)
     out = ~real | ((values == 0) & (0 in found.spike_values) & (values.size > 1))
@@ -236,7 +236,7 @@ def fit_discrete(
     values, times = _read(counts, weights)
     looks: Record = {"missing": missing, "spikes": spikes, "caps": caps}
     looks["nan_policy"] = one_of(nan_policy, "nan_policy", ("raise", "omit"))
-    settings = make_settings("qexponential", **looks)
+    settings = make_settings("qexponential", resolution=1.0, **looks)
     tally, left_out = _screened(CountTally.of(values, times), settings)
     low, high = _limits(tally, truncation)
     law, choose = CountLaw(0.0, high, bool(pure)), None

@@ -334,7 +334,8 @@ def climb(counts: Tallied) -> tuple[float, float, float]:
         llf = _height(counts, t, u)
         if llf > highest:
             start, highest = (t, u), llf
-    _, point, reached, _ = _newton(counts, start, count, 0.0)
+    # A step of a tenth of a standard error gains 0.01. It is taken, but need not be checked.
+    _, point, reached, _ = _newton(counts, start, count, 0.01)
     return (*_shapes(least, point[0], point[1]), reached)
 
 

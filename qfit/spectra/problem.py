@@ -61,7 +61,6 @@ _SPARSE_WIDENING = 0.15
 _LOG_MEANS = np.arange(-20.0, 7.0, 0.02)  # Beyond these, a bin adds nothing, or one chi-squared.
 _WORDS = np.array([STATUS.get(code, "invalid") for code in range(INVALID, max(STATUS) + 1)])
 _MOST_ROUNDS = 8  # The bounds of a function that is nearly linear settle in two or three.
-_VANISHED = 1e-3  # A profile would crawl, to no gain, after a T below this share of its estimate.
 
 
 def has_estimate(outcomes: IntArray) -> BoolArray:
@@ -504,18 +503,22 @@ class SpectrumFit(Fit):
 
 
 class _EngineView(Likelihood):
-    """A single fit's likelihood as the engine's. Its Hessian is minus the expected information."""
+    """A single fit's likelihood as the engine's. Its Hessian is minus the expected information.
+
+    A positive parameter's coordinate is the log of its sum with its estimate. So a T that vanishes
+    meets its limit in a step or two, where its own log would fall for ever. That limit is just
+    above 0, at which the kernel's slopes in log T would say nothing.
+    """
 
     weights = np.ones(1)
 
     def __init__(self, fit: SpectrumFit) -> None:
-        self._problem, axes, names = fit.problem, fit.layout.axes, fit.names
-        self._units = np.where(axes["sign"] == 0, fit.errors[0], 0.0)
-        self._units[self._units == 0] = 1.0
-        origins = np.where(axes["sign"], axes["origin"], fit.values[0])
-        lows = np.where((axes["sign"] > 0) & fit.free, _VANISHED * fit.values[0], axes["low"])
+        self._problem, axes, (values,) = fit.problem, fit.layout.axes, fit.values
+        signs, units = axes["sign"], np.where(fit.free & (axes["sign"] == 0), fit.errors[0], 1.0)
+        origins = np.select([signs > 0, signs < 0], [-values, axes["origin"]], values)
+        lows = np.where(signs > 0, DIFFERENCE * values, axes["low"])
         ranges = zip(lows.tolist(), axes["high"].tolist(), strict=True)
-        self.space = Space(list(map(Parameter, names, axes["sign"], origins, self._units, ranges)))
+        self.space = Space(list(map(Parameter, fit.names, signs, origins, units, ranges)))
 
     def _evaluate(self, values: FloatArray) -> Jobs:
         jobs = Jobs.at(values)
@@ -527,9 +530,9 @@ class _EngineView(Likelihood):
 
     def derivatives(self, point: FloatArray, free: BoolArray) -> Derivatives:
         (head,), (state,) = self._evaluate(self.space.values(point[None]))
-        information = state[INFORMATION : -free.size] * np.outer(self._units, self._units)
-        gradient = state[search.GRADIENT] * self._units
-        return Derivatives(head["llf"], gradient[free], -information[np.ix_(free, free)])
+        units = (self.space.slopes(point) / state[SLOPES])[free]
+        hessian = -state[INFORMATION:][np.ix_(free, free)] * np.outer(units, units)
+        return Derivatives(head["llf"], state[search.GRADIENT, free] * units, hessian)
 
 
 @cache

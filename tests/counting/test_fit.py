@@ -176,3 +176,13 @@ def test_falling_counts_are_bounded_whatever_their_law():
 def test_an_array_of_long_integers_is_exact():
     sizes = np.arange(1, 400)
     assert qfit.fit_state_count(sizes, sizes**7 + 50 * sizes**6).rho == 7
+
+
+@pytest.mark.parametrize("corrections", [None, 0])
+@pytest.mark.parametrize("sizes", [np.geomspace(1, 1e5, 10), 10 * N[:19], 2 ** N[:12]])
+def test_rounding_to_float32_leaves_the_exponent_in_its_interval(sizes, corrections):
+    for rho in 0.3, 0.5, 1.5, 2, 2.5, 3, 4:
+        for factor in 1, 2, 3.7:
+            counts = np.float32(factor * sizes**rho)
+            res = qfit.fit_state_count(sizes, counts, corrections=corrections)
+            assert covers(res, rho) and np.ptp(res.conf_int()[1]) < 1e-5
