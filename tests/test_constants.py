@@ -9,10 +9,14 @@ import statsmodels.api as sm
 from scipy import optimize, stats
 
 import qfit
+from qfit.counting import population
 from qfit.superstatistics.timescale import Fluctuation
-from validation.studies import discrete, entropy
+from validation.studies import changed, counting, discrete, entropy
+from validation.studies.growth_laws import DEVELOPMENT
+from validation.studies.real_systems import self_avoiding
 
 R = np.random.default_rng
+N = np.arange(1.0, 41)
 
 
 def coverage(fits, truth, row=0):
@@ -125,6 +129,39 @@ def a_huge_sample_does_not_overrule_the_spectra():
     return min(each.coverage for each in qualities) > 0.8
 
 
+def unseen_states_are_not_invented():
+    weights = np.arange(1.0, 5001) ** -1.3
+    return entropy.varied("_PARSIMONY", population._PARSIMONY, weights, 2000, 10)[0][0] < 0.7
+
+
+def noise(size, seed=0):
+    return R(seed).lognormal(0, size, N.size)
+
+
+def holds(counts, rho, width=inf):
+    res = qfit.fit_state_count(N[: len(counts)], counts)
+    low, high = res.conf_int()[1]
+    return res.growth == "power" and low <= rho <= high < low + width
+
+
+def grows(counts, *classes):
+    return qfit.fit_state_count(N, counts).growth in classes
+
+
+def plain_noise():
+    summaries = (qfit.fit_state_count(N, N**2 * noise(0.05, k)).summary() for k in range(6))
+    return all("independent, of equal" in " ".join(each.split()) for each in summaries)
+
+
+def few_false_claims():
+    """Count the wrong answers on twelve exact counts of each law that was used in the design."""
+    return sum(counting.judge(law, 12, 0, 1, R(0))[0] for law in DEVELOPMENT) <= 2
+
+
+def always(trial, seeds=range(3)):
+    return lambda: all(trial(R(seed)) for seed in seeds)
+
+
 RULES = {
     "sample.batches._CHOSEN_DIGITS": (1, short_edges_truncate),
     "sample.batches._EMPTY_VALUES": (inf, a_histogram_starts_where_its_values_do),
@@ -142,12 +179,43 @@ RULES = {
     "superstatistics.timescale._FEWEST_WITHIN_DF": (0, sparse_energies_hold_the_level),
     "superstatistics.series._STEP_QUANTILE": (0.0, strays_do_not_set_the_step),
     "counting.population._MOST_EVIDENCE": (inf, a_huge_sample_does_not_overrule_the_spectra),
+    "counting.population._PARSIMONY": (0, unseen_states_are_not_invented),
+    "counting.scaling._VISIBLE": (0.0, lambda: grows(N**2 * np.exp(N / 10**4), "power")),
+    "counting.scaling._SURE": (
+        0.3,
+        lambda: grows(np.exp(N**0.3) * noise(0.1), "stretched", "undecided"),
+    ),
+    "counting.scaling._STEEPEST": (0, lambda: holds(np.where(N < 4, 7, (N + 1) ** 2.5), 2.5, 0.15)),
+    "counting.scaling._DEPARTURE": (0.0, plain_noise),
+    "counting.scaling._REMAINDER": (0.0, few_false_claims),
+    "counting.scaling.Scaling.__init__: _DEPARTURE / {2}": (
+        1e9,
+        lambda: holds(self_avoiding()[1], 1.5),
+    ),
+    "counting.laws._BEYOND": (-2.0, few_false_claims),
+    "counting.laws._SMALL_SIZES": (0.0, few_false_claims),
+    "counting.laws._FAINT": (1.0, lambda: holds((N + 1) * (N + 2) * (N + 3) * noise(0.02), 3)),
+    "counting.laws._LOGARITHM": (1e-300, lambda: holds(N * (1 + np.log(N)) ** 2, 1)),
+    "counting.laws.make_laws: min(slope, {2.0})": (
+        1e9,
+        lambda: grows(np.exp(N**0.8) * noise(0.02), "stretched"),
+    ),
+    "counting.laws._corrections: first - {2}": (
+        0,
+        lambda: holds(N**2 * (1 + 2 * np.exp(-N / 3)), 2),
+    ),
+    "counting.fit._FEWEST_BLOCKS": (3, always(counting.rare_events, range(15, 20))),
+    "counting.fit._COMPLETE": (inf, always(counting.rare_events, range(15, 20))),
+    "counting.fit._MOSTLY_NEW": (1.0, always(counting.all_but_new)),
+    "counting.extensive._MOST_MISSING": (1.0, always(counting.fair_samples, [0])),
+    "counting.extensive._SAME_TOTAL": (0.0, always(counting.full_samples, [0])),
+    "counting.extensive._CHANCE_COUNTS": (inf, always(counting.uneven_samples, [0])),
 }
 
 
 @pytest.mark.parametrize("constant", RULES)
-def test_a_constant_is_needed(constant, monkeypatch):
+def test_a_constant_is_needed(constant):
     absent, right = RULES[constant]
     assert right()
-    monkeypatch.setattr(f"qfit.{constant}", absent)
-    assert not right()
+    with changed(constant, absent):
+        assert not right()

@@ -5,19 +5,16 @@ call for the constant, and then on those that too much of it would harm. A star 
 """
 
 import math
-import pkgutil
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 from scipy import signal
 
 import qfit
-from qfit.superstatistics import SuperstatisticsResult, findings
-from validation.studies import markdown
+from qfit.superstatistics import SuperstatisticsResult
+from validation.studies import changed, in_use, markdown
 from validation.studies import superstatistics as study
 
 Verdict = Callable[[SuperstatisticsResult], bool]
@@ -67,6 +64,26 @@ def rounded(step: float) -> Trial:
     return Trial(draw, covers("q", GAMMA.q))
 
 
+def with_gaps(rng: np.random.Generator) -> np.ndarray:
+    return np.where(rng.random(15_000) < 0.15, np.nan, BECK.draw(rng))
+
+
+def capped(rng: np.random.Generator) -> np.ndarray:
+    return GAMMA.simulate(100_000, 100, rng=rng).clip(-2, 2)
+
+
+def halted(rng: np.random.Generator) -> np.ndarray:
+    return np.insert(np.rint(5 * JUMPS.draw(rng)), 777, np.zeros(15))
+
+
+def has_halts(found: SuperstatisticsResult) -> bool:
+    return any("long runs" in note for note in found.notes)
+
+
+def names_gamma(found: SuperstatisticsResult) -> bool:
+    return found.mixing == "gamma"
+
+
 JUMPS = simulated(5000, 50, "fixed", near(50))
 DRIFT = simulated(10_000, 40, "differentiable", near(40))
 BECK = Trial(lambda rng: study.scaled(15_000, 12, 170, rng), near(170))
@@ -79,6 +96,11 @@ SEASON = Trial(
     lambda rng: rng.normal(0, np.sqrt(1 + 0.6 * np.sin(np.arange(20_000) / 80))),
     lambda found: not found.adequate,
 )
+NAMED = simulated(10_000, 30, "fixed", names_gamma)
+CAPPED = Trial(capped, covers("q", GAMMA.q))
+SINH = Trial(lambda rng: np.sinh(study.steady(10_000, 15, rng)), none_found)
+FRICTION = Trial(lambda rng: study.damped(30_000, 6, 500, rng), covers("q", GAMMA.q))
+FIVE_HOLDS = simulated(40_000, 5000, "fixed", none_found)
 # The first value of each takes its effect away.
 TRIALS: dict[str, tuple[tuple[float, ...], Trial, Trial]] = {
     "timescale._JUMP_LOG_ODDS": ((0, 1, 2, 4), JUMPS, DRIFT),
@@ -95,38 +117,72 @@ TRIALS: dict[str, tuple[tuple[float, ...], Trial, Trial]] = {
     ),
     "timescale.FEWEST_HOLDS": (
         (1, 5, 10, 20),
-        simulated(40_000, 5000, "fixed", none_found),
+        FIVE_HOLDS,
         simulated(10_000, 500, "fixed", near(500)),
     ),
     "series._MOST_ORDER": ((1, 6, 24, 48), Trial(oscillator, near(200)), BECK),
     "series._MOST_SPACING": ((math.inf, 8, 4, 1), CYCLE, WAITING),
     "series._SPACING_MARGIN": ((1, 1.25, 1.5, 2), WAITING, CYCLE),
-    "series._SEPARATION": (
-        (0, 1.5, 3, 6),
-        Trial(lambda rng: np.sinh(study.steady(10_000, 15, rng)), none_found),
-        BECK,
-    ),
+    "series._SEPARATION": ((0, 1.5, 3, 6), SINH, BECK),
     "series._PERSISTENT_RANGE": ((1, 4, 8, 16), Trial(study.drifting_mean, none_found), CYCLE),
     "findings._STRADDLING_MISFIT": ((0, 0.0075, 0.015, 0.03), TRUE_LAW, SEASON),
     "findings._COARSE_STEP": ((math.inf, 1, 0.5, 0.25), rounded(1.0), rounded(0.4)),
+    "series._autoregression: .max(axis=0) / {4}": (
+        (1e9, 16, 4, 1),
+        BECK._replace(draw=lambda rng: np.insert(BECK.draw(rng), 777, 1e3)),
+        BECK._replace(draw=with_gaps),
+    ),
+    "series.own_memory: tolerance = {2}": (
+        (0, 1, 2, 8),
+        FRICTION,
+        FRICTION,
+    ),
+    "series.uncensored: round({2} *": ((20, 4, 2, 0.25), CAPPED, CAPPED),
+    "series._halts: lengths > {2}": (
+        (1, 2, 3, 4),
+        Trial(
+            lambda rng: np.rint(2 * WAITS.simulate(20_000, 100, rng=rng)),
+            lambda found: not has_halts(found),
+            "exponential",
+        ),
+        Trial(halted, has_halts),
+    ),
+    "findings._fit_mixing: time / {4}": (
+        (1, 2, 4, 8),
+        simulated(60_000, 6, "fixed", covers("q", WAITS.q), WAITS),
+        NAMED,
+    ),
+    "findings._fit_mixing: {2} * math.sqrt(time)": (
+        (100, 4, 2, 1),
+        simulated(100_000, 1000, "smooth", names_gamma, WAITS),
+        simulated(100_000, 300, "fixed", names_gamma),
+    ),
+    "findings._fit_mixing: in (1, 2, {3})": (
+        (1, 2, 3, 6),
+        NAMED,
+        simulated(90_000, 30, "random", names_gamma),
+    ),
+    "findings._examine: .high > span / {2}": (
+        (1e-9, 1, 2, 4),
+        simulated(5000, 1000, "fixed", none_found),
+        simulated(6000, 300, "random", near(300)),
+    ),
 }
 
 
 def share_right(constant: str, value: float, trial: Trial, runs: int) -> float:
     """Return the share of right answers when a constant has this value, on the same series."""
-    rng, name = np.random.default_rng(SEED), constant.split(".")[1]
-    with ExitStack() as patches:
-        patches.enter_context(mock.patch(f"qfit.superstatistics.{constant}", value))
-        if hasattr(findings, name):  # It imports some by name.
-            patches.enter_context(mock.patch.object(findings, name, value))
-        fits = (qfit.fit_superstatistics(trial.draw(rng), trial.local) for _ in range(runs))
+    rng = np.random.default_rng(SEED)
+    with changed(f"superstatistics.{constant}", value):
+        series = (trial.draw(rng) for _ in range(runs))
+        fits = (qfit.fit_superstatistics(x, trial.local, nan_policy="omit") for x in series)
         return float(np.mean([trial.right(found) for found in fits]))
 
 
 def main(runs: int = 200) -> None:
     rows = []
     for constant, (values, *trials) in TRIALS.items():
-        used, cells = pkgutil.resolve_name(f"qfit.superstatistics.{constant}"), []
+        used, cells = in_use(f"superstatistics.{constant}"), []
         for value in values:
             shares = (f"{100 * share_right(constant, value, each, runs):.0f}" for each in trials)
             cells.append(f"{value:g}{'*' * (value == used)}: {' / '.join(shares)}")

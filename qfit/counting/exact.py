@@ -18,6 +18,7 @@ from .table import CountTable, Integers
 
 _MOST_TERMS = 128  # A longer table is sampled at even steps, which bounds the cost.
 _PRIME = 2**127 - 1  # Recurrences are sought modulo this, which exceeds any likely coefficient.
+# `python -m validation.studies.counting` varies the next two.
 # So many further counts must confirm a law that is free to ignore the small sizes. A staircase
 # such as the number of levels below an energy often keeps to a line for a few steps.
 _SPARE = 8

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 BySize = Mapping[float, ArrayLike] | Iterable[ArrayLike]
 Entropy = Callable[[float], ArrayLike]
+# `python -m validation.studies.counting` varies the next three.
 _SAME_TOTAL = 0.1  # The totals of one ensemble, or of blocks in one sequence, agree this well.
 _CHANCE_COUNTS = (5, 3, 1)  # This many states seen once, twice and thrice mark a sample.
 _MOST_MISSING = 0.25  # A sample that missed a larger share of the probability is not used.

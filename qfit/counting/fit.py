@@ -33,6 +33,7 @@ _MOST_SYMBOLS = np.iinfo(np.int32).max - 1  # Positions are 32-bit integers.
 _MOST_WORK = 10**11  # So many symbols times block lengths take a few minutes.
 _DEFAULT_LENGTH = 50
 _MOST_CORRECTIONS = 10  # Further powers of 1/N are lost in rounding.
+# `python -m validation.studies.counting` varies the next three.
 _COMPLETE = 0.3  # A count is exact if fewer blocks than this are expected to be missing.
 _FEWEST_BLOCKS = 9  # A few short blocks look like a power law whenever rare ones are missing.
 _MOSTLY_NEW = 0.95  # While this share of symbols is new, a count only measures the sample.

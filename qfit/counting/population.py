@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 State = TypeVar("State")
 Counts = ArrayLike | Mapping[State, float]
 
-# `python -m validation.studies.entropy` varies this, the most evidence and the parsimony.
+# `python -m validation.studies.entropy` varies this, the most evidence, the parsimony and the q
+# below which S_q is only bounded.
 _RARE = 24
 """States seen up to this many times inform the spectrum."""
 _STEP = 0.1  # in log m
@@ -261,7 +262,8 @@ class CountSample:
         low, high = min(values[allowed].min(), middle), max(values[allowed].max(), middle)
         if (q <= 1 and self.states[0] == self.size) or (q < _ONLY_BOUNDED and self.states[0]):
             high = math.inf
-        # The slope of a weighted mean; on this scale, no far spectrum outweighs the rest.
+        # The slope of a weighted mean; on this scale, no far spectrum outweighs the rest. At the
+        # middle, the way back from it has the slope cosh(arcsinh 1) = sqrt 2.
         scale = abs(middle) + 1e-300
         tamed = np.arcsinh(np.clip(values, -1e9 * scale, 1e9 * scale) / scale)
         shifts = spectra.scores @ (spectra.weights * (tamed - spectra.weights @ tamed))
@@ -289,9 +291,9 @@ class CountSample:
         if q > 1:  # The sum of p^q is positive, and skewed when it rests on few coincidences.
             ceiling = 1 / (q - 1)
             value, high = min(value, ceiling), min(high, ceiling)
-            if ceiling > value:
+            if ceiling > value:  # An error of x in its logarithm is one of x (1 + x / 2) in itself.
                 low = min(low, value - below * (1 + min(below / (ceiling - value), 1) / 2))
-            # The coincidences are so few that there may be none, as for a Poisson count.
+            # There may be no coincidences. A Poisson count of 0 has the score limit critical^2.
             if q >= 2:
                 least_seen = np.array([float(math.ceil(q))])
                 one = least_seen * ceiling / size - self._terms(least_seen, q)

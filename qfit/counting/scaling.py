@@ -197,20 +197,13 @@ class LawSearch:
         return WeighedLaws(noise, fits, lead, error, growing, level, np.logaddexp(growing, level))
 
     def run(self, models: NoiseModels) -> WeighedLaws:
-        """Take turns: weigh the laws under one model of noise, and the models under the best law.
-
-        If the noise is not plain, it may be the misfit of a law that suits only the small sizes.
-        So the search then starts again, from the model that gives those the least say.
-        """
-        whiteners, found = models.whiteners, dict[int, WeighedLaws]()
-        for choice in 0, len(whiteners) - 1:
-            while choice not in found:
-                found[choice] = self.weigh(models, choice)
-                design = self.designs[found[choice].total.max(1).argmax()]
-                trials = Regressions(whiteners @ design, whiteners @ self.y, self.noises)
-                choice = int(np.argmax(trials.evidence.max(1) + models.log_priors))
-            if len(found) == 1:
-                break
+        """Take turns: weigh the laws under a model of noise, and the models under the best law."""
+        whiteners, found, choice = models.whiteners, dict[int, WeighedLaws](), 0
+        while choice not in found:
+            found[choice] = self.weigh(models, choice)
+            design = self.designs[found[choice].total.max(1).argmax()]
+            trials = Regressions(whiteners @ design, whiteners @ self.y, self.noises)
+            choice = int(np.argmax(trials.evidence.max(1) + models.log_priors))
         return max(found.values(), key=lambda each: each.total.max())
 
 
@@ -222,12 +215,8 @@ class Scaling:
     """
 
     def __init__(self, data: CountTable, cumulative: bool) -> None:
-        if vocabulary := cumulative and data.looks_cumulative():
-            # At first nearly every symbol is new, which shows neither the law nor its noise.
-            first = int(np.searchsorted(data.sizes, data.sizes[-1] ** 0.25))
-            data = data[min(first, data.sizes.size - FEWEST_SIZES) :]
         self._bins = bins = SizeBins.of(data)
-        self.smallest, self._rows = data.sizes[0], data.sizes.size
+        self.smallest, vocabulary = data.sizes[0], cumulative and data.looks_cumulative()
         # The largest sizes are those of the last doubling, or the last few if it holds too few.
         doublings = np.round(bins.x / math.log(2), 9)
         self._top = doublings >= min(-1, np.unique(doublings)[-FEWEST_SIZES:][0])
@@ -288,7 +277,7 @@ class Scaling:
 
     def error_of(self, influence: FloatArray) -> tuple[float, int]:
         """Return the standard error of a weighted sum of the rows' log W, and its freedom."""
-        pooled = np.add.reduceat(influence[-self._rows :], self._bins.starts)
+        pooled = np.add.reduceat(influence, self._bins.starts)
         return float(np.linalg.norm(np.linalg.solve(self._whitener.T, pooled))), pooled.size - 2
 
 

@@ -266,9 +266,6 @@ def fit_discrete(
         clusters = label_codes(labels, values.size, "groups")[0][kept]
     likelihood = DiscreteLikelihood(excesses, law, values[kept] if times is None else None)
     best = maximise(likelihood, held)
-    if not best.converged:  # The law's end hugs the greatest count, too closely for differences.
-        likelihood.smooth = False
-        best = maximise(likelihood, held)
     if best.status == "q_limit" and best.values[0] > 1:
         raise failure(
             Outcome.FLAT,

@@ -160,8 +160,8 @@ class SpectrumProblem:
         return found
 
     def _again(self, found: Jobs, rows: IntArray, values: FloatArray, attempts: ArrayLike) -> Jobs:
-        """Climb once more for some of the jobs, from values by job and attempt."""
-        jobs = Jobs.at(values.reshape(-1, self.free.size))
+        """Climb once more for some of the jobs, from a row of values for each attempt."""
+        jobs = Jobs.at(values)
         heads = jobs.heads.reshape(rows.size, -1)
         heads["row"], heads["attempt"] = found.heads["row"][rows, None], attempts
         return self.run(jobs)
@@ -179,35 +179,28 @@ class SpectrumProblem:
     def _scatter(self, found: Jobs, rows: IntArray, attempts: IntArray) -> IntArray:
         """Keep the best of these attempts for each row, and return the rows that are still unsure.
 
-        A bracket is guessed anew, and a function's start is moved at random. In a sum, every third
-        attempt keeps the best fit so far, but for one part.
+        A bracket is guessed anew, and a function's start is moved at random.
         """
         layout, axes, heads = self.layout, self.layout.axes, found.heads
         factors = np.random.default_rng(attempts[0]).lognormal(0, 0.7, (attempts.size, axes.size))
         starts = axes["origin"] + (self.start - axes["origin"]) * factors
-        starts, kept = starts.clip(axes["low"], axes["high"]), np.zeros(starts.shape, bool)
-        for part, _, layer, _, columns in layout.members:
+        starts = starts.clip(axes["low"], axes["high"])
+        for part, *_, columns in layout.members:
             starts[:, columns] += math.nan if part.form.power else 0.0
-            kept.T[columns] = (attempts % 3 == 0) & (attempts // 3 % (layout.layers + 1) != layer)
-        starts = np.where(self.free, np.where(kept, found.values[rows, None], starts), self.start)
+        starts = np.tile(np.where(self.free, starts, self.start), (rows.size, 1))
         tried = self._again(found, rows, starts, attempts)
-        rivals = np.column_stack([heads[rows], tried.heads.reshape(rows.size, -1)])
-        # Of two climbs to one height, that to a regular maximum is the better.
-        regular = rivals["outcome"] == Outcome.CONVERGED.value
-        best = np.argmax(rivals["llf"] + _SAME_HEIGHT * regular, axis=1)
+        rivals = np.column_stack([heads["llf"][rows], tried.heads["llf"].reshape(rows.size, -1)])
+        best = np.argmax(rivals, axis=1)
         chosen = (np.arange(rows.size) * attempts.size + best - 1)[best > 0]
         heads[rows[best > 0]], found.states[rows[best > 0]] = tried.take(chosen)
-        seen = (rivals["llf"] > heads["llf"][rows, None] - _SAME_HEIGHT).sum(axis=1)
+        seen = (rivals > heads["llf"][rows, None] - _SAME_HEIGHT).sum(axis=1)
         # A poor fit may have a better maximum that few starts find, so a fast curve tries them all.
         poor = (-2 * heads["llf"][rows] > 2 * self.data.y.size) & (not layout.called)
         return rows[heads["doubtful"][rows] & (poor | (2 * seen <= attempts.size))]
 
     def _find_superfluous(self, found: Jobs, rows: IntArray) -> None:
         """Refit without each part, but one that cannot vanish or that has a known shape."""
-        # No part is superfluous if every amplitude is ten of its errors from 0.
         members, heights = self.layout.members, self.layout.indices[:, AMPLITUDE]
-        clear = 10 * found.states[rows, ERRORS] < found.values[rows]
-        rows = rows[~clear[:, heights[heights >= 0]].all(axis=1)]
         for member, amplitude in zip(members, heights, strict=True):
             others = {j for each in members if each is not member for j in each.columns}
             own = [j for j in member.columns if self.free[j] and j not in others]

@@ -43,7 +43,7 @@ _MOST_VARIANCE = 1e4
 # These are in units of 1 / the spread of log beta. Lower ones see only its mean and variance.
 _FREQUENCIES = (1.5, 2.5)
 # Windows that mix two betas may move a characteristic function this far. validation.superstatistics
-# chooses this, and the coarse step below.
+# chooses this, the coarse step below, the widths of the windows and the longest time scale.
 _STRADDLING_MISFIT = 0.015
 # The trapezoidal rule over one value's log energy has this range and step.
 _LOG_ENERGY_RANGE, _LOG_ENERGY_STEP = 30, 0.5
@@ -212,6 +212,7 @@ def _fit_mixing(energy: FloatArray, p: int, time: float) -> Mixing:
         near, far = fit(short, law), fit(long, law)
         centre[name] = near.centre + extrapolation * (near.centre - far.centre)
         hidden = extrapolation * (near.variance - far.variance)
+        # The floor only keeps a variance positive, where the windows show next to none.
         variance[name] = near.variance + max(hidden, -near.variance / 2)
     terms = (1 + extrapolation) * short.by_stretch(fit(short, GAMMA).influence())
     terms -= extrapolation * long.by_stretch(fit(long, GAMMA).influence())
@@ -414,9 +415,8 @@ def analyse(
     Gaussian values are judged by the errors of their linear prediction. Where that shows nothing,
     as when it is the friction that fluctuates, the values are judged in interleaved strands.
     """
-    step = (marginal.resolution or 0.0) if marginal else 0.0
     strands = series._replace(spacing=memory.spacing)
-    if not (whitened := whiten(series, memory.spacing, step / series.unit)):
+    if not (whitened := whiten(series, memory.spacing)):
         return _examine(strands, marginal, memory, timescale), list(memory.notes())
     errors, order = whitened
     left = memory._replace(time=max(memory.time, order), spacing=1, persistence=0.0)

@@ -48,7 +48,8 @@ _EM_STEPS = 20  # These suffice unless nearly all of a window is at the cap.
 FALSE_ALARM = 1e-3
 """The level of the tests that only choose a method: for a halt, correlation, and a schedule."""
 _LAG_GROWTH = 1.25  # Lags grow geometrically, so that a long memory costs few of them.
-# validation.superstatistics chooses the next five.
+# validation.superstatistics chooses the next five, and the factors for halts, caps, a negligible
+# correlation and leverage.
 _MOST_SPACING = 4  # After this many correlation times, an exponential decay has left 2%.
 # A wider spacing loses no value, and any correlation left would pass for beta's.
 _SPACING_MARGIN = 1.5
@@ -290,6 +291,7 @@ def _lagged_correlation(z: FloatArray, law: LocalLaw) -> Callable[[int], tuple[f
         if law.p == 2:
             return math.sin(math.pi / 2 * (mean - chance) / (1 - chance)), math.pi / 2 * error
         odds = mean * (1 - chance) / max(chance * (1 - mean), 1e-12)
+        # This has the slope 8 in the mean, whose terms vary by 1 / sqrt 12 and share their values.
         return max(1 - odds**2, 0.0), 3 * error
 
     return correlation
@@ -332,6 +334,7 @@ def own_memory(z: FloatArray, law: LocalLaw) -> Memory:
     spacing = math.ceil(min(needed, _MOST_SPACING * time, z.size))
     if nobs < _FEWEST_VALUES * spacing:
         return Memory(time, 1, 0.0, wanders=True)
+    # At twice that spacing an exponential decay has left e^-8, which no pairs can measure.
     persistence = needed if needed > 2 * spacing else 0.0
     spacing = min(int(_SPACING_MARGIN * spacing), nobs // _FEWEST_VALUES)
     return Memory(time, spacing, persistence, wanders=False)
@@ -342,20 +345,19 @@ def _decay(
 ) -> tuple[float, float]:
     """Return the lags at which a correlation falls to 1/e, and for good below `negligible`.
 
-    Either is inf if no lag up to a twentieth of the length will do.
+    Either is inf if no lag will do that leaves a strand enough values.
     """
-    time, spacing, quiet = math.inf, 0, 0
+    time = spacing = math.inf
     lag, last_lag, last = 1, 0, 1.0
-    while (quiet < 3 or lag <= 3 * spacing) and lag <= max(size // 20, 3):
+    # An oscillation first passes through 0 at a quarter of its period, and again at thrice that.
+    while lag <= min(3 * spacing, size // _FEWEST_VALUES):
         value, error = correlation(lag)
         if time == math.inf and value < 1 / math.e:
             time = last_lag + (lag - last_lag) * (last - 1 / math.e) / (last - value)
-        # It must stay quiet up to thrice the lag, since an oscillation passes through zero.
-        quiet = quiet + 1 if abs(value) < max(negligible, -ndtri(FALSE_ALARM / 2) * error) else 0
-        if quiet == 1:
-            spacing = lag
+        quiet = abs(value) < max(negligible, -ndtri(FALSE_ALARM / 2) * error)
+        spacing = min(spacing, lag) if quiet else math.inf
         lag, last_lag, last = max(lag + 1, round(_LAG_GROWTH * lag)), lag, value
-    return max(time, 1.0), spacing if quiet else math.inf
+    return max(time, 1.0), spacing
 
 
 def prediction_errors(z: FloatArray, spacing: int) -> tuple[FloatArray, int] | None:
@@ -401,7 +403,8 @@ def _autoregression(z: FloatArray) -> FloatArray | None:
     for lag in range(most):
         complete[lag + 1] &= complete[lag]
     counts = np.count_nonzero(complete, axis=1)
-    most = int(np.count_nonzero(counts[1:] >= counts[1] / 2))  # More would meet too many gaps.
+    # Gaps may take half of the cases, and so at most double the variance of a coefficient.
+    most = int(np.count_nonzero(counts[1:] >= counts[1] / 2))
     if (cases := counts[most]) < _FEWEST_VALUES:
         return None
     # The value itself goes last, after its lags.
@@ -415,13 +418,11 @@ def _autoregression(z: FloatArray) -> FloatArray | None:
     factor = np.linalg.cholesky(gram + ridge * np.eye(most + 1))
     # This is what 1, 2, ... lags leave unexplained.
     unexplained = np.cumsum(factor[-1, ::-1] ** 2)[::-1][1:]
-    # Twice Schwarz's penalty, since a changing beta makes chance gains larger.
-    penalty = 2 * math.log(cases) * np.arange(most)
-    order = 1 + int(np.argmin(cases * np.log(unexplained) + penalty))
+    order = 1 + int(np.argmin(cases * np.log(unexplained) + math.log(cases) * np.arange(most)))
     return np.linalg.solve(factor[:order, :order].T, factor[-1, :order])
 
 
-def whiten(series: PreparedSeries, spacing: int, step: float) -> tuple[PreparedSeries, int] | None:
+def whiten(series: PreparedSeries, spacing: int) -> tuple[PreparedSeries, int] | None:
     """Return the series with the energies of its prediction errors, and the prediction's order."""
     if spacing == 1 or series.law.p != 2:
         return None
@@ -432,9 +433,6 @@ def whiten(series: PreparedSeries, spacing: int, step: float) -> tuple[PreparedS
     if not (predicted := prediction_errors(z, spacing)):
         return None
     errors, order = predicted
-    size = typical_size(errors[~np.isnan(errors)])
-    if step > size:  # The errors would be mostly rounding.
-        return None
     # They are scaled as the values were, so that beta is still the inverse of their variance.
-    errors /= size
+    errors /= typical_size(errors[~np.isnan(errors)])
     return series._replace(energy=energies(errors, series.law), capped=series.capped[:0]), order

@@ -183,9 +183,7 @@ class Fluctuation:
         length = next_fast_len(2 * contrast.size, real=True)
         first, last = (round(length * stride / time * factor) for factor in _BAND)
         power = np.abs(rfft(contrast - contrast.mean(), length)[first : last + 1]) ** 2
-        peak = int(power.argmax())
-        nearby = power[max(0, peak - power.size // 4) : peak + power.size // 4 + 1]
-        return bool(power[peak] > np.median(nearby) * math.log2(power.size / FALSE_ALARM))
+        return bool(power.max() > np.median(power) * math.log2(power.size / FALSE_ALARM))
 
 
 class Timescale(NamedTuple):

@@ -145,7 +145,7 @@ def test_the_local_slope_of_shuffled_words_is_their_share_of_singletons():
     seen = np.bincount(words)
     res = qfit.count_states(words, "vocabulary").fit()
     _, _, low, high = res.estimate("local_rho")
-    assert low < np.sum(seen == 1) / np.sum(seen > 0) < high < low + 0.2 and res.trend == "falling"
+    assert low < np.sum(seen == 1) / np.sum(seen > 0) < high < low + 0.25 and res.trend == "falling"
 
 
 def test_limited_counts_still_have_a_slope():

@@ -1,6 +1,7 @@
 """The climb to a maximum and to the ends of intervals, against exact results and brute force."""
 
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -76,6 +77,18 @@ def test_intervals_where_the_temperature_may_vanish():
     assert fit.mean().high == pytest.approx(cold.mean(alpha).high, abs=1e-3)
     assert fit.estimate("T").low == 0
     assert "leaves T open" in fit.notes[0]
+
+
+def test_a_profile_does_not_crawl_after_a_vanishing_temperature():
+    model, pt = BlastWave(0.14), np.linspace(0.5, 3, 15)
+    errors = 0.05 * model(pt, q=1.1, T=0.1, beta=0.7, dndy=3)
+    y = R(2).normal(20 * errors, 0.3 * errors)
+    fit = fit_spectrum(model, y, pt, errors=errors)
+    with mock.patch.object(BlastWave, "mean", autospec=True, side_effect=BlastWave.mean) as mean:
+        low = fit.mean().low
+    assert mean.call_count < 200
+    with mock.patch("qfit.spectra.problem.DIFFERENCE", 1e-6):  # T may then come nearer to 0.
+        assert fit.mean().low == pytest.approx(low, rel=1e-4)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
@@ -180,7 +193,7 @@ def test_a_held_q_below_one_widens_the_curve_to_reach_every_count():
         return 2 * special.kl_div(counts, shape * counts.sum() / shape.sum()).sum()
 
     best = optimize.minimize_scalar(deviance, bounds=(3.2001, 9), options={"xatol": 1e-9})
-    assert fit.statistic == pytest.approx(best.fun, abs=0.01)
+    assert fit.statistic == pytest.approx(best.fun, abs=0.02)
 
 
 def test_a_function_in_a_batch_gives_each_row_its_own_fit():

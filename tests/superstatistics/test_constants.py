@@ -1,13 +1,12 @@
 """Each rule that is left gives more right answers than its absence, on series that call for it."""
 
-import pkgutil
-
 import numpy as np
 import pytest
 
 import qfit
 from qfit.superstatistics.timescale import Fluctuation
 from validation import superstatistics as trials
+from validation.studies import in_use
 
 # The others decide nearly every series.
 RUNS = {
@@ -16,13 +15,18 @@ RUNS = {
     "timescale._HOLDS_A_COSINE": 20,
     "timescale.FEWEST_HOLDS": 10,
     "series._SPACING_MARGIN": 6,
+    "series.own_memory: tolerance = {2}": 12,
+    "findings._fit_mixing: time / {4}": 6,
+    "findings._fit_mixing: {2} * math.sqrt(time)": 10,
+    "findings._fit_mixing: in (1, 2, {3})": 20,
+    "findings._examine: .high > span / {2}": 20,
 }
 
 
 @pytest.mark.parametrize("constant", trials.TRIALS)
 def test_a_constant_is_needed(constant):
     (absent, *others), trial, _ = trials.TRIALS[constant]
-    used, runs = pkgutil.resolve_name(f"qfit.superstatistics.{constant}"), RUNS.get(constant, 2)
+    used, runs = in_use(f"superstatistics.{constant}"), RUNS.get(constant, 2)
     assert used in others
     without, right = (trials.share_right(constant, value, trial, runs) for value in (absent, used))
     assert without < right >= 0.65

@@ -5,9 +5,17 @@ Markdown under a second-level heading, and saves its plots in the folder `figure
 knows as ``figures/``. In quick mode it only has to show, in a few seconds, that it still runs.
 """
 
+import ast
+import inspect
 import math
-from collections.abc import Callable, Sequence
+import pkgutil
+import re
+import sys
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -34,6 +42,42 @@ class Quality(NamedTuple):
 
     def __str__(self) -> str:
         return f"{100 * self.coverage:.0f} / {number(self.width, 2)}"
+
+
+def in_use(constant: str) -> Any:
+    """Return the value of a constant, which is written as for `changed`."""
+    inline = re.search("{(.*)}", constant)
+    return ast.literal_eval(inline[1]) if inline else pkgutil.resolve_name(f"qfit.{constant}")
+
+
+@contextmanager
+def changed(constant: str, value: object) -> Iterator[None]:
+    """Give another value to a constant that is not compiled.
+
+    It is written as "package.module.NAME". A number within a function is written in braces, with
+    enough code around it to occur just once, as "package.module.function: size / {4}".
+    """
+    place, _, code = f"qfit.{constant}".partition(": ")
+    found = pkgutil.resolve_name(place)
+    if not code:
+        home, name = place.rsplit(".", 1)
+        with ExitStack() as patches:
+            for key, module in list(sys.modules.items()):  # Its neighbours may import it by name.
+                shares = name[0] != "_" and key.startswith(home.rsplit(".", 1)[0])
+                if key == home or (shares and vars(module).get(name) is found):
+                    patches.enter_context(mock.patch.object(module, name, value))
+            yield
+        return
+    source, old = textwrap.dedent(inspect.getsource(found)), re.sub("[{}]", "", code)
+    if source.count(old) != 1:
+        raise ValueError(f"{old!r} must occur once in {place}")
+    scope, original = dict(found.__globals__), found.__code__
+    exec(source.replace(old, re.sub("{.*}", repr(value), code)), scope)
+    found.__code__ = scope[found.__name__].__code__
+    try:
+        yield
+    finally:
+        found.__code__ = original
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

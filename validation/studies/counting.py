@@ -7,12 +7,12 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import qfit
-from qfit.counting import laws, scaling
+from validation.studies import changed, in_use
 from validation.studies.growth_laws import DEVELOPMENT, HELD_OUT, PLAIN, Law
 from validation.studies.real_systems import (
     DESIGNED_ON,
@@ -242,32 +242,36 @@ def _logistic_map(quick: bool) -> list[str]:
 
 
 # For each constant, the values that switch its rule off or move it.
-VARIANTS = [
-    (scaling, "_SURE", (0.8, 0.95)),
-    (scaling, "_VISIBLE", (0.0,)),
-    (scaling, "_REMAINDER", (0.0,)),
-    (scaling, "_DEPARTURE", (0.0,)),
-    (scaling, "_BINS", (56,)),
-    (scaling, "_STEEPEST", (0, 2)),
-    (scaling, "_MEMORY", (1e-3, 1.0)),
-    (scaling, "_NUGGET", (1e-2,)),
-    (laws, "_SMALL_SIZES", (0.0,)),
-    (laws, "_FAINT", (1.0,)),
-    (laws, "_CROSSOVERS", (4,)),
-    (laws, "_BEYOND", (0.0, 1.5)),
-    (laws, "_STRETCHES", (4,)),
-    (laws, "_LOGARITHM", (0.01, 1.0)),
-]
+VARIANTS = {
+    "scaling._SURE": (0.9, 0.8, 0.95),
+    "scaling._VISIBLE": (0.0,),
+    "scaling._REMAINDER": (0.0,),
+    "scaling._DEPARTURE": (0.0,),
+    "scaling.Scaling.__init__: _DEPARTURE / {2}": (1e9, 1),
+    "scaling._BINS": (56,),
+    "scaling._STEEPEST": (0, 2),
+    "scaling._MEMORY": (1e-3, 1.0),
+    "scaling._NUGGET": (1e-2,),
+    "laws._SMALL_SIZES": (0.0,),
+    "laws._FAINT": (1.0,),
+    "laws._CROSSOVERS": (4,),
+    "laws._BEYOND": (0.0, 1.5),
+    "laws._STRETCHES": (4,),
+    "laws._LOGARITHM": (0.01, 1.0),
+    "laws.make_laws: min(slope, {2.0})": (1, 1e9),
+    "laws._corrections: first - {2}": (0, 4),
+    "exact._SPARE": (0, 16),
+    "exact._PLATEAU": (1, 8),
+}
 
 
 def sensitivity(step: int = 1) -> None:
     """Print the error rates on the design sets, with one constant changed at a time."""
     systems = [(each, each.data()) for each in DESIGNED_ON if each.growth != "local"]
     systems = [(each, data) for each, data in systems if "entropy" not in data]
-    trials = [(module, name, value) for module, name, values in VARIANTS for value in values]
     print("change: wrong, named, plain laws named; real systems held, their median width")
-    for module, name, value in [(scaling, "_SURE", scaling._SURE), *trials]:
-        with mock.patch.object(module, name, value):
+    for name, value in [(name, value) for name, values in VARIANTS.items() for value in values]:
+        with changed(f"counting.{name}", value):
             rng = np.random.default_rng(4)
             settings = [(law, n, e) for law in DEVELOPMENT for n in SIZES for e in NOISES][::step]
             wrong, named = np.mean([judge(*each, 1, rng) for each in settings], 0)
@@ -276,6 +280,87 @@ def sensitivity(step: int = 1) -> None:
         width = np.nanmedian([each[-1].high - each[-1].low for each in found])
         held = f"{sum(holds(*each) for each in found)} of {len(found)}"
         print(f"{name} = {value}: {wrong:.1%}, {named:.0%}, {plain:.0%}; {held}, {width:.3f}")
+
+
+def rare_events(rng: np.random.Generator) -> bool:
+    return qfit.count_states(rng.random(1000) < 0.05).fit().growth in ("exponential", "undecided")
+
+
+def sturmian(rng: np.random.Generator) -> bool:
+    steps = np.diff(np.floor(np.arange(1000) * rng.uniform(0.1, 0.9)))
+    return qfit.count_states(steps).fit().growth == "power"
+
+
+def all_but_new(rng: np.random.Generator) -> bool:
+    return qfit.count_states(rng.integers(0, 50_000, 1000), "vocabulary").fit().growth != "power"
+
+
+def many_new(rng: np.random.Generator) -> bool:
+    return qfit.count_states(rng.zipf(1.1, 1000), "vocabulary").fit().growth == "power"
+
+
+def _cubes(rng: np.random.Generator, draws: ArrayLike) -> qfit.ExtensiveResult:
+    """Sample N^3 equally likely states."""
+    sizes = np.arange(2, 21)
+    each = np.broadcast(sizes, draws)
+    return qfit.extensive_q(sizes, [np.bincount(rng.integers(0, n**3, count)) for n, count in each])
+
+
+def _is_sampled(res: qfit.ExtensiveResult) -> bool:
+    return res.to_dict()["options"]["sampled"]
+
+
+def thin_samples(rng: np.random.Generator) -> bool:
+    return abs(_cubes(rng, 300).q - 2 / 3) < 0.05
+
+
+def fair_samples(rng: np.random.Generator) -> bool:
+    low, high = _cubes(rng, 2000).conf_int()
+    return low < 2 / 3 < high < low + 0.05
+
+
+def full_samples(rng: np.random.Generator) -> bool:
+    return _is_sampled(_cubes(rng, rng.integers(190_000, 200_000, 19)))
+
+
+def uneven_samples(rng: np.random.Generator) -> bool:
+    return _is_sampled(_cubes(rng, rng.integers(1000, 4000, 19)))
+
+
+def exact_weights(rng: np.random.Generator) -> bool:
+    first = rng.integers(5, 50)
+    return not _is_sampled(qfit.extensive_q({n: np.arange(1, n) for n in range(first, first + 8)}))
+
+
+# The first value takes a rule away. One trial calls for the rule, and too much harms the other.
+RULES = {
+    "fit._COMPLETE": ((math.inf, 1, 0.3, 0.01), rare_events, sturmian),
+    "fit._FEWEST_BLOCKS": ((3, 6, 9, 30), rare_events, sturmian),
+    "fit._MOSTLY_NEW": ((1, 0.99, 0.95, 0.5), all_but_new, many_new),
+    "extensive._MOST_MISSING": ((1, 0.5, 0.25, 0.01), fair_samples, thin_samples),
+    "extensive._SAME_TOTAL": ((0, 0.03, 0.1, 0.5), full_samples, exact_weights),
+    "extensive._CHANCE_COUNTS": (
+        ((math.inf,) * 3, (50, 30, 10), (5, 3, 1), (1, 1, 1)),
+        uneven_samples,
+        exact_weights,
+    ),
+}
+
+
+def rules(runs: int = 30) -> None:
+    """Print how often the rules for sequences and samples give the right answer."""
+    print("value: percent right where the rule is needed / where it may harm; * is in use")
+    for name, (values, *trials) in RULES.items():
+        cells, used = [], in_use(f"counting.{name}")
+        for value in values:
+            with changed(f"counting.{name}", value):
+                shares = [share_right(trial, runs) for trial in trials]
+            cells.append(f"{value}{'*' * (value == used)}: {shares[0]:.0%} / {shares[1]:.0%}")
+        print(name, *cells, sep="; ")
+
+
+def share_right(trial: Callable[[np.random.Generator], bool], runs: int) -> float:
+    return float(np.mean([trial(np.random.default_rng(seed)) for seed in range(runs)]))
 
 
 def report(quick: bool, figures: Path) -> str:
@@ -337,3 +422,4 @@ def report(quick: bool, figures: Path) -> str:
 
 if __name__ == "__main__":
     sensitivity()
+    rules()

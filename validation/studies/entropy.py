@@ -88,6 +88,7 @@ def varied(name: str, value: float, weights: np.ndarray, size: int, runs: int) -
 def sensitivity(runs: int = 50) -> None:
     print("change: the worst error over the plug-in's, and the worst coverage, from q = 0 to 1")
     variants = {"_PARSIMONY": (0, 0.6, 1), "_RARE": (6, 48), "_MOST_EVIDENCE": (300, np.inf)}
+    variants["_ONLY_BOUNDED"] = (-np.inf, 0.25, 0.75)
     for name, values in variants.items():
         for value in values:
             found = [varied(name, value, w, sizes[-1], runs) for w, sizes in POPULATIONS.values()]
