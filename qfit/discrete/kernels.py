@@ -274,7 +274,6 @@ def log_likelihood(counts: Tallied, q: float, scale: float) -> float:
 LOWEST_Q = 0.0
 """Below it the likelihood has a cusp wherever the law gains a value."""
 _LOWEST = -math.log(2.0 - LOWEST_Q)
-_STARTS = (0.05, 0.4, 1.0, 3.0)  # Pareto shapes
 _SCATTER = 2_654_435_761  # It is prime, so its multiples reach every place of a shorter array.
 
 
@@ -327,13 +326,7 @@ def climb(counts: Tallied) -> tuple[float, float, float]:
     count, middle, below = weights.sum(), 0, weights[0]
     while below < count / 2:
         middle, below = middle + 1, below + weights[middle + 1]
-    start, highest = (0.0, 0.0), -math.inf
-    for shape in _STARTS:  # Each gets the scale that gives about the right median.
-        scale = (excesses[middle] + 0.5) * shape / math.expm1(shape * math.log(2.0))
-        t, u = math.log1p(shape), math.log(scale)
-        llf = _height(counts, t, u)
-        if llf > highest:
-            start, highest = (t, u), llf
+    start = math.log(2.0), math.log(excesses[middle] + 0.5)  # At q = 3/2, scale is the median.
     # A step of a tenth of a standard error gains 0.01. It is taken, but need not be checked.
     _, point, reached, _ = _newton(counts, start, count, 0.01)
     return (*_shapes(least, point[0], point[1]), reached)

@@ -30,10 +30,6 @@ INVALID = -3
 _ROUNDING = 1e-6  # Edges and counts that were computed, or stored as float32, err by this share.
 
 
-def _all(flags: BoolArray) -> bool:
-    return bool(np.count_nonzero(flags) == flags.size)  # On short arrays, `all` is slower.
-
-
 def ends_of(limits: Limits, name: str) -> tuple[float, float]:
     """Return the ends of a range, where None is no end."""
     if np.array(limits, object).shape != (2,):
@@ -264,7 +260,7 @@ class Spectrum:
             raise FitError("there are too few points: y is empty")
         flat = len(low), own[0] if own_rows else 1, -1
         self.grid = Binning(low, widths, invariant).apply(lambda each: each.reshape(flat))
-        if _all(known := np.isfinite(low if widths is None else widths)):
+        if (known := np.isfinite(low if widths is None else widths)).all():
             return None
         if not (own_rows and known.any()):
             raise ValueError("x or bins holds NaN or infinite values: remove those points")
@@ -332,10 +328,10 @@ class Spectrum:
         if self.cov is not None:
             spectra[BELOW:], whitener = _whiten(self.cov)
         for part in self.model.parts:
-            if part.least_x == 0 and not _all(self.grid.low >= 0):
+            if part.least_x == 0 and not (self.grid.low >= 0).all():
                 begins = f"{part!r} begins at x = 0, but the spectrum at {self.grid.low.min():g}"
                 raise ValueError(f"{begins}. Shift x, or set fit_range")
-        if self.grid.invariant and not _all(self.grid.centres > 0):
+        if self.grid.invariant and not (self.grid.centres > 0).all():
             raise ValueError("an invariant yield needs pT > 0: leave out the point at 0")
         self.outcomes = np.array([Outcome.RUNNING.value] * lines.shape[1])
         clean, follow = inspect(spectra, poisson)

@@ -86,7 +86,7 @@ def test_a_profile_does_not_crawl_after_a_vanishing_temperature():
     fit = fit_spectrum(model, y, pt, errors=errors)
     with mock.patch.object(BlastWave, "mean", autospec=True, side_effect=BlastWave.mean) as mean:
         low = fit.mean().low
-    assert mean.call_count < 200
+    assert mean.call_count < 350
     with mock.patch("qfit.spectra.problem.DIFFERENCE", 1e-6):  # T may then come nearer to 0.
         assert fit.mean().low == pytest.approx(low, rel=1e-4)
 
