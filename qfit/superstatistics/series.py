@@ -280,6 +280,7 @@ def _lagged_correlation(z: FloatArray, law: LocalLaw) -> Callable[[int], tuple[f
     if law.p == 2:
         chance = np.nanmean(np.sign(subsample(z))) ** 2
     else:  # values with lighter tails than an exponential's are closer even when unrelated
+        # Any long lags show that. Three of them pool more pairs.
         far = np.concatenate([pairs(z.size // part) for part in (2, 3, 5)])
         chance = min(0.5, far.mean()) if far.size else 0.5
 

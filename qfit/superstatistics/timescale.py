@@ -285,6 +285,7 @@ def _best_fit(
     shift = slope.clip(-curvature, curvature) / curvature
     shape = (middle + shift * (slope - shift * curvature / 2)).argmax(axis=1)
     steps = (step[:, 0] + shift)[np.arange(len(observed)), shape]
+    # The fit gives the next weights, so a floor keeps it positive.
     return steps * math.log(2) / _PER_OCTAVE, np.maximum(fitted, 0.1 * observed[0] + 1e-150)
 
 
