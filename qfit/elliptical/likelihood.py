@@ -73,6 +73,11 @@ class Nuisance(NamedTuple):
     columns: FloatArray  # the whitened errors, with a row for each dimension
     log_volume: float  # of the unit ball of distances, in the data's units, over a unit ball's
 
+    @property
+    def reach(self) -> float:
+        """The distance of the outermost row, even if a soft edge need not reach it."""
+        return self.max_distance or self.distances.max()
+
 
 class Iterate(NamedTuple):
     """A value of every parameter."""
@@ -91,7 +96,7 @@ class Iterate(NamedTuple):
     def outlying(self) -> bool:
         """Whether some row lies too far out for any law with light tails."""
         typical = self.scale * math.sqrt(len(self.nuisance.columns))
-        return self.nuisance.max_distance > _OUTLYING * typical
+        return self.nuisance.reach > _OUTLYING * typical
 
 
 class Solution(NamedTuple):
@@ -329,8 +334,8 @@ class EllipticalLikelihood(ABC):
             return Iterate(k, scale, nuisance)
         exponent = (1 + self.dim * k) / (-2 * k)  # The density falls to its edge with this power.
         gap = (min(exponent, 1) * self.n_others / self.count) ** (1 / (1 + exponent))
-        reach = nuisance.max_distance or nuisance.distances.max()
-        return Iterate(k, max(scale, reach * math.sqrt(-k) * (1 + gap / (4 + self.dim))), nuisance)
+        least = nuisance.reach * math.sqrt(-k) * (1 + gap / (4 + self.dim))
+        return Iterate(k, max(scale, least), nuisance)
 
     def _uniform_llf(self, log_volume: float) -> float:
         """Return the log-likelihood of a uniform law whose support has this log volume."""

@@ -135,8 +135,8 @@ class EllipticalFit(Fit):
         self.one_column = isinstance(best, OneColumnMaximum)
         self.regular = self.q > 0  # From 0 down the information is infinite.
         free = (np.arange(params.size) != self.q_index) | best.free
-        adjusted = best.is_adjusted and best.outcome == Outcome.CONVERGED
-        status = np.array([STATUS[Outcome.ADJUSTED if adjusted else best.outcome]])
+        self.adjusted = best.is_adjusted and best.outcome == Outcome.CONVERGED
+        status = np.array([STATUS[Outcome.ADJUSTED if self.adjusted else best.outcome]])
         count = np.array([float(best.likelihood.count)])
         self.estimates = Estimates(params[None], np.array([best.llf]), count, status, free)
         self._slice_bounds: dict[tuple[float, bool], FloatArray] = {}
@@ -203,6 +203,11 @@ class EllipticalFit(Fit):
     def misfit(self) -> Misfit:  # type: ignore[override]
         return self.worst_misfit[0]
 
+    def error_ratio(self, index: int) -> FloatArray | float:
+        """With few rows for each parameter, the fit draws them in, and q's sandwich is too low."""
+        ratio = super().error_ratio(index)
+        return np.maximum(ratio, 1.0) if index == self.q_index and self.adjusted else ratio
+
     def irregular_covariance(self) -> Covariance:
         """Return that for q <= 0: NaN, since no error holds, but 0 for a held q."""
         free = self.estimates.free[None]
@@ -242,8 +247,8 @@ class EllipticalFit(Fit):
         if index != self.q_index:
             return self.other_bounds(z, calibrated)[[index]]
         low, high = best.profile(adjusted=calibrated).interval(z)
-        if calibrated and best.is_adjusted:
-            high = max(high, self.q)  # The penalty can take the estimate past a narrow interval.
+        if calibrated and best.estimator != "ml":  # The estimate is the top of another likelihood.
+            low, high = min(low, self.q), max(high, self.q)
         return np.array([[low, high]])
 
     def ratio(self, q: float) -> Ratio:
@@ -253,8 +258,11 @@ class EllipticalFit(Fit):
             if isinstance(best := self.best, OneColumnMaximum):
                 self._ratios[q] = best.sample.ratio(q)
             else:
-                each = (best.profile(adjusted=adjusted).statistic(q) for adjusted in (False, True))
-                self._ratios[q] = Ratio(*(np.array([statistic]) for statistic in each))
+                plain, adjusted = (best.profile(adjusted=each) for each in (False, True))
+                calibrated, (low, high) = adjusted.statistic(q), sorted([adjusted.q, self.q])
+                if best.estimator != "ml" and low <= q <= high:
+                    calibrated = min(calibrated, 1.0)  # Every interval holds this q.
+                self._ratios[q] = Ratio(np.array([plain.statistic(q)]), np.array([calibrated]))
         return self._ratios[q]
 
 

@@ -166,8 +166,9 @@ def ascend(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> S
         if slack and outcome == Outcome.CONVERGED:
             llf = ascent.evaluate(point).llf
         stuck = outcome in (Outcome.STALLED, Outcome.FLAT) and math.isfinite(llf)
-        if stuck and likelihood.is_coarse and point.k < 0:
-            outcome = Outcome.CONVERGED  # It is on a kink, where the edge meets the end of a cell.
+        if stuck and likelihood.is_coarse and (point.k < 0 or not free):
+            # It is on a kink, where the edge meets the end of a cell, or the law is within cells.
+            outcome = Outcome.CONVERGED
         if ascent.escape is None or outcome not in (Outcome.FLAT, Outcome.CONVERGED):
             return Solution(outcome, point, llf)
         # Symmetry can hold the run on a saddle, as midway between the two rows of a category.

@@ -140,3 +140,8 @@ def test_sums_and_marginals():
     for wrong, message in ({"d": 1}, "no column 'd'"), ([1, 2], "3 finite"), ([0, 0, 0], "zero"):
         with pytest.raises(ValueError, match=message):
             result.weighted_sum(wrong)
+
+
+def test_rounded_rows_with_a_vast_outlier_reject_the_normal_law():
+    x = np.rint(np.r_[X[:60], [[3e9, 5e9, 2e9]]])
+    assert fit_multivariate(x, resolution=1.0).test_q(1).pvalue < 1e-10
