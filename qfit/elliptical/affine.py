@@ -97,7 +97,7 @@ class MultivariateLikelihood(shared.EllipticalLikelihood):
     def __init__(self, x: FloatArray, names: Sequence[Hashable]) -> None:
         self.count, self.dim = count, dim = x.shape
         self.n_nuisance, self.is_univariate = dim * (dim + 3) // 2 - 1, dim == 1
-        self.n_contacts, self._names = min(self.n_others, count), names
+        self._names = names
 
         columns = x.T.copy()
         self.centre = shared.rough_median(columns)

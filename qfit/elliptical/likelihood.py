@@ -133,7 +133,6 @@ class EllipticalLikelihood(ABC):
     origin: Nuisance  # the centred data, before any fit
     is_univariate: bool  # whether it is `qfit.fit`'s model
     n_nuisance: int
-    n_contacts: int  # about how many rows touch the edge at the uniform limit
     collapse_message: str  # for a likelihood that has no maximum
     is_adjusted = is_penalised = False
     is_coarse = False  # whether a row is known only to lie in a cell
@@ -346,14 +345,9 @@ class EllipticalLikelihood(ABC):
 
     def uniform_limit(self, point: Iterate, floor: float) -> Solution | None:
         """Return the uniform limit, unless its log-likelihood is below `floor`."""
-        near, k = point.nuisance, -1 / self.dim
+        k = -1 / self.dim
         largest = (self._uniform_llf(0.0) - floor) / (self.count - self.restricted_rows)
-        # A fit draws in about one row for each parameter. If twice that would not do, nothing will.
-        rank = max(self.count - 1 - 2 * self.n_others, 0)
-        inner = np.partition(np.abs(near.distances), rank)[rank]
-        if inner and near.log_volume + self.dim * math.log(inner) > largest:
-            return None
-        if nuisance := self._enclose(near, largest):
+        if nuisance := self._enclose(point.nuisance, largest):
             radius = nuisance.max_distance
             llf = self._uniform_llf(nuisance.log_volume + self.dim * math.log(radius))
             if llf > floor:

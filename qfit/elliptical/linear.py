@@ -73,7 +73,7 @@ class RegressionLikelihood(shared.EllipticalLikelihood):
     The user's coefficients are a base plus `basis` times those of the orthogonal `regressors`.
     """
 
-    dim, n_contacts = 1, 2
+    dim = 1
     collapse_message = (
         "the likelihood has no interior maximum: it grows without bound as the scale shrinks onto"
         " rows that the model fits exactly, because of tied values or too few rows for the"

@@ -32,10 +32,8 @@ _INFEASIBLE = RadialState(-math.inf, math.nan, math.nan, math.nan, math.nan, mat
 _APPROXIMATE_STEPS = 10  # Most fits end sooner; a slow one needs the exact Hessian.
 # This is loose for conjugate gradients, but the next step mends what one misses.
 _STEP_TOLERANCE = 0.03
-# A step that lands next to an infinite scale, or next to k = 0 with the edge held, takes many more
-# to undo. So it must keep this share of the inverse scale and of k.
-_LEAST_SHARE = 0.1
-# Once 1 + dim k is under this times the share of contacts, only the uniform limit is left.
+# About one row for each parameter touches the edge. Once 1 + dim k is under this times their share,
+# the edge is sharper than the rows can show, and only the uniform limit is left.
 _FLATTEST = 0.1
 _HIGHEST_T = 12.0  # Here q is at its upper bound, to five digits.
 # A likelihood of cells has kinks where an edge meets them, on which a run would creep for long. It
@@ -46,8 +44,7 @@ _SLIGHT = 1e-3
 class _Ascent:
     """One run of the optimiser, in t = log(1 + dim k) and log scale.
 
-    For k < 0, steps are linear in the standardised rows, in which the likelihood is concave. Where
-    the support closes in on the data, a step in k leaves its edge in place.
+    Where the support closes in on the data, a step in k leaves its edge in place.
     """
 
     def __init__(self, likelihood: EllipticalLikelihood, free: bool) -> None:
@@ -99,14 +96,10 @@ class _Ascent:
         if self.free:
             h_t_k = rate * state.h_k_k + tilt * state.h_k_scale
             h_t_t = rate * h_t_k + tilt * h_t_scale + g_t - 2 * tilt * tilt * state.g_scale
-        h_scale_scale = state.h_scale_scale
-        if point.k < 0:  # The step is linear in 1 / scale.
-            by_scale = by_scale + gradient
-            h_scale_scale += state.g_scale
 
         system, direction = shared.assemble(
             NuisanceDerivatives(gradient, by_t, by_scale, hessian),
-            np.array([[h_t_t, h_t_scale], [h_t_scale, h_scale_scale]]),
+            np.array([[h_t_t, h_t_scale], [h_t_scale, state.h_scale_scale]]),
             np.array([g_t, state.g_scale]),
             _STEP_TOLERANCE,
         )
@@ -119,31 +112,24 @@ class _Ascent:
             return None
         rise, stretch = (length * step[K:]).tolist()
         k = point.k + (1 / self.likelihood.dim + point.k) * math.expm1(rise)
-        if self.edge_held and k > _LEAST_SHARE * point.k:
+        if self.edge_held and k >= 0:
             return None
-        if point.k >= 0:
-            growth = math.exp(stretch)
-        elif stretch > 1 - _LEAST_SHARE:
-            return None
-        else:
-            growth = 1 / (1 - stretch)
-            length *= growth
         shift = step[:K] if self.axes is None else step[:K] @ self.axes
         nuisance = self.likelihood.shifted(point, shift * length)
         if nuisance is None:
             return None
-        if self.edge_held:
-            growth *= math.sqrt(k / point.k)
-        return Iterate(k, point.scale * growth, nuisance)
+        growth = math.sqrt(k / point.k) if self.edge_held else 1.0
+        return Iterate(k, point.scale * math.exp(stretch) * growth, nuisance)
 
     def stop_reason(self, point: Iterate, state: RadialState) -> Outcome:
         likelihood, k, count = self.likelihood, point.k, self.likelihood.count
-        if self.free and (1 + likelihood.dim * k) * count < -_FLATTEST * k * likelihood.n_contacts:
+        if self.free and (1 + likelihood.dim * k) * count < -_FLATTEST * k * likelihood.n_others:
             return Outcome.UNIFORM
         if likelihood.collapsed(point):
             return Outcome.COLLAPSED
         self.heights.append(state.llf)
-        if likelihood.is_coarse and self.steps > 2 and state.llf - self.heights[-3] < _SLIGHT:
+        kinked = likelihood.is_coarse and k < 0
+        if kinked and self.steps > 2 and state.llf - self.heights[-3] < _SLIGHT:
             return Outcome.CONVERGED
         return Outcome.RUNNING if likelihood.dim * k < math.exp(_HIGHEST_T) else Outcome.FLAT
 
@@ -174,9 +160,6 @@ def ascend(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> S
         # Symmetry can hold the run on a saddle, as midway between the two rows of a category.
         point = ascent.move(point, np.r_[ascent.escape, 0, 0], likelihood.count**-0.5) or point
     return Solution(Outcome.STALLED, point, llf)
-
-
-_CONTACT_SHARE = 0.01  # If so many of the rows touch the edge, an ascent stops at ten times that.
 
 
 class CoarseLikelihood(EllipticalLikelihood):
@@ -210,7 +193,6 @@ class CoarseLikelihood(EllipticalLikelihood):
         # grid place it only to a whole step.
         squares = float(np.square(self.relative_steps(start, steps)).mean())
         self.blur = squares / 12 if self.dim == 1 else squares
-        self.n_contacts = math.ceil(_CONTACT_SHARE * self.count)
         self._limits: dict[bool, Solution] = {}  # An adjusted copy shares them.
 
     def _flattened(self, k: float) -> float:
