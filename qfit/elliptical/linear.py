@@ -197,12 +197,13 @@ class RegressionLikelihood(shared.EllipticalLikelihood):
         if size > count // 3:
             return
         subsets, rank = _subsets(count, size), size + int(_CORE_SHARE * count)
-        blocks, targets = x.T[subsets], residuals[subsets][..., None]
+        blocks = x.T[subsets]
+        grams = (
+            blocks.mT @ blocks
+        )  # A subset that repeats a row, or lacks a category, needs a ridge.
+        grams += shared.NEGLIGIBLE * grams.max(initial=1.0) * np.eye(size)
         with np.errstate(over="ignore", invalid="ignore"):
-            try:
-                changes = np.linalg.solve(blocks, targets)[..., 0]
-            except np.linalg.LinAlgError:  # Some subset repeats a row, or lacks a category.
-                changes = (np.linalg.pinv(blocks) @ targets)[..., 0]
+            changes = np.linalg.solve(grams, blocks.mT @ residuals[subsets][..., None])[..., 0]
             sizes = np.abs(np.vstack([residuals - changes @ x, residuals]))
         cores = np.fmin(np.sort(sizes)[:, rank], math.inf)
         if cores[best := cores.argmin()] < _MUCH_CLOSER * cores[-1]:
