@@ -253,7 +253,7 @@ class MultivariateLikelihood(shared.EllipticalLikelihood):
         )
 
 
-_NODES_IN_ALL, _NODES_FOR_A_ROW = 1 << 15, 24
+_NODES_IN_ALL, _NODES_FOR_A_ROW = 1 << 15, 24  # They set the accuracy of the mean over a cell.
 # An edge is softened over this share of 1 + k r^2, divided by d. That is about the distance between
 # nodes in a cell one scale wide, and it changes the law's total probability by under 0.1%.
 _BLUR = 0.03
@@ -325,6 +325,7 @@ class RoundedMultivariate(CoarseLikelihood, MultivariateLikelihood):
                 f" {dim} columns are too many to allow for that. Fit fewer of them, or pass"
                 " resolution=None to take the values as exact"
             )
+        # The shares of so few cells cannot fix the parameters, unless each row is nearly alone.
         if cells <= self.n_others + 1 < self.count / 2:
             raise FitError(self.collapse_message)
         self._steps, self._counts = steps, counts[:, None]

@@ -28,6 +28,7 @@ from .likelihood import LOG_SCALE, Iterate, K, Nuisance, NuisanceDerivatives, So
 from .search import CoarseLikelihood
 
 _BLOCK = 1 << 14  # So many rows stay in the cache.
+# These steer the search, and decide only where it looks.
 _TRIED_ROWS, _MOST_PLANES = 128, 256
 _CORE_SHARE = 0.25  # A plane is judged by how close it comes to this share of the rows.
 _MUCH_CLOSER = 0.6  # It is worth a run if it cuts that distance so far.

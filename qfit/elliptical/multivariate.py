@@ -78,7 +78,7 @@ _WIDE = 10  # Distances this many times the median need a logarithmic axis.
 
 
 def _rows_depend(y: FloatArray, radii: FloatArray) -> bool:
-    """Test each standardised column, and the distance from the centre."""
+    """Test the distance at half of the level, and share the rest among the columns."""
     dim = len(y)
     return (dim > 1 and is_dependent(radii, 0.0, dim**0.5, 2.0)) or any(
         is_dependent(column, 0.0, 1.0, 2.0 * dim - 1) for column in y
@@ -187,7 +187,7 @@ class MultivariateFit(EllipticalFit):
 
     @property
     def _radii(self) -> FloatArray:
-        """The distances in scales. The centre of a cell is held back from an edge that it meets."""
+        """The distances in scales. A cell that meets an edge counts amid the zone next to it."""
         k, scale, nuisance = self.best.point
         most = math.sqrt((NEAR_EDGE / 2 - 1) / k) if k < 0 and self.steps.any() else math.inf
         return np.minimum(nuisance.distances / scale, most)

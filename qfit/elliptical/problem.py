@@ -28,7 +28,7 @@ from .linear import IntervalRegression, RegressionLikelihood
 from .search import EllipticalMaximum, QProfile
 
 _MARKER, _SPIKE = "looks like a marker for missing data", "is repeated far beyond chance"
-_MOST_DECIMALS = 6
+_MOST_DECIMALS = 6  # So many are what "%f" writes.
 _LEAST_VALUES = 16  # So few round numbers are more likely an example than a record.
 _SPOILT_SHARE = 0.25  # Spikes in fewer of a row's columns hardly change its distance.
 _SHARP_Q = 0.5  # Below it, the rows next to the edge weigh on q.

@@ -52,7 +52,8 @@ from .search import EllipticalMaximum
 if TYPE_CHECKING:
     from .distribution import FrozenMultivariate
 
-# The centre, and the levels in scales at which the tails are judged. They are a tenth apart.
+# The centre, and the levels in scales at which the tails are judged. They are a tenth apart,
+# and run from about the quartiles to beyond 10,000 scales.
 _LEVELS = np.r_[0.0, np.outer([-1, 1], 1.1 ** np.arange(-3, 100)).ravel()]
 
 
@@ -81,7 +82,12 @@ def radial_survival(radii: FloatArray, k: float, dim: int) -> FloatArray:
 
 
 def _degrees_of_freedom(likelihood: EllipticalLikelihood, k: float) -> float:
-    """Rows in a heavy tail say little of the scale, and a sharp edge rests on a few rows alone."""
+    """Return those of the errors with k held.
+
+    A row of Student's law has 1 / (1 + 3 k) of a normal row's information on log scale. The uniform
+    limit rests on a row for each parameter, whose gap is exponential, and so has 2 degrees of
+    freedom. That is phased in as the power with which the density meets its edge falls from 1.
+    """
     if k > 0:
         return likelihood.df_resid / (1 + 3 * k)
     q = likelihood.q_from_k(k)
@@ -239,7 +245,7 @@ class EllipticalFit(Fit):
         if isinstance(best, OneColumnMaximum):
             return best.sample.profile([self.q_index, 1 - self.q_index, 2][index], z, calibrated)
         if index != self.q_index and self.sandwich:
-            # Each parameter has its own z, so one set of fits at z = 2 is stretched to serve all.
+            # Each parameter has its own z, so the fits for about 95% are stretched to serve all.
             value, bounds = self.estimates.params[0, index], self.other_bounds(2.0, calibrated)
             if self.limit(index) == 0:
                 return value * (bounds[[index]] / value) ** (z / 2)

@@ -37,7 +37,7 @@ _STEP_TOLERANCE = 0.03
 _FLATTEST = 0.1
 _HIGHEST_T = 12.0  # Here q is at its upper bound, to five digits.
 # A likelihood of cells has kinks where an edge meets them, on which a run would creep for long. It
-# ends once two steps gain less than this, some 0.05 standard errors, or a step is cut this short.
+# ends once two steps gain less than this, which is some 0.05 standard errors.
 _SLIGHT = 1e-3
 
 
@@ -51,7 +51,7 @@ class _Ascent:
         self.likelihood, self.free = likelihood, free
         self.axes: FloatArray | None = None  # the nuisance step for each of the coordinates
         self.escape: FloatArray | None = None  # a way up, where the nuisance Hessian has one
-        self.edge_held, self.steps = False, 0
+        self.edge_held = False
         self.heights: list[float] = []  # the log-likelihood after each step
 
     def evaluate(self, point: Iterate | None) -> RadialState:
@@ -62,7 +62,7 @@ class _Ascent:
     def _nuisance_derivatives(self, point: Iterate) -> NuisanceDerivatives:
         """Return them along `axes`, with a Hessian that leads uphill."""
         likelihood = self.likelihood
-        approximate = self.steps < _APPROXIMATE_STEPS or likelihood.is_coarse
+        approximate = len(self.heights) < _APPROXIMATE_STEPS or likelihood.is_coarse
         gradient, by_k, by_scale, hessian = found = likelihood.derivatives(
             point, approximate=approximate
         )
@@ -82,7 +82,6 @@ class _Ascent:
         return NuisanceDerivatives(axes @ gradient, axes @ by_k, axes @ by_scale, curvature)
 
     def linearise(self, point: Iterate, state: RadialState) -> FloatArray:
-        self.steps += 1
         self.edge_held = point.gap < shared.NEAR_EDGE
         gradient, by_k, by_scale, hessian = self._nuisance_derivatives(point)
 
@@ -108,8 +107,6 @@ class _Ascent:
         return system
 
     def move(self, point: Iterate, step: FloatArray, length: float) -> Iterate | None:
-        if self.likelihood.is_coarse and length < _SLIGHT:
-            return None
         rise, stretch = (length * step[K:]).tolist()
         k = point.k + (1 / self.likelihood.dim + point.k) * math.expm1(rise)
         if self.edge_held and k >= 0:
@@ -128,8 +125,8 @@ class _Ascent:
         if likelihood.collapsed(point):
             return Outcome.COLLAPSED
         self.heights.append(state.llf)
-        kinked = likelihood.is_coarse and k < 0
-        if kinked and self.steps > 2 and state.llf - self.heights[-3] < _SLIGHT:
+        kinked = likelihood.is_coarse and k < 0 and len(self.heights) > 2
+        if kinked and state.llf - self.heights[-3] < _SLIGHT:
             return Outcome.CONVERGED
         return Outcome.RUNNING if likelihood.dim * k < math.exp(_HIGHEST_T) else Outcome.FLAT
 
@@ -237,7 +234,9 @@ def search(likelihood: EllipticalLikelihood, held_k: float | None = None) -> "QP
     return QProfile(likelihood, best, found)
 
 
-_SLICES = (0.35, 0.65, 0.9)  # shares of the way from the estimate of q to a bound
+# The union of intervals is sampled at these shares s of the way from the estimate of q to a bound.
+# Each leaves the root of 1 - s^2 of the cut-off: about 0.94, 0.76 and 0.44.
+_SLICES = (0.35, 0.65, 0.9)
 _FARTHEST_SLICE = 2.0  # in t. Farther out, a few rows leave an error next to no degrees of freedom.
 
 

@@ -145,3 +145,15 @@ def test_sums_and_marginals():
 def test_rounded_rows_with_a_vast_outlier_reject_the_normal_law():
     x = np.rint(np.r_[X[:60], [[3e9, 5e9, 2e9]]])
     assert fit_multivariate(x, resolution=1.0).test_q(1).pvalue < 1e-10
+
+
+def test_rows_that_the_fit_puts_on_an_edge_are_no_misfit():
+    law = qfit.multivariate_qgaussian(-np.inf, np.zeros(5))
+    fits = (fit_multivariate(law.rvs(75, rng=seed), fixed={"q": -np.inf}) for seed in range(10))
+    assert all(fit.adequate for fit in fits)
+
+
+def test_fewer_cells_than_parameters_are_refused():
+    x = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], [30, 10, 12, 25], axis=0)
+    with pytest.raises(FitError, match="too coarse"):
+        fit_multivariate(x, resolution=1.0, caps=None)
