@@ -157,3 +157,11 @@ def test_fewer_cells_than_parameters_are_refused():
     x = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], [30, 10, 12, 25], axis=0)
     with pytest.raises(FitError, match="too coarse"):
         fit_multivariate(x, resolution=1.0, caps=None)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_law_far_narrower_than_a_cell_ends_the_search_quietly():
+    x = np.transpose(
+        [[-1, 0, 0, 0, -1, 0, 0, 2, 5, 1, 1, 0], [0, 0, 0, 0, -1, 0, 0, 1, 5, 2, 1, 0]]
+    )
+    assert "Fitted as rounded" in fit_multivariate(x, resolution=1.0).summary()
