@@ -94,6 +94,8 @@ ABSENT: dict[str, tuple[str, dict[str, object]]] = {
     "discrete.fit": ("discrete", {"_SLIGHT": 0.0}),
     "elliptical.likelihood": (_JOINT, {"_FEW_ROWS_EACH": 0}),
     "elliptical.search": (_JOINT, {"_NEGLIGIBLE_BIAS": inf}),
+    "elliptical.linear": (_JOINT, {"_MUCH_CLOSER": 0.0, "_CORE_SHARE": 0.9, "_NARROWEST": 1e-12}),
+    "elliptical.affine": (_JOINT, {"_WIDEST_STEP": inf}),
     "spectra.problem": ("spectra", {"_SPARSE_WIDENING": 0.0, "_NEEDED": 1.0}),
     "superstatistics.findings": ("superstatistics", {"_FREQUENCIES": (0.1,)}),
     "superstatistics.timescale": ("superstatistics", {"_REWEIGHTINGS": 1}),

@@ -199,9 +199,8 @@ class RegressionLikelihood(shared.EllipticalLikelihood):
             return
         subsets, rank = _subsets(count, size), size + int(_CORE_SHARE * count)
         blocks = x.T[subsets]
-        grams = (
-            blocks.mT @ blocks
-        )  # A subset that repeats a row, or lacks a category, needs a ridge.
+        # A subset that repeats a row, or lacks a category, needs a ridge.
+        grams = blocks.mT @ blocks
         grams += shared.NEGLIGIBLE * grams.max(initial=1.0) * np.eye(size)
         with np.errstate(over="ignore", invalid="ignore"):
             changes = np.linalg.solve(grams, blocks.mT @ residuals[subsets][..., None])[..., 0]
