@@ -161,7 +161,7 @@ class Replicator(Generic[Data]):
 
     def profile(self, index: int, z: float) -> FloatArray:
         """Return the data's own interval for the cut-off z."""
-        return self.fit.profile(index, z, calibrated=False)[0]
+        return self.fit.widest_profile(index, z, calibrated=False)[0]
 
     def bound(self, index: int, side: int, z: float) -> float:
         return self.profile(index, min(max(z, _CUT_OFFS[0]), _CUT_OFFS[1]))[side].item()

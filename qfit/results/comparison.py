@@ -188,7 +188,7 @@ class QComparison(Report):
         """
         if self._by_wald:
             return float((((q - self.q) / (self._se * self._raised)) ** 2).sum())
-        each = self._gather(lambda fit, _: fit.ratio(q)[not self.paired])
+        each = self._gather(lambda fit, _: fit.least_ratio(q)[not self.paired])
         return float(np.fmin(each / (self._ratios * self._raised) ** 2, _VAST**2).sum())
 
     def _bounds(self, z: float) -> FloatArray:
@@ -198,7 +198,9 @@ class QComparison(Report):
         widened, fits = np.ones(self._used.size), [result.fit for result in self._results]
         widened[self._used] = z * self._ratios * self._raised
         parts = zip(fits, np.split(widened, np.cumsum([fit.size for fit in fits])), strict=False)
-        found = [fit.profile(fit.names.index("q"), own, not self.paired) for fit, own in parts]
+        found = [
+            fit.widest_profile(fit.names.index("q"), own, not self.paired) for fit, own in parts
+        ]
         return np.vstack(found)[self._used]
 
     def _allow_for_pairing(self) -> tuple[float, float, float]:

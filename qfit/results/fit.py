@@ -129,6 +129,15 @@ class Fit:
         """Check `q`, and return each fit's statistic against it."""
         raise NotImplementedError
 
+    def widest_profile(self, index: int, z: FloatArray | float, calibrated: bool) -> FloatArray:
+        """Return the bounds that span any rival's as well."""
+        own = self.profile(index, z, calibrated)
+        return spanning(own, self.rival.profile(index, z, calibrated)) if self.rival else own
+
+    def least_ratio(self, q: float) -> Ratio:
+        """Return each fit's statistic against q, or its rival's if that is less."""
+        return Ratio(*np.fmin(self.ratio(q), self.rival.ratio(q))) if self.rival else self.ratio(q)
+
     def maximum(self, row: int) -> Maximum | None:
         """Return a fit as the engine's, so that functions of its parameters can be profiled."""
         return None

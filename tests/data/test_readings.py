@@ -114,3 +114,10 @@ def test_a_vast_first_bin_may_hold_many_values_next_to_the_least():
     samples = qfit.qexponential(1.6).rvs((20, 3000), rng=0)
     fits = [qfit.fit_binned(*np.histogram(x, 20), "qexponential") for x in samples]
     assert np.mean([covered(each.estimate("q"), 1.6) for each in fits]) >= 0.8
+
+
+def test_two_ways_of_rounding_are_not_taken_for_two_indices():
+    batch = qfit.fit(np.rint(qfit.qexponential(1).rvs((500, 120), rng=1) / 2), "qexponential")
+    assert sum(qfit.compare_q(batch[i], batch[i + 60]).pvalue < 0.05 for i in range(60)) <= 5
+    result = qfit.fit(np.floor(qfit.qexponential(1.2).rvs(100, rng=3)), "qexponential")
+    assert result.q > 1.4 and result.bootstrap(99, rng=0).conf_int()[0, 0] < 1.2
