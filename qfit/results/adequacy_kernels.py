@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from .._core import FloatArray, IntArray
 from .._core.jit import frozen, kernel, reduction, routine
 from .._core.math_kernels import LARGEST_Z, clamp, exp, select
-from ..data.block_kernels import DataBlock, Record, position, read_block, sorted_pilot
+from ..data.block_kernels import DataBlock, Record, position, read_block, sorted_pilot, total_of
 from ..distributions.likelihood_kernels import standardise
 from ..distributions.standard_kernels import fill_log_tail
 from ..engine.dependence_kernels import centre, dot, is_sorted
@@ -32,20 +32,19 @@ MOST_CHECKED = 4096
 @kernel
 def probability_distance(lower: FloatArray, upper: FloatArray, weights: FloatArray) -> float:
     """Return the distance for observations between these probabilities; no weights means 1."""
-    masses, total = np.zeros(_LEVELS), 0.0
+    masses = np.zeros(_LEVELS + 1)  # The last is for a probability of 1.
     for i in range(lower.size):
-        low, high = _LEVELS * min(max(lower[i], 0.0), 1.0), _LEVELS * min(max(upper[i], 0.0), 1.0)
-        if math.isnan(low + high):
-            continue
         weight = weights[i] if weights.size else 1.0
-        total += weight
-        first, last = min(int(low), _LEVELS - 1), min(int(high), _LEVELS - 1)
-        if last <= first:
-            masses[first] += weight
+        if 0.0 <= lower[i] == upper[i] <= 1.0:  # Most values are exact.
+            masses[np.uint64(_LEVELS * lower[i])] += weight
             continue
-        for level in range(first, last + 1):
-            masses[level] += weight * (min(high, level + 1.0) - max(low, level)) / (high - low)
-    below = distance = 0.0
+        low, high = _LEVELS * min(max(lower[i], 0.0), 1.0), _LEVELS * min(max(upper[i], 0.0), 1.0)
+        if high <= low:
+            masses[int(low)] += weight
+        elif high > low:
+            for level in range(int(low), int(high) + 1):
+                masses[level] += weight * (min(high, level + 1.0) - max(low, level)) / (high - low)
+    below, distance, total = 0.0, 0.0, total_of(masses)
     for level in range(_LEVELS):
         below += masses[level] / total
         distance = max(distance, abs(below - (level + 1.0) / _LEVELS))
@@ -56,13 +55,14 @@ def probability_distance(lower: FloatArray, upper: FloatArray, weights: FloatArr
 def _to_survival(x: FloatArray, fit: Record) -> None:
     """Overwrite values with the fitted probabilities of exceeding them."""
     sizes, tails = np.empty(x.size), np.empty(x.size)
+    p, middle, offset, inverse = fit.p, fit.centre, fit.offset, 1.0 / fit.scale
     for i in range(x.size):
-        x[i] = standardise(x[i], fit.centre, fit.offset, 1.0 / fit.scale)
-        sizes[i] = abs(x[i]) if fit.p == 2 else max(x[i], 0.0)
-    fill_log_tail(tails, fit.p, fit.k, sizes)
+        x[i] = standardise(x[i], middle, offset, inverse)
+        sizes[i] = select((p == 1) & (x[i] < 0.0), 0.0, abs(x[i]))
+    fill_log_tail(tails, p, fit.k, sizes)
     for i in range(x.size):
         tail = select(sizes[i] == math.inf, 0.0, exp(tails[i]))
-        x[i] = select((fit.p == 2) & (x[i] < 0.0), 1.0 - tail, tail)
+        x[i] = select((p == 2) & (x[i] < 0.0), 1.0 - tail, tail)
 
 
 _DENSE = 0.75  # Next to a cliff, the data has at least this share of the law's density.
@@ -133,12 +133,14 @@ def worst_quantile(
 def _to_shares(x: FloatArray, data: DataBlock, fit: Record) -> None:
     """Overwrite values with the fitted probabilities below them, within any truncation."""
     limits = np.empty(2)
-    limits[0] = data.ends[-1, 0] if fit.truncated else -math.inf
-    limits[1] = data.ends[-1, 1] if fit.truncated else math.inf
-    _to_survival(limits, fit)
+    limits[0], limits[1] = 1.0, 0.0
+    if fit.truncated:
+        limits[0], limits[1] = data.ends[-1, 0], data.ends[-1, 1]
+        _to_survival(limits, fit)
     _to_survival(x, fit)
+    top, mass = limits[0], limits[0] - limits[1]
     for i in range(x.size):
-        x[i] = (limits[0] - x[i]) / (limits[0] - limits[1])
+        x[i] = (top - x[i]) / mass
 
 
 @routine
@@ -147,16 +149,17 @@ def _judge_body(out: FloatArray, data: DataBlock, fit: Record) -> None:
     exact = min(values.size, MOST_CHECKED)
     cells, stride = counts.size - fit.truncated, values.size / max(exact, 1)
     size = exact + cells
-    points, masses, upper = np.empty(size + cells), np.empty(size), np.empty(size)
+    points, masses = np.empty(size + cells), np.empty(size)
     for i in range(exact):
-        at = i if exact == values.size else int(position(float(i), stride))
+        at = np.uint64(i if exact == values.size else int(position(float(i), stride)))
         points[i], masses[i] = values[at], weights[at] if weights.size else 1.0
     for i in range(cells):
         points[exact + i], points[size + i] = ends[i, 0], ends[i, 1]
         masses[exact + i] = counts[i] / (stride or 1.0)
     _to_shares(points, data, fit)
-    for i in range(size):
-        upper[i] = points[i if i < exact else i + cells]
+    upper = points[:size].copy() if cells else points
+    for i in range(cells):
+        upper[exact + i] = points[size + i]
     out[0] = probability_distance(points[:size], upper, masses)
     out[1] = share_past_cliff(points[:size], upper, masses)
 
@@ -184,7 +187,8 @@ def _judge_tails(out: FloatArray, data: DataBlock, pilot: FloatArray, fit: Recor
 def fill_misfits(out: FloatArray, values: FloatArray, fits: NDArray[np.void]) -> None:
     """Write each fit's distance, its cliff and its worst quantile to a row of five.
 
-    The first two are from at most `MOST_CHECKED` of its exact values.
+    The first two are from at most `MOST_CHECKED` of its exact values. Too few values for any far
+    quantile leave the rest as it is.
     """
     none, no_ends = frozen(values[:0]), frozen(np.empty((0, 2)))
     for i in range(fits.size):
@@ -192,7 +196,8 @@ def fill_misfits(out: FloatArray, values: FloatArray, fits: NDArray[np.void]) ->
         own = frozen(values[fit.start : fit.stop])
         data = read_block(own) if fit.packed else DataBlock(own, none, no_ends, none, 0.0)
         _judge_body(out[i], data, fit)
-        _judge_tails(out[i], data, sorted_pilot(own[fit.sample_at :]), fit)
+        if fit.count * FAR_SHARES[0] >= LEAST_DUE:
+            _judge_tails(out[i], data, sorted_pilot(own[fit.sample_at :]), fit)
 
 
 @kernel

@@ -254,7 +254,7 @@ class SampleFit(Fit):
         found, good = np.full((maxima.size, 5), math.nan), ~failed(maxima.outcome)
 
         def measure(values: FloatArray, records: Records, rows: NDArray[np.intp]) -> None:
-            fill_misfits(own := np.empty((rows.size, 5)), values, records)
+            fill_misfits(own := found[rows], values, records)
             found[rows] = own
 
         maxima.apply(measure)
