@@ -268,6 +268,8 @@ class SampleFit(Fit):
         for row in np.flatnonzero(doubted).tolist():
             weights = maxima.observations(row).frequencies
             sizes[row] = weights.sum() ** 2 / (weights @ weights)
+        if self.cov_asked == "cluster" and self.sandwich:  # So are values that share a cluster.
+            sizes /= np.fmax(self.sandwich.error_ratios().max(axis=1), 1) ** 2
         # A fit that rests on a few values, at its edges or in its core, may suit the rest no
         # better than a given law would.
         irregular = ~maxima.wald_holds() | (maxima.k > _NARROW_CORE_ABOVE)

@@ -87,3 +87,11 @@ def test_values_that_thin_out_before_they_end_have_no_cliff():
 
 def test_a_quantile_that_is_near_the_right_place_is_not_wrong():
     assert fit_column("boot", "amis", "speed").adequate
+
+
+def test_a_few_unlike_clusters_are_no_misfit_but_a_skewed_law_is():
+    rng, groups = np.random.default_rng(0), np.arange(3000) % 15
+    z = np.sqrt(0.5) * (rng.normal(size=(15, 40))[groups] + rng.normal(size=(3000, 40)))
+    options = {"fixed": {"loc": 0}, "cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    assert qfit.fit(z, **options).adequate.mean() > 0.9
+    assert not qfit.fit(np.exp(rng.normal(size=(3000, 5))) - 1, **options).adequate.any()
