@@ -185,7 +185,7 @@ def _screen_and_fit(result: Maxima, rows: NDArray[np.intp]) -> Records:
         records[part], findings[places] = fits, found
 
     map_tasks(work, result.tasks(rows))
-    if (near := rival.llf > result.llf - maxima.AS_LIKELY).any():
+    if (near := maxima.are_rivals(result, rival)).any():
         rival.outcome[~near], rival.llf[~near] = Outcome.STALLED, math.nan
         rival.findings, result.rival = theirs, rival
     return findings

@@ -31,6 +31,7 @@ from ..distributions.standard_kernels import State
 from ..engine.maximum import crossing, failure
 from ..engine.newton_kernels import Outcome, failed
 from ..engine.sandwich import invert_information
+from ..results.fit import NOTABLE_BIAS
 from .adjusted_kernels import LARGEST_K
 from .search_kernels import estimate_all, fill_q
 
@@ -391,6 +392,17 @@ def maximise(observations: Observations, settings: Settings) -> Maxima:
     return Maxima(settings, NO_VALUES, record, {0: observations})
 
 
+def are_rivals(best: Maxima, other: Maxima) -> BoolArray:
+    """Tell where another reading is about as likely as the best, yet gives another answer.
+
+    Both log(1 + k) and log scale have errors of about 1 over the root of the count.
+    """
+    notable = NOTABLE_BIAS / np.sqrt(np.fmax(best.count, 1))
+    apart = np.abs(other.k - best.k) > notable * (1 + best.k)
+    apart |= np.abs(other.scale - best.scale) > notable * best.scale
+    return apart & (other.llf > best.llf - AS_LIKELY)
+
+
 def _maximise_likeliest(readings: Sequence[Observations], settings: Settings) -> Maxima:
     """Fit each way of reading the same data, and return the likeliest fit."""
     fits, errors = [], []
@@ -402,7 +414,7 @@ def _maximise_likeliest(readings: Sequence[Observations], settings: Settings) ->
     if not fits:
         raise errors[0]
     best, *others = sorted(fits, key=lambda fit: -fit.llf[0])
-    best.rival = next((fit for fit in others if fit.llf[0] > best.llf[0] - AS_LIKELY), None)
+    best.rival = next((fit for fit in others if are_rivals(best, fit)[0]), None)
     return best
 
 
