@@ -323,10 +323,12 @@ _newton = routine(make_newton(_evaluate, _linearise, _move, _stop_reason, _kinke
 def climb(counts: Tallied) -> tuple[float, float, float]:
     """Return q, scale and the log-likelihood at the maximum."""
     excesses, weights, _, least = counts
-    count, middle, below = weights.sum(), 0, weights[0]
-    while below < count / 2:
-        middle, below = middle + 1, below + weights[middle + 1]
-    start = math.log(2.0), math.log(excesses[middle] + 0.5)  # At q = 3/2, scale is the median.
+    count = logs = 0.0
+    for i in range(excesses.size):
+        count += weights[i]
+        logs += weights[i] * math.log(excesses[i] + 0.5)
+    # At q = 3/2, scale is the geometric mean. The median would leap to either of two modes.
+    start = math.log(2.0), logs / count
     # A step of a tenth of a standard error gains 0.01. It is taken, but need not be checked.
     _, point, reached, _ = _newton(counts, start, count, 0.01)
     return (*_shapes(least, point[0], point[1]), reached)

@@ -161,3 +161,10 @@ def test_one_column_and_a_masked_array_are_series_of_counts():
     for wrong in COUNTS.reshape(-1, 2), 3:
         with pytest.raises(ValueError, match="one series"):
             qfit.fit_discrete(wrong)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_with_two_modes_reach_the_higher_maximum(seed):
+    rng = np.random.default_rng(seed)
+    counts = np.r_[rng.poisson(2, 90), rng.integers(10_000, 20_000, 110)]
+    assert qfit.fit_discrete(counts).llf >= qfit.fit_discrete(counts, fixed={"q": 1.85}).llf
