@@ -145,7 +145,7 @@ def holds(counts, rho, width=inf):
 
 
 def grows(counts, *classes):
-    return qfit.fit_state_count(N, counts).growth in classes
+    return qfit.fit_state_count(N[: len(counts)], counts).growth in classes
 
 
 def plain_noise():
@@ -199,6 +199,30 @@ RULES = {
     "counting.laws.make_laws: min(slope, {2.0})": (
         1e9,
         lambda: grows(np.exp(N**0.8) * noise(0.02), "stretched"),
+    ),
+    'counting.laws.make_laws: LawFamily("power", {1},': (
+        1e-300,
+        lambda: grows((N**0.5 * noise(0.02))[:12], "power"),
+    ),
+    "counting.laws.make_laws: len(series) / {2}": (
+        1e300,
+        lambda: holds((N**2 + 10 * N) * noise(0.005), 2),
+    ),
+    'counting.laws.make_laws: LawFamily("exponential", {1},': (
+        1e-300,
+        lambda: grows((1.1**N * noise(0.02))[:12], "exponential"),
+    ),
+    'counting.laws.make_laws: "exponential", 1 / {2},': (
+        1e300,
+        lambda: grows((N * 2**N * noise(0.005, 1))[:8], "exponential"),
+    ),
+    'counting.laws.make_laws: "exponential", 1 / {4},': (
+        1e300,
+        lambda: grows((1.5**N + 10) * noise(0.005), "exponential"),
+    ),
+    "counting.laws.make_laws: 1 / {4} / powers.size": (
+        1e300,
+        lambda: grows(np.exp(N**0.5) * noise(0.005), "stretched"),
     ),
     "counting.laws._corrections: first - {2}": (
         0,

@@ -11,7 +11,7 @@ crossover that is still to come, and four powers of 1/N, which free the smallest
 
 Each column is scaled so that its coefficient has a standard normal prior. The plain power law, the
 corrected ones, the plain exponential and the corrected ones each have a prior weight of about 1.
-`python -m validation.studies.counting` shows what each constant here does to the error rates.
+`python -m validation.studies.counting` shows what each constant and weight does to the error rates.
 """
 
 from collections.abc import Callable, Iterator

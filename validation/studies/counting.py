@@ -260,6 +260,12 @@ VARIANTS = {
     "laws._LOGARITHM": (0.01, 1.0),
     "laws.make_laws: min(slope, {2.0})": (1, 1e9),
     "laws._corrections: first - {2}": (0, 4),
+    'laws.make_laws: LawFamily("power", {1},': (1e-300, 0.1, 10),
+    "laws.make_laws: len(series) / {2}": (1e300, 20, 0.2),
+    'laws.make_laws: LawFamily("exponential", {1},': (1e-300, 0.1, 10),
+    'laws.make_laws: "exponential", 1 / {2},': (1e300, 20, 0.2),
+    'laws.make_laws: "exponential", 1 / {4},': (1e300, 40, 1),
+    "laws.make_laws: 1 / {4} / powers.size": (1e300, 40, 1),
     "exact._SPARE": (0, 16),
     "exact._PLATEAU": (1, 8),
 }
