@@ -138,7 +138,7 @@ TRIALS: dict[str, tuple[tuple[float, ...], Trial, Trial]] = {
         FRICTION,
     ),
     "series.uncensored: round({2} *": ((20, 4, 2, 0.25), CAPPED, CAPPED),
-    "series._halts: lengths > {2}": (
+    "series._halts: log_level = {2}": (
         (1, 2, 3, 4),
         Trial(
             lambda rng: np.rint(2 * WAITS.simulate(20_000, 100, rng=rng)),

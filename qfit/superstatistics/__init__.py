@@ -553,11 +553,15 @@ def fit_superstatistics(
     elif loc is None:
         loc = float(np.median(values) if marginal is None else marginal.loc)
 
+    grid = marginal.fit.maxima.observations().screening if marginal else None
+    step, shift = (grid.step, grid.shift) if grid and grid.step else (0.0, 0.0)
     unit = preparation.typical_size(values - loc)
-    z = (x - loc) / unit
+    # A rounded value stands at the centre of its cell, and a cap at the inner edge of its own.
+    z = (x - (loc - shift)) / unit
     capped = np.flatnonzero(np.isin(x, caps))
+    z[capped] -= np.sign(z[capped]) * step / unit / 2
     prepared = PreparedSeries(z, preparation.energies(z, law), 1, loc, unit, law, rows, capped)
-    memory = preparation.own_memory(z, law)
+    memory = preparation.own_memory(prepared, step / unit)
     found, method = analyse(prepared, marginal, memory, timescale)
     if marginal and found.coarse:
         notes.append(

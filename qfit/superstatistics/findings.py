@@ -26,6 +26,7 @@ from .._core.arrays import elementwise
 from .._core.threads import map_chunks
 from ..engine.likelihood import Likelihood, Parameter, Space
 from ..engine.maximum import maximise
+from ..results.adequacy import Misfit
 from ..results.report import Estimate, format_pvalue
 from ..sample.result import FitResult
 from . import timescale as timescales
@@ -349,9 +350,13 @@ class SeriesFindings:
     def adequate(self) -> bool:
         if self.rejected or self.doubt == _WANDERS:
             return False
-        if self.reason is None and self.mixing.best != "gamma":
+        if self.marginal is None or (self.reason is None and self.mixing.best != "gamma"):
             return True  # The marginal then need not be of the family.
-        return self.marginal is None or bool(self.marginal.adequate)
+        # The far values come from the few hottest holds, so the tails are judged by the holds.
+        whole = self.marginal.fit.misfit
+        body = Misfit(whole.distance, whole.size, whole.moves, whole.held)
+        tails = whole._replace(size=whole.size / (self.slow_time * self.series.spacing))
+        return bool(body.adequate[0] and tails.adequate[0])
 
     @property
     def rejected(self) -> bool:

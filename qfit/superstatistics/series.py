@@ -163,7 +163,19 @@ def _halts(x: FloatArray) -> NDArray[np.bool_]:
     lengths = np.diff(np.flatnonzero(changes), prepend=-1, append=x.size - 1)
     chance = np.count_nonzero(lengths > 1) / (lengths.size + 1)
     # A halt is twice the longest run that chance gives, as calm spells repeat more.
-    return np.repeat(lengths > 2 * math.log(FALSE_ALARM / x.size) / math.log(chance), lengths)
+    log_level = 2 * math.log(FALSE_ALARM / x.size)
+    if not (halts := lengths > log_level / math.log(chance)).any():
+        return np.zeros(x.size, bool)
+    # In a far calmer spell, long runs of one value are parted by single values a step away. Its
+    # chance of a repeat is that at which the series would hold the longest such pair once.
+    levels = x[np.append(True, changes)]
+    steps = np.abs(np.diff(levels))
+    parted = (lengths[1:-1] == 1) & (steps[1:] < 2 * np.fmin.reduce(steps, initial=math.inf))
+    repeats = (np.minimum(lengths[2:], lengths[:-2]) - 1) * (parted & (levels[2:] == levels[:-2]))
+    if repeats.any():
+        log_chance = -math.log(x.size) / (2 * repeats.max())
+        halts &= (levels != levels[repeats.argmax()]) | (lengths > log_level / log_chance)
+    return np.repeat(halts, lengths)
 
 
 def energies(z: FloatArray, law: LocalLaw) -> FloatArray:
@@ -261,20 +273,29 @@ def open_gaps(
     return x, caps, notes
 
 
-def _lagged_correlation(z: FloatArray, law: LocalLaw) -> Callable[[int], tuple[float, float]]:
+def _lagged_correlation(
+    series: PreparedSeries, step: float
+) -> Callable[[int], tuple[float, float]]:
     """Return a function of the lag: the local correlation there, and its standard error.
 
     It looks only at ratios of values, which a shared beta leaves alone: the product of signs for
-    Gaussian values, and |x - y| / (x + y), which is uniform, for exponential ones.
+    Gaussian values, and |x - y| / (x + y), which is uniform, for exponential ones. That ratio
+    is independent of x + y, so the pairs whose sum is below a cap are a fair sample.
     """
+    z, law, cap = series.z, series.law, series.z[series.capped].min(initial=math.inf)
+    # Rounded values keep the ratio's mean, whatever beta is, if they are measured from the first
+    # whole cell and a tie counts as half a step.
+    start = step / 2 if law.p == 1 and step and np.nanmin(z) < step / 4 else 0.0
 
     def pairs(lag: int) -> FloatArray:
         first, second = subsample(z[:-lag]), subsample(z[lag:])
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", divide="ignore"):
             if law.p == 2:
                 found = np.sign(first) * np.sign(second)
             else:
-                found = np.abs(first - second) / (first + second)
+                total = first + second
+                found = np.maximum(np.abs(first - second), step / 2) / (total - 2 * start)
+                found = found[(total < cap) & (first >= start) & (second >= start)]
         return found[~np.isnan(found)]
 
     if law.p == 2:
@@ -325,10 +346,11 @@ class Memory(NamedTuple):
             yield "Some correlation persists, as from a cycle or a trend, and counts as beta's."
 
 
-def own_memory(z: FloatArray, law: LocalLaw) -> Memory:
+def own_memory(series: PreparedSeries, step: float) -> Memory:
     """Measure the values' own correlation, and choose a spacing at which they are independent."""
+    z, law = series.z, series.law
     nobs = int(np.count_nonzero(~np.isnan(z)))
-    correlation = cache(_lagged_correlation(z, law))
+    correlation = cache(_lagged_correlation(series, step))
     # A correlation of the energies that is small beside the sampling error can be ignored.
     tolerance = 2 / math.sqrt(nobs)
     time, needed = _decay(correlation, z.size, tolerance ** (1 / law.p))
@@ -361,19 +383,23 @@ def _decay(
     return max(time, 1.0), spacing
 
 
-def prediction_errors(z: FloatArray, spacing: int) -> tuple[FloatArray, int] | None:
+def prediction_errors(series: PreparedSeries, spacing: int) -> tuple[FloatArray, int] | None:
     """Return each value less its linear prediction, and the number of values that this uses.
 
     For Gaussian values the errors are independent given beta, and their variance is proportional
-    to 1 / beta. They are NaN just after a gap. Returns None if the prediction is exact, leaves
-    some correlation, or reaches back further than the `spacing` of independent values.
+    to 1 / beta. They are NaN just after a gap or a cap. Returns None if the prediction is exact,
+    leaves some correlation, or reaches back further than the `spacing` of independent values.
     """
+    z = series.z
+    if series.capped.size:  # A value at a cap cannot predict, and its own error is a lower limit.
+        z = z.copy()
+        z[series.capped] = np.nan
     coefficients = _autoregression(z)
     if coefficients is None or coefficients.size > spacing:
         return None
     order = coefficients.size
     errors = np.full(z.size, np.nan)
-    errors[order:] = np.convolve(z, np.append(1, -coefficients), "valid")
+    errors[order:] = series.z[order:] - np.convolve(z[:-1], coefficients, "valid")
     seen = errors[~np.isnan(errors)]
     if not np.median(np.abs(subsample(seen))) > _LEAST_ERROR:
         return None
@@ -425,15 +451,10 @@ def _autoregression(z: FloatArray) -> FloatArray | None:
 
 def whiten(series: PreparedSeries, spacing: int) -> tuple[PreparedSeries, int] | None:
     """Return the series with the energies of its prediction errors, and the prediction's order."""
-    if spacing == 1 or series.law.p != 2:
-        return None
-    z = series.z
-    if series.capped.size:  # A value at a cap neither predicts nor can be predicted.
-        z = z.copy()
-        z[series.capped] = np.nan
-    if not (predicted := prediction_errors(z, spacing)):
+    if spacing == 1 or series.law.p != 2 or not (predicted := prediction_errors(series, spacing)):
         return None
     errors, order = predicted
     # They are scaled as the values were, so that beta is still the inverse of their variance.
     errors /= typical_size(errors[~np.isnan(errors)])
-    return series._replace(energy=energies(errors, series.law), capped=series.capped[:0]), order
+    capped = series.capped[~np.isnan(errors[series.capped])]
+    return series._replace(energy=energies(errors, series.law), capped=capped), order

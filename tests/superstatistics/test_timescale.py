@@ -8,7 +8,7 @@ from scipy import integrate, ndimage, signal, stats
 import qfit
 from qfit import fit_superstatistics
 from qfit.superstatistics.findings import LAWS, nearest_gamma_variance
-from qfit.superstatistics.series import LOCAL_LAWS, prediction_errors
+from qfit.superstatistics.series import LOCAL_LAWS, PreparedSeries, prediction_errors
 from qfit.superstatistics.timescale import shapes
 
 
@@ -34,7 +34,8 @@ def test_prediction_recovers_the_innovations_across_gaps_and_outliers():
     noise = np.random.default_rng(0).normal(size=20_000)
     z = signal.lfilter([1], [1, -1.5, 0.6], noise)
     z[::97], z[5000] = np.nan, 1e6
-    errors, order = prediction_errors(z, spacing=20)
+    series = PreparedSeries(z, z, 1, 0.0, 1.0, LOCAL_LAWS["gaussian"], None)
+    errors, order = prediction_errors(series, spacing=20)
     assert order == 2
     assert np.nanmedian(np.abs(errors - noise)) < 0.02
 
