@@ -394,7 +394,7 @@ def prediction_errors(series: PreparedSeries, spacing: int) -> tuple[FloatArray,
     if series.capped.size:  # A value at a cap cannot predict, and its own error is a lower limit.
         z = z.copy()
         z[series.capped] = np.nan
-    coefficients = _autoregression(z)
+    coefficients = _autoregression(series.z, z)
     if coefficients is None or coefficients.size > spacing:
         return None
     order = coefficients.size
@@ -418,14 +418,15 @@ def _uncorrelated(values: FloatArray, lags: int) -> bool:
     return bool(chdtrc(lags, signs.size * np.sum((products[1:] / products[0]) ** 2)) > FALSE_ALARM)
 
 
-def _autoregression(z: FloatArray) -> FloatArray | None:
-    """Return the coefficients of lags 1, 2, ..., with their number chosen by Schwarz's criterion.
+def _autoregression(target: FloatArray, z: FloatArray) -> FloatArray | None:
+    """Return the coefficients of z's lags 1, 2, ..., as many as Schwarz's criterion chooses.
 
     Cases of large values are scaled down, so that neither an outlier nor a hot spell decides.
     """
     most = int(np.clip(z.size // _FEWEST_VALUES, 1, _MOST_ORDER))
     stride = z.size // _MOST_CASES | 1
     lagged = np.array([z[most - lag : z.size - lag : stride] for lag in range(most + 1)])
+    lagged[0] = target[most::stride]  # Without the steps up to a cap, the slopes would be low.
     complete = ~np.isnan(lagged)
     for lag in range(most):
         complete[lag + 1] &= complete[lag]

@@ -143,9 +143,12 @@ def test_a_cap_does_not_pass_for_correlation():
     assert not any("correlated" in note for note in found.notes)
 
 
-def test_the_step_up_to_a_cap_is_censored():
+@pytest.mark.parametrize("share", [0.02, 0.12])
+def test_the_step_up_to_a_cap_is_censored(share):
     rng = np.random.default_rng(0)
     x = signal.lfilter([0.6], [1, -0.8], rng.normal(size=45_000))
     x /= np.sqrt(rng.gamma(5, 0.2, 300).repeat(150))
-    cap = np.quantile(np.abs(x), 0.98)
-    assert_alike(fit_superstatistics(x.clip(-cap, cap)), fit_superstatistics(x))
+    cap = np.quantile(np.abs(x), 1 - share)
+    found = fit_superstatistics(x.clip(-cap, cap))
+    assert found.q == pytest.approx(fit_superstatistics(x).q, abs=0.015)
+    assert any("prediction" in note for note in found.notes)
