@@ -579,6 +579,12 @@ def check_support(observations: Observations, seen: Outline, noise: float = 0.0)
     """Refuse values that the law cannot have. Rounded ones may miss their cell by `noise`."""
     low, high, ends, floor = seen.low, seen.high, observations.ends, observations.floor
     reach = max(noise, INSIDE_CELL * (observations.step or 0))
+    shift = observations.screening.shift if observations.screening else 0.0
+    if shift < 0 and low <= floor + noise and not observations.truncation:
+        raise failure(
+            Outcome.OUTSIDE,
+            f"nothing is rounded up to {low:g}, where the law starts: leave out `rounding`",
+        )
     if low + reach < floor or (ends.size and ends[:, 1].min() <= floor):
         raise failure(
             Outcome.OUTSIDE,
@@ -588,7 +594,6 @@ def check_support(observations: Observations, seen: Outline, noise: float = 0.0)
         )
     if observations.truncation:
         start, stop = observations.truncation
-        shift = observations.screening.shift if observations.screening else 0.0
         beyond = is_outside((low, high), (start, stop), (observations.step or 0.0, shift, noise))
         if beyond or ((ends[:, 1] <= start) | (ends[:, 0] >= stop)).any():
             raise failure(
