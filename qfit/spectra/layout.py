@@ -222,6 +222,8 @@ class Model:
     def mean(self, *params: FloatArray) -> FloatArray:
         """Return the mean of x."""
         integrals, means = self._each("integral", *params), self._each("mean", *params)
+        # A part whose integral diverges outweighs the others.
+        integrals = np.where(np.isinf(integrals).any(axis=0), np.isinf(integrals), integrals)
         mean = (integrals * means).sum(axis=0) / integrals.sum(axis=0)
         return np.where((means == math.inf).any(axis=0), math.inf, mean)
 

@@ -206,9 +206,15 @@ class BlastWave(_Momentum):
     def _shape(
         self, x: FloatArray, order: int, q: float, T: float, beta: float, profile: float = 0.0
     ) -> FloatArray:
-        """Over all momenta, a ring holds cosh(rho) times as many particles as it would at rest."""
-        radii, weights = (each.ravel() for each in gauss_rule(5 * order // 2, 1))
-        speeds, shares = beta * radii ** (profile or self.profile), radii * weights
+        """Over all momenta, a ring holds cosh(rho) times as many particles as it would at rest.
+
+        The rule is in artanh(beta r), so that rings crowd at a fast surface, where rho soars.
+        """
+        nodes, weights = (each.ravel() for each in gauss_rule(5 * order // 2, 1))
+        surface = min(max(beta, 0.01), 0.999)  # The change of variable must be finite at 0 and 1.
+        linear = np.tanh(math.atanh(surface) * nodes)
+        speeds = beta * (linear / surface) ** (profile or self.profile)
+        shares = linear * (1 - linear * linear) * weights
         k, width = q - 1, T + (q - 1) * self.mass
         at_rest = 4 * math.pi * width**3 * _moment(np.array(k), np.array(self.mass / width), 1, 1)
         shares /= at_rest * (shares @ (1 - speeds**2) ** -0.5)

@@ -4,7 +4,8 @@ A problem is one spectrum, a batch of them in rows, or several end to end for a 
 log-likelihood is minus half of chi-squared or of the deviance, and `search_kernels` maximises it.
 
 A first climb starts from a guess. If its maximum is in doubt, further ones start from random
-guesses. A sum that fits about as well without one of its parts is not identified.
+guesses; validation.studies.spectra counts the maxima that each of their rules rescues. A sum that
+fits about as well without one of its parts, by a likelihood-ratio test, is not identified.
 
 Sparse counts make profile intervals too short, so by default the critical value is raised in
 proportion to their sparseness. They also take the deviance far from chi-squared, so its p-value
@@ -160,34 +161,36 @@ class SpectrumProblem:
         return found
 
     def _again(self, found: Jobs, rows: IntArray, values: FloatArray, attempts: ArrayLike) -> Jobs:
-        """Climb once more for some of the jobs, from a row of values for each attempt."""
-        jobs = Jobs.at(values)
+        """Climb once more for some of the jobs, from values by job and attempt."""
+        jobs = Jobs.at(values.reshape(-1, self.free.size))
         heads = jobs.heads.reshape(rows.size, -1)
         heads["row"], heads["attempt"] = found.heads["row"][rows, None], attempts
         return self.run(jobs)
 
     def _search(self, found: Jobs) -> None:
-        layers, rows = self.layout.layers, self.run(found).heads["doubtful"].nonzero()[0]
-        if rows.size:
+        layers = self.layout.layers
+        self._put_in_order(self.run(found))
+        if (rows := found.heads["doubtful"].nonzero()[0]).size:
             if (rest := self._scatter(found, rows, np.arange(1, 2 * layers + 1))).size:
                 self._scatter(found, rest, np.arange(2 * layers + 1, ATTEMPTS * layers**2))
             if layers > 1:
                 self._find_superfluous(found, rows[found.heads["llf"][rows] > -math.inf])
-        if layers > 1 and len(self.spectra) == 1:
-            self._put_in_order(found)
+                self._put_in_order(found)
 
     def _scatter(self, found: Jobs, rows: IntArray, attempts: IntArray) -> IntArray:
         """Keep the best of these attempts for each row, and return the rows that are still unsure.
 
-        A bracket is guessed anew, and a function's start is moved at random.
+        A bracket is guessed anew, and a function's start is moved at random. In a sum, every third
+        attempt keeps the best fit so far, but for one part.
         """
         layout, axes, heads = self.layout, self.layout.axes, found.heads
         factors = np.random.default_rng(attempts[0]).lognormal(0, 0.7, (attempts.size, axes.size))
         starts = axes["origin"] + (self.start - axes["origin"]) * factors
-        starts = starts.clip(axes["low"], axes["high"])
-        for part, *_, columns in layout.members:
+        starts, kept = starts.clip(axes["low"], axes["high"]), np.zeros(starts.shape, bool)
+        for part, _, layer, _, columns in layout.members:
             starts[:, columns] += math.nan if part.form.power else 0.0
-        starts = np.tile(np.where(self.free, starts, self.start), (rows.size, 1))
+            kept.T[columns] = (attempts % 3 == 0) & (attempts // 3 % (layout.layers + 1) != layer)
+        starts = np.where(self.free, np.where(kept, found.values[rows, None], starts), self.start)
         tried = self._again(found, rows, starts, attempts)
         rivals = np.column_stack([heads["llf"][rows], tried.heads["llf"].reshape(rows.size, -1)])
         best = np.argmax(rivals, axis=1)
@@ -215,17 +218,25 @@ class SpectrumProblem:
                 found.states[np.ix_(spare, lines, self.free)] = math.nan
 
     def _put_in_order(self, found: Jobs) -> None:
-        """Sort components that could change places, with the coldest or narrowest first."""
+        """Sort components that could change places, with the coldest or narrowest first.
+
+        The first guess gives their peaks in order. If those crossed, a part is likely to have taken
+        another's role, so the maximum is in doubt.
+        """
+        if self.layout.layers == 1 or len(self.spectra) > 1:
+            return
         held, values = [self.held.get(name) for name in self.layout.names], found.values
         for one, other in combinations(self.layout.members, 2):
             form, ours, theirs = one.part.form, one.columns, other.columns
             alike = one.part == other.part and [held[j] for j in ours] == [held[j] for j in theirs]
             if alike and one.part.index:
-                # T grows without bound towards kappa = 3/2, while the peak stays put.
-                first, second = (
-                    values[:, j[1]] ** -form.sign * (1 - form.kinetic * (values[:, j[0]] - 1))
-                    for j in (ours, theirs)
-                )
+                q, scales = values.T[np.transpose([ours[:2], theirs[:2]])]
+                widths, peaks = scales**-form.sign, 1 - form.kinetic * (q - 1)
+                crossed = (form.power == 1) & np.greater(*(widths * peaks))
+                found.heads["doubtful"] |= crossed & has_estimate(found.heads["outcome"])
+                # T measures the typical energy down to about kappa = 7/4. Towards 3/2 it grows
+                # without bound, while the curve stays put.
+                first, second = widths * np.minimum(10 * peaks, 1.0)
                 if (rows := (first > second).nonzero()[0]).size:
                     order = np.arange(len(held))
                     order[ours + theirs] = theirs + ours
@@ -374,6 +385,13 @@ class SpectrumFit(Fit):
     def covariance(self) -> Covariance:
         return Covariance(self.found.states[:, -self.free.size :], self.found.states[:, SLOPES])
 
+    @property
+    def scales(self) -> FloatArray:
+        """The errors; on a plateau or a limit, where there are none, those with the others held."""
+        information = self.found.states[:, INFORMATION : -self.free.size].diagonal(0, 1, 2)
+        alone = self.found.states[:, SLOPES] / np.sqrt(information)
+        return np.where(np.isfinite(self.errors), self.errors, alone)
+
     def critical_value(self, alpha: float) -> FloatArray | float:
         return critical_value(alpha, self.ndf.astype(float) if self.fits_error else None)
 
@@ -460,11 +478,11 @@ class SpectrumFit(Fit):
         z, axes = self.critical_value(alpha), self.layout.axes  # Known errors need no allowance.
         ends = np.maximum(self._ends(z), np.where(self.free, axes["low"], -math.inf))
         heights: FloatArray = function(*ends.reshape(-1, axes.size).T).reshape(len(ends), -1)
-        if self.shape or not np.isfinite(self.errors.sum()):
+        if self.shape or self.found.heads["superfluous"][0]:
             bounds = super().function_interval(function, alpha, z)
             bounds[(heights == math.inf).any(axis=1), 1] = math.inf
             return bounds
-        sides, errors = np.array([[-1.0], [1.0]]), self.errors.repeat(2, axis=0)
+        sides, errors = np.array([[-1.0], [1.0]]), self.scales.repeat(2, axis=0)
         vanishing = DIFFERENCE * np.nan_to_num(np.abs(function(*self.values.T)), posinf=0.0)
         last = points = ends[0, np.fmax(sides * heights, -math.inf).argmax(axis=1)]
         for _ in range(_MOST_ROUNDS):
@@ -507,7 +525,7 @@ class _EngineView(Likelihood):
 
     def __init__(self, fit: SpectrumFit) -> None:
         self._problem, axes, (values,) = fit.problem, fit.layout.axes, fit.values
-        signs, units = axes["sign"], np.where(fit.free & (axes["sign"] == 0), fit.errors[0], 1.0)
+        signs, units = axes["sign"], np.where(fit.free & (axes["sign"] == 0), fit.scales[0], 1.0)
         origins = np.select([signs > 0, signs < 0], [-values, axes["origin"]], values)
         lows = np.where(signs > 0, DIFFERENCE * values, axes["low"])
         ranges = zip(lows.tolist(), axes["high"].tolist(), strict=True)

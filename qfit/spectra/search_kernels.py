@@ -83,7 +83,9 @@ MOST_STEPS = 1000  # A climb that gains next to nothing has a tenth of these.
 _FARTHEST = 280.0
 # These bound the gain g' C g at the last step, which is not verified. The second is a share of z^2.
 _GAIN, _END_GAIN = 1e-6, 3e-4
-_CLEAR = 16.0  # A sum with less information in some direction often has rival maxima.
+# A sum with less information in some direction often has rival maxima.
+# validation.studies.spectra counts those that are missed.
+_CLEAR = 16.0
 
 
 @routine
@@ -296,6 +298,10 @@ def _conclude(
 
     A parameter with no scale of its own must only stand apart from the others: its long step is a
     thousand times its error with them held. One that is on its floor does not follow them.
+
+    An error of 100 long steps is none at all. For a scale, 0 is then a hundredth of an error away.
+    For the others, the slope departs from a mixture of theirs only in its fifth digit, which is the
+    last that a nudge keeps.
     """
     size, bins, widest, runs = axes.size, work.shape[1], 0.0, 0.0
     for j in range(size):
@@ -309,11 +315,12 @@ def _conclude(
             state[INFORMATION + size + j, j] = 1.0 / state[INFORMATION + j, j]
         variance = select(long > 0.0, variance, 0.0 * state[INFORMATION + size + j, j])
         widest = select(variance <= widest, widest, select(variance > 0.0, variance, math.inf))
-    flat = widest > 1.0 / DIFFERENCE  # An error of 100 long steps is none at all.
+    flat = widest > 1.0 / DIFFERENCE
     job.outcome = Outcome.FLAT.value if flat else Outcome.CONVERGED.value
     job.outcome = Outcome.STALLED.value if job.wall else job.outcome
     regular, chi2 = (job.outcome == Outcome.CONVERGED.value) & (not job.edge), -2.0 * job.llf
-    # Chi-squared has about the mean `bins` and the variance 2 `bins`.
+    # Chi-squared has about the mean `bins` and the variance 2 `bins`; `runs` has 0 and `bins`.
+    # A sum is doubted from one standard deviation on, and a single curve from three.
     job.doubtful = (not regular) | (chi2 > bins + select(is_sum, 1.0, 3.0) * math.sqrt(2.0 * bins))
     for i in range(1, bins):  # Whatever the errors, a missed component leaves runs of one sign.
         runs += select(work[PULL, i] * work[PULL, i - 1] < 0.0, -1.0, 1.0) * (work[PULL, i] != 0.0)
@@ -346,7 +353,7 @@ def _judge(job: Job, llf: float, accepted: bool, called: bool) -> None:
         job.wall &= job.radius < _RADIUS
     elif job.stage == TRIAL:
         job.radius, job.stage = 0.3 * job.longest, RESUME
-        job.wall |= called & (not -math.inf < llf < job.needed)
+        job.wall = called & (not -math.inf < llf < job.needed)
     elif job.rough:
         job.rough = False
     else:

@@ -93,9 +93,15 @@ def test_a_blast_wave_with_no_flow_held_is_a_curve_at_rest():
 
 def test_the_quadrature_takes_more_nodes_where_it_must():
     model, pt = BlastWave(0.938), np.linspace(0.5, 8, 12)
-    y = model(pt, q=1, T=0.08, beta=0.95, dndy=1)
+    y = model(pt, q=1, T=0.02, beta=0.98, dndy=1)
     fit = fit_spectrum(model, y, pt, relative_error=1e-3, fixed={"q": 1})
     assert fit.fit.problem.placement.order > 4 and fit.statistic < 0.01
+
+
+def test_the_first_quadrature_holds_for_a_surface_near_the_speed_of_light():
+    """Intervals and means use it far from the maximum, where it was checked."""
+    model, pt, params = BlastWave(0.14), np.linspace(0.2, 4, 20), (1.08, 0.02, 0.99, 1)
+    assert_allclose(model.shape(pt, 4)(*params), model.shape(pt, 36)(*params), rtol=1e-5)
 
 
 MEANS = [levy(X, 1.15, 0.2, 1, mass) for mass in MASSES]

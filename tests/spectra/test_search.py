@@ -79,6 +79,27 @@ def test_intervals_where_the_temperature_may_vanish():
     assert "leaves T open" in fit.notes[0]
 
 
+@pytest.mark.parametrize("seed", [4, 5, 6])
+def test_a_mean_has_an_interval_on_a_plateau(seed):
+    model, pt = CleymansWorku(0.94), np.linspace(0.3, 4, 25)
+    rows = model(pt, q=1.17, T=0.01, dndy=1) * R(seed).gamma(44, 1 / 44, (20, pt.size))
+    fits = (fit_spectrum(model, y, pt, relative_error=0.15) for y in rows)
+    fit, y = next(pair for pair in zip(fits, rows, strict=True) if pair[0].status != "ok")
+    q, T = np.meshgrid(np.linspace(*fit.conf_int()[0], 150), np.linspace(*fit.conf_int()[1], 150))
+    grid = np.column_stack([q.ravel(), T.ravel() + 1e-9, np.ones(q.size)])
+    ratios = y / model.predict(pt, grid)
+    deviance = -2 * np.log(ratios / ratios.mean(axis=1, keepdims=True)).sum(axis=1) / 0.15**2
+    means = model.mean(*grid[deviance < fit.statistic + Z**2].T)
+    assert_allclose(fit.mean()[2:], [means.min(), means.max()], atol=0.12 * np.ptp(means))
+
+
+def test_a_peak_without_an_integral_has_its_centre_for_a_mean():
+    x = np.linspace(-10, 10, 40)
+    y = gaussian(x, 3.5, 2, 1, 100) + 5
+    fit = fit_spectrum(QGaussian() + Constant(), y, x, relative_error=0.03)
+    assert_allclose(fit.mean(), fit.estimate("loc"), rtol=1e-3)
+
+
 def test_a_profile_does_not_crawl_after_a_vanishing_temperature():
     model, pt = BlastWave(0.14), np.linspace(0.5, 3, 15)
     errors = 0.05 * model(pt, q=1.1, T=0.1, beta=0.7, dndy=3)
@@ -134,6 +155,16 @@ def test_a_climb_that_ends_against_a_wall_is_no_fit():
         fit_spectrum(walled, 2 * X, X, errors=0.1, start={"a": 0.5})
 
 
+@pytest.mark.parametrize("seed", [64, 77, 118])
+def test_a_climb_that_met_a_wall_on_its_way_is_a_fit(seed):
+    x, hagedorn = np.geomspace(0.4, 8, 8), lambda x, h, p0, n: h * (1 + x / p0) ** -n
+    counts = R(seed).poisson(hagedorn(x, 600, 1, 6))
+    fit = fit_spectrum(hagedorn, counts, x, start={"h": 500, "p0": 1, "n": 7})
+    assert fit.statistic == pytest.approx(
+        fit_spectrum(QExponential(), counts, x).statistic, abs=0.05
+    )
+
+
 def test_sparse_counts_have_an_interval_that_is_open_or_plainly_closed():
     counts = R(1).poisson(exponential(X, 1.3, 0.5, 4), (200, X.size))
     high = fit_spectrum(QExponential(), counts, X).estimate("amplitude").high
@@ -167,6 +198,24 @@ def test_errors_that_are_too_large_do_not_hide_a_better_sum():
         rows.append(kappa_flux(ENERGY, 1.05, cold, 1) + kappa_flux(ENERGY, *halo))
     fits = fit_spectrum(KappaFlux() + KappaFlux(), rows, ENERGY, relative_error=0.3)
     assert fits.statistic.max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    "truth", [(0.9, 18, 1, 1.3, 50, 0.8), (1.398, 300, 1, 1.1, 100, 0.3)], ids=["core", "ceiling"]
+)
+def test_the_colder_part_comes_first_unless_its_temperature_has_run_off(truth):
+    both = KappaFlux() + KappaFlux()
+    fit = fit_spectrum(
+        both, both.predict(ENERGY, np.array([truth]))[0], ENERGY, relative_error=1e-3
+    )
+    assert_allclose(fit.params, truth, rtol=0.01)
+
+
+def test_a_refused_row_stays_so_from_a_start_that_is_out_of_order():
+    y = np.tile(kappa_flux(ENERGY, 1.05, 10, 1) + kappa_flux(ENERGY, 1.2, 100, 0.1), (2, 1))
+    y[1, 0], start = np.nan, {"q": 1.1, "T_1": 100, "T_2": 10}
+    fits = fit_spectrum(KappaFlux() + KappaFlux(), y, ENERGY, relative_error=0.05, start=start)
+    assert list(fits.status) == ["ok", "nan"]
 
 
 def test_three_peaks_over_a_background():

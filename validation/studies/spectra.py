@@ -1,14 +1,23 @@
 """Spectra: the coverage of intervals, the p-value, and the search for a core and a halo."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import qfit
-from qfit.spectra import BiKappa, CleymansWorku, KappaFlux, LevyTsallis, QExponential, QGaussian
+from qfit.spectra import (
+    BiKappa,
+    CleymansWorku,
+    KappaFlux,
+    LevyTsallis,
+    Model,
+    QExponential,
+    QGaussian,
+)
 from qfit.spectra.layout import Jobs
-from validation.studies import percent
+from validation.studies import changed, markdown, percent
 
 PT, ENERGY = np.linspace(0.15, 3.05, 30), np.geomspace(1, 300, 32)
 VELOCITY = tuple(v.ravel() for v in np.meshgrid(np.linspace(-5, 6, 14), np.linspace(0.3, 4.5, 7)))
@@ -23,6 +32,15 @@ MODELS = {
 }
 KINDS = {"5% errors": None, "100 counts a bin": 100, "3 counts a bin": 3}
 LEVELS = (1 - math.erf(math.sqrt(0.5)), 0.05)
+SUMS = [(2, 0.05, 0.05), (2, 0.2, 0.2), (3, 0.01, 0.0), (3, 0.03, 0.03), (3, 0.1, 0.1)]
+_PROBLEM = "spectra.problem.SpectrumProblem"
+RESTARTS = {
+    "every third start keeps all parts but one": (f"{_PROBLEM}._scatter: % 3 == {{0}}", 3),
+    "a function's start is moved": (f"{_PROBLEM}._scatter: lognormal(0, {{0.7}}", 0),
+    "starts go on unless most agree": (f"{_PROBLEM}._scatter: {{2}} * seen", 1000),
+    "a poor fit tries every start": (f"{_PROBLEM}._scatter: > {{2}} * self.data", 1e99),
+    "starts grow as the square of the parts": (f"{_PROBLEM}._search: layers**{{2}}", 1),
+}
 
 
 def curve(model, x, truth):
@@ -120,11 +138,63 @@ def search_rows(spectra, rng):
         yield f"| {kind} | {reached} of {spectra} |"
 
 
+def missed_maxima(parts, error, scatter, rows):
+    """Count the sums of kappa fluxes whose fit is bettered by one that starts at the truth."""
+    rng, x = np.random.default_rng(0), np.geomspace(1, 2 * 10.0 ** (parts + 1), 40)
+    low, high = (
+        [1.02, 5, 1, 1.1, 60, 0.03, 1.1, 500, 0.003],
+        [1.15, 20, 1, 1.28, 200, 0.2, 1.28, 2000, 0.02],
+    )
+    model, truth = Model(*[KappaFlux()] * parts), rng.uniform(low, high, (rows, 9))[:, : 3 * parts]
+    y = model.predict(x, truth) * rng.normal(1, scatter, (rows, x.size))
+    fit = qfit.fit_spectrum(model, y, x, relative_error=error).fit
+    return int(np.sum(fit.problem.maximise(truth).heads["llf"] > fit.llf + 0.05))
+
+
+def peaks(seed, missed=0):
+    """Return the fit of two to four random peaks, by a model that lacks `missed` of them."""
+    rng, x, count = np.random.default_rng(seed), np.linspace(-10, 10, 60), 2 + seed % 3
+    truth = rng.uniform([1.1, -0.7, -9, 2], [2, 1, 9, 4], (count, 4))
+    truth[:, 1::2] = 10 ** truth[:, 1::2]
+    counts = rng.poisson(curve(Model(*[QGaussian()] * count), x, truth.ravel()))
+    return qfit.fit_spectrum(Model(*[QGaussian()] * (count - missed)), counts, x)
+
+
+def wave(seed):
+    """Return the fit of a sine, from a frequency that is off by up to a factor of 2."""
+    rng, x = np.random.default_rng(seed), np.linspace(0, 10, 40)
+    y = rng.normal(2 * np.sin(rng.uniform(0.5, 2) * x), 0.05)
+    start = {"a": 1, "w": 1}
+    return qfit.fit_spectrum(lambda x, a, w: a * np.sin(w * x), y, x, errors=0.05, start=start)
+
+
+def restart_table(count):
+    """Count the fits that are worse and better without each rule of the restarts."""
+
+    def statistics():
+        kinds = peaks, partial(peaks, missed=1), wave
+        return np.array([[fit(seed).statistic for seed in range(count)] for fit in kinds])
+
+    rows, usual = [], statistics()
+    for rule, (constant, absent) in RESTARTS.items():
+        with changed(constant, absent):
+            losses = statistics() - usual
+        rows.append([rule, *(f"{sum(each > 0.1)} / {sum(each < -0.1)}" for each in losses)])
+    return markdown(["without the rule that", "peaks", "one peak too few", "a sine"], rows)
+
+
 def report(quick: bool, figures: Path) -> str:
     rng = np.random.default_rng(78)
     rows, spectra = (20, 1) if quick else (10_000, 50)
     coverage, search = "\n".join(coverage_rows(rows, rng)), "\n".join(search_rows(spectra, rng))
-    errors = "\n".join(error_rows(rows, rng))
+    errors, restarts = "\n".join(error_rows(rows, rng)), restart_table(2 * spectra)
+    missed = markdown(
+        ["parts", "errors", "scatter", "fits bettered"],
+        [
+            [str(a), f"{b:.0%}", f"{c:.0%}", str(missed_maxima(a, b, c, 10 * spectra))]
+            for a, b, c in SUMS
+        ],
+    )
     return f"""
 ## Spectra
 
@@ -150,4 +220,15 @@ start, is compared with the best of 50 searches from random starts around the tr
 | core and halo | the fit is as good, to 0.01 in its statistic |
 |---|--:|
 {search}
+
+In {10 * spectra} more sums of kappa fluxes for each row, a fit from the truth was sometimes better,
+by over 0.1 in its statistic:
+
+{missed}
+
+Each rule of the restarts was then taken away, in {2 * spectra} fits of each kind: two to four
+q-Gaussian peaks at random places, the same by a model that lacks a peak, and a user's function from
+a poor start. A cell counts the fits that became worse / better, by over 0.1 in their statistic.
+
+{restarts}
 """
