@@ -13,9 +13,11 @@ where I is the identity on z alone. Both are then projected onto the allowed ste
 limit is the smallest ellipsoid that holds every row.
 """
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 from scipy import linalg
@@ -272,14 +274,14 @@ def _nodes(count: int, dim: int) -> FloatArray:
     return np.vstack([half, -half])
 
 
-def _node_terms(k: float, dim: int, s: FloatArray) -> tuple[FloatArray, ...]:
+def _node_terms(k: float, dim: int, s: FloatArray, blur: float) -> tuple[FloatArray, ...]:
     """Return log(f / f(0)) at squared distances s, and its derivatives in s, k, s s, k s and k k.
 
     That is p log g, for the gap g = 1 + k s. An edge is softened to p log h + log h', where
     h(g) = e log(1 + exp(g / e)) for a small e. That leaves the integral over g as it was.
     """
     k = k if abs(k) > _LEAST_K else _LEAST_K
-    power, rise, blur = -0.5 / k - dim / 2, 0.5 / k**2, _BLUR / dim  # The rise is dp / dk.
+    power, rise = -0.5 / k - dim / 2, 0.5 / k**2  # The rise is dp / dk.
     excess = k * s
     edge = np.nonzero(excess < -1 - blur * math.log(shared.NEGLIGIBLE)) if k < 0 else ()
     if edge:
@@ -330,6 +332,17 @@ class RoundedMultivariate(CoarseLikelihood, MultivariateLikelihood):
             raise FitError(self.collapse_message)
         self._steps, self._counts = steps, counts[:, None]
         self._offsets = _nodes(count, dim) * steps / self.units
+        self._softness = _BLUR / dim
+        self._rough = self.relative_steps(self.resistant, steps).max() > 1 / 4
+
+    @property
+    def smoother(self) -> Self | None:
+        """In a wide cell, each node that the edge passes leaves a bump. A softer edge has none."""
+        if not self._rough:
+            return None
+        other = copy.copy(self)
+        other._softness, other._rough, other._last = 5 * self._softness, False, None
+        return other
 
     def _nuisance(self, affine: FloatArray, columns: FloatArray, log_volume: float) -> Nuisance:
         """A soft edge need reach no row."""
@@ -348,7 +361,7 @@ class RoundedMultivariate(CoarseLikelihood, MultivariateLikelihood):
     def _compute(self, point: Iterate, k: float) -> tuple[RadialState, Sequence[FloatArray]]:
         """Return the state, the shares, and each node's slope in s with the derivatives of that."""
         s = _forms(*self._geometry(point), np.eye(self.dim, self.dim + 1))
-        logs, by_s, by_k, by_s_s, by_k_s, by_k_k = _node_terms(k, self.dim, s)
+        logs, by_s, by_k, by_s_s, by_k_s, by_k_k = _node_terms(k, self.dim, s, self._softness)
         top = logs.max(axis=1, keepdims=True)
         shares = np.exp(logs - top)
         totals = shares.sum(axis=1, keepdims=True)

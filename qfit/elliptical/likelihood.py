@@ -190,6 +190,11 @@ class EllipticalLikelihood(ABC):
         """Whether the likelihood may be far from quadratic, and have a second maximum."""
         return self.count < _FEW_ROWS_EACH * self.n_others
 
+    @property
+    def smoother(self) -> Self | None:
+        """If it is rough, a likelihood without the bumps, whose maximum a run starts from."""
+        return None
+
     @cached_property
     def overfitting(self) -> Overfitting:
         return Overfitting(self.n_others, self.count, self.dim, self.blur)

@@ -21,7 +21,7 @@ from scipy.linalg import lapack
 from .._core import FloatArray
 from .._core.checks import FitError
 from ..engine.maximum import crossing, failure
-from ..engine.newton_kernels import Outcome, make_newton
+from ..engine.newton_kernels import Outcome, failed, make_newton
 from . import likelihood as shared
 from .kernels import RadialState
 from .likelihood import EllipticalLikelihood, Iterate, K, NuisanceDerivatives, Solution
@@ -53,6 +53,8 @@ class _Ascent:
         self.escape: FloatArray | None = None  # a way up, where the nuisance Hessian has one
         self.edge_held = False
         self.heights: list[float] = []  # the log-likelihood after each step
+        self.taken, self.cut = np.empty(0), False  # the last step, and whether any was shortened
+        self.slope, self.stiffness = np.empty(0), np.zeros(())  # its start's, and that of the kinks
 
     def evaluate(self, point: Iterate | None) -> RadialState:
         if point is None or not point.gap > 0:
@@ -81,6 +83,20 @@ class _Ascent:
         curvature = -likelihood.count * np.eye(values.size)
         return NuisanceDerivatives(axes @ gradient, axes @ by_k, axes @ by_scale, curvature)
 
+    def _stiffen(self, system: FloatArray) -> None:
+        """Take a fall in slope that the Hessian does not explain for the curvature of a kink.
+
+        The run then settles where a sharp edge meets the end of a cell, and goes on along it. These
+        kinks lie askew, so they need BFGS's term. It fades, since a kink may be left behind.
+        """
+        if self.cut and self.slope.size:
+            fall = self.slope - system[-1] + system[:-1] @ self.taken
+            self.stiffness = self.stiffness / 2
+            if (along := fall @ self.taken) > 0:
+                self.stiffness = self.stiffness + np.outer(fall, fall / along)
+            system[:-1] -= self.stiffness
+        self.slope = system[-1].copy()
+
     def linearise(self, point: Iterate, state: RadialState) -> FloatArray:
         self.edge_held = point.gap < shared.NEAR_EDGE
         gradient, by_k, by_scale, hessian = self._nuisance_derivatives(point)
@@ -104,10 +120,13 @@ class _Ascent:
         )
         if direction is not None:
             self.axes = direction[None]
+        if self.likelihood.is_coarse and self.likelihood.dim == 1 and point.k < 0:
+            self._stiffen(system)
         return system
 
     def move(self, point: Iterate, step: FloatArray, length: float) -> Iterate | None:
-        rise, stretch = (length * step[K:]).tolist()
+        self.taken, self.cut = length * step, self.cut or length < 1
+        rise, stretch = self.taken[K:].tolist()
         k = point.k + (1 / self.likelihood.dim + point.k) * math.expm1(rise)
         if self.edge_held and k >= 0:
             return None
@@ -141,6 +160,11 @@ def ascend(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> S
     """Run Newton's method from `point`, with k `free` or held."""
     if likelihood.collapsed(point):
         return Solution(Outcome.COLLAPSED, point, math.inf)
+    if (free or point.k < 0) and (smoother := likelihood.smoother):
+        near = ascend(smoother, point, free=free)
+        if near.point.k >= 0:  # Without an edge, the two are the same.
+            return near
+        point = point if failed(near.outcome) else near.point
     for _ in range(likelihood.n_others):
         ascent = _Ascent(likelihood, free)
         # Without an edge, a last step of a thousandth of an error needs no check.
@@ -195,12 +219,21 @@ class CoarseLikelihood(EllipticalLikelihood):
     def _flattened(self, k: float) -> float:
         return max(k, (_FLATTEST * _SLIGHT - 1) / self.dim)
 
+    def _sharpened(self, near: Iterate, k: float) -> Solution:
+        """Ascend with a flatter k held. An edge that is sharp already starts where it was."""
+        start = self.feasible_start(k, 0.0, near.nuisance)
+        if near.k < k / 2:
+            start = Iterate(k, near.scale * math.sqrt(k / near.k), near.nuisance)
+        return ascend(self, start, free=False)
+
     def uniform_limit(self, point: Iterate, floor: float) -> Solution | None:
         if point.k > 0 and floor > -math.inf:  # It costs a long ascent, and seldom comes near.
             return None
         if self.is_adjusted not in self._limits:
-            start = self.feasible_start(self._flattened(-1.0), 0.0, point.nuisance)
-            self._limits[self.is_adjusted] = ascend(self, start, free=False)
+            # A regression's edge is a wall, on which a run from afar jams. A slope leads to it.
+            if self.dim == 1 and point.k > (sloped := _FLATTEST**2 - 1):
+                point = self._sharpened(point, sloped).point
+            self._limits[self.is_adjusted] = self._sharpened(point, self._flattened(-1.0))
         outcome, point, llf = self._limits[self.is_adjusted]
         if outcome != Outcome.CONVERGED or not llf > floor:
             return None
