@@ -160,11 +160,6 @@ def ascend(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> S
     """Run Newton's method from `point`, with k `free` or held."""
     if likelihood.collapsed(point):
         return Solution(Outcome.COLLAPSED, point, math.inf)
-    if (free or point.k < 0) and (smoother := likelihood.smoother):
-        near = ascend(smoother, point, free=free)
-        if near.point.k >= 0:  # Without an edge, the two are the same.
-            return near
-        point = point if failed(near.outcome) else near.point
     for _ in range(likelihood.n_others):
         ascent = _Ascent(likelihood, free)
         # Without an edge, a last step of a thousandth of an error needs no check.
@@ -181,6 +176,16 @@ def ascend(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> S
         # Symmetry can hold the run on a saddle, as midway between the two rows of a category.
         point = ascent.move(point, np.r_[ascent.escape, 0, 0], likelihood.count**-0.5) or point
     return Solution(Outcome.STALLED, point, llf)
+
+
+def _approach(likelihood: EllipticalLikelihood, point: Iterate, *, free: bool) -> Solution:
+    """Ascend from afar, by way of the smoother likelihood if there is one."""
+    if smoother := likelihood.smoother:
+        near = ascend(smoother, point, free=free)
+        if near.point.k >= 0:  # Without an edge, the two are the same.
+            return near
+        point = point if failed(near.outcome) else near.point
+    return ascend(likelihood, point, free=free)
 
 
 class CoarseLikelihood(EllipticalLikelihood):
@@ -224,7 +229,7 @@ class CoarseLikelihood(EllipticalLikelihood):
         start = self.feasible_start(k, 0.0, near.nuisance)
         if near.k < k / 2:
             start = Iterate(k, near.scale * math.sqrt(k / near.k), near.nuisance)
-        return ascend(self, start, free=False)
+        return _approach(self, start, free=False)
 
     def uniform_limit(self, point: Iterate, floor: float) -> Solution | None:
         if point.k > 0 and floor > -math.inf:  # It costs a long ascent, and seldom comes near.
@@ -250,7 +255,7 @@ def search(likelihood: EllipticalLikelihood, held_k: float | None = None) -> "QP
 
     found: list[Solution] = []
     for start in likelihood.starts(held_k, found):
-        found.append(ascend(likelihood, start, free=held_k is None))
+        found.append(_approach(likelihood, start, free=held_k is None))
     best = shared.best_interior(found)
     flat = next((end for end in found if end.outcome == Outcome.UNIFORM), None)
     near = flat or best
