@@ -162,7 +162,7 @@ class EllipticalFit(Fit):
         """With many rows the other parameters' intervals are Wald's, which need no further fits."""
         if self.one_column or not self.regular:
             return None
-        return None if self.best.likelihood.few_rows and not self.sandwich else [self.q_index]
+        return None if self.best.likelihood.few_rows else [self.q_index]
 
     @cached_property
     def integrated_shares(self) -> FloatArray:

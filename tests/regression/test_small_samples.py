@@ -139,7 +139,7 @@ def test_the_uniform_limit_of_cells_reaches_the_maximum_past_its_kinks(step, see
     x = np.c_[np.ones(80), rng.normal(size=(80, 7))]
     y = x.sum(axis=1) / 4 + rng.uniform(-1, 1, 80)
     y = np.minimum(np.rint(y / step) * step if step else y, 1)
-    model = qfit.QGaussianRegression(y, x)
+    model = QGaussianRegression(y, x)
     result = model.fit(fixed={"q": -np.inf}, resolution=step, censored=(None, 1))
 
     # Over the half-width, each end of a cell is linear, and so a chance is the least of four lines.
@@ -158,3 +158,22 @@ def test_the_uniform_limit_of_cells_reaches_the_maximum_past_its_kinks(step, see
         lambda v: -np.log(v[9:]).sum(), np.full(89, 0.05), bounds=bounds, constraints=limits
     )
     assert result.llf == pytest.approx(-best.fun, abs=0.03)
+
+
+@pytest.mark.parametrize("step", [0.3, 1.2])
+def test_rounded_uniform_errors_are_not_rejected_by_the_adjustment(step):
+    rng, rejected = np.random.default_rng(0), 0
+    for _ in range(10):
+        x = design(200, 6, rng)
+        y = np.rint((x.sum(axis=1) + rng.uniform(-1, 1, 200)) / step) * step
+        rejected += QGaussianRegression(y, x).fit().estimate("q").low > -np.inf
+    assert rejected <= 1
+
+
+def test_a_sandwich_of_few_rows_keeps_what_the_coefficients_take_from_the_scale():
+    rng, held = np.random.default_rng(0), 0
+    for _ in range(30):
+        x = design(40, 12, rng)
+        result = QGaussianRegression(rng.normal(size=40), x).fit(fixed={"q": 1}, cov_type="HC0")
+        held += result.conf_int()[-1, 1] > 1
+    assert held >= 22
