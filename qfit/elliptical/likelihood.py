@@ -136,6 +136,7 @@ class EllipticalLikelihood(ABC):
     collapse_message: str  # for a likelihood that has no maximum
     is_adjusted = is_penalised = False
     is_coarse = False  # whether a row is known only to lie in a cell
+    n_censored = 0  # Such rows do little to resist a fit that draws the others in.
     blur = 0.0  # how far rounding hides an edge, in squared scales
     restricted_rows = 0.0  # rows' worth of the Jacobian left out, as in restricted likelihood
 
@@ -183,7 +184,7 @@ class EllipticalLikelihood(ABC):
     @property
     def df_resid(self) -> float:
         """The rows that are left once the centre is fitted."""
-        return self.count - len(self.regressors)
+        return self.count - self.n_censored - len(self.regressors)
 
     @property
     def few_rows(self) -> bool:
@@ -197,7 +198,7 @@ class EllipticalLikelihood(ABC):
 
     @cached_property
     def overfitting(self) -> Overfitting:
-        return Overfitting(self.n_others, self.count, self.dim, self.blur)
+        return Overfitting(self.n_others, self.count - self.n_censored, self.dim, self.blur)
 
     def k_from_q(self, q: float) -> float:
         """Return (q - 1) / (2 - d (q - 1)): d k is the univariate shape of 1 + d (q - 1)."""

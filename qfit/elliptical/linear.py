@@ -10,6 +10,7 @@ few rows each, and starts again from any that passes close to far more rows than
 """
 
 import math
+import sys
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache, cached_property
 
@@ -92,8 +93,11 @@ class RegressionLikelihood(shared.EllipticalLikelihood):
         if constant is not None:  # An intercept lets shifts be taken out without losing a digit.
             shifts, self._level = shared.rough_median(columns), float(shared.rough_median(y))
             labels[constant], shifts[constant] = None, 0.0
-        units = np.maximum(high - shifts, shifts - low)
+        with np.errstate(over="ignore"):
+            units = np.maximum(high - shifts, shifts - low)
         units[units == 0] = 1.0
+        if units.min() < sys.float_info.min or units.max() == math.inf:
+            raise ValueError("the spread of a regressor is beyond the range of floats: rescale it")
         columns -= shifts[:, None]
         columns *= 1 / units[:, None]
 
@@ -234,6 +238,7 @@ class IntervalRegression(CoarseLikelihood, RegressionLikelihood):
     ) -> None:
         self.offsets, widths = offsets, offsets[:, 1] - offsets[:, 0]
         self._bounded = np.isfinite(widths)
+        self.n_censored = int(np.isinf(widths).sum())
         self._step = float(widths[self._bounded].max(initial=0.0))
         super().__init__(y, x, names)
         self._describe_cells(np.array([self._step]), self.least_squares)

@@ -386,3 +386,10 @@ def test_a_law_that_fits_within_its_cells_still_has_profile_intervals():
     result = QGaussianRegression(y, x).fit(resolution=1)
     low, high = result.conf_int(method="profile")[:2].T
     assert ((low < result.params[:2]) & (result.params[:2] < high)).all()
+
+
+@pytest.mark.parametrize("size", [1e-310, 1.7e308])
+def test_a_regressor_at_the_end_of_the_floats_is_refused(size):
+    y, x = sample(1.2, 50, 2)
+    with np.errstate(all="ignore"), pytest.raises(ValueError, match="rescale it"):
+        QGaussianRegression(y, np.sign(x) * [1, size]).fit()

@@ -177,3 +177,12 @@ def test_a_sandwich_of_few_rows_keeps_what_the_coefficients_take_from_the_scale(
         result = QGaussianRegression(rng.normal(size=40), x).fit(fixed={"q": 1}, cov_type="HC0")
         held += result.conf_int()[-1, 1] > 1
     assert held >= 22
+
+
+def test_censored_rows_do_not_lighten_the_load_of_the_parameters():
+    rng, rejected = np.random.default_rng(0), 0
+    for _ in range(10):
+        x = design(60, 12, rng)
+        y = np.minimum(x.sum(axis=1) + rng.uniform(-1, 1, 60), 2)
+        rejected += QGaussianRegression(y, x).fit(censored=(None, 2)).estimate("q").low > -np.inf
+    assert rejected <= 2
