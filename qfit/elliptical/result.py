@@ -162,7 +162,8 @@ class EllipticalFit(Fit):
         """With many rows the other parameters' intervals are Wald's, which need no further fits."""
         if self.one_column or not self.regular:
             return None
-        return None if self.best.likelihood.few_rows else [self.q_index]
+        few = self.best.is_crowded if self.sandwich else self.best.likelihood.few_rows
+        return None if few else [self.q_index]
 
     @cached_property
     def integrated_shares(self) -> FloatArray:

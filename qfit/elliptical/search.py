@@ -410,14 +410,19 @@ class EllipticalMaximum:
         self.llf = self.chosen.likelihood.plain_llf(self.chosen.best)
         self.q = float(likelihood.q_from_k(self.point.k)) if held_q is None else held_q
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether the parameters are so many for the rows that they bias the plain maximum."""
+        # Next to q = 1, each parameter adds 1/2 to the slope, and var(q) is 8 / (n d (d + 2)).
+        size, count, dim = self.likelihood.n_nuisance, self.likelihood.count, self.likelihood.dim
+        return size * math.sqrt(2 / (count * dim * (dim + 2))) > _NEGLIGIBLE_BIAS
+
     def _choose(self) -> QProfile:
         if self.estimator == "adjusted":
             return self.penalised
         if self.estimator == "ml" or not self.free:
             return self.plain
-        # Next to q = 1, each parameter adds 1/2 to the slope, and var(q) is 8 / (n d (d + 2)).
-        size, count, dim = self.likelihood.n_nuisance, self.likelihood.count, self.likelihood.dim
-        if size * math.sqrt(2 / (count * dim * (dim + 2))) > _NEGLIGIBLE_BIAS:
+        if self.is_crowded:
             return self.penalised
         doubtful = self.plain.best.outcome == Outcome.UNIFORM and self.likelihood.few_rows
         if doubtful and self.adjusted.best.outcome != Outcome.UNIFORM:
