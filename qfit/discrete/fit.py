@@ -33,7 +33,7 @@ from ..engine.newton_kernels import Outcome
 from ..engine.sandwich import CovKeywords, CovName, check_cov_type
 from ..results.report import Record
 from .kernels import LOGPMF, LOGSF, climb, closest_power_law
-from .likelihood import CountLaw, CountTally, DiscreteLikelihood, evaluate, scale_from
+from .likelihood import CountLaw, CountMaximum, CountTally, DiscreteLikelihood, evaluate, scale_from
 from .result import DiscreteFit, DiscreteResult
 
 _FEWEST = 5  # A fit needs so many counts, and to judge it takes so many distinct ones.
@@ -265,7 +265,8 @@ def fit_discrete(
         labels = in_order_of(counts, wanted.groups, "groups")
         clusters = label_codes(labels, values.size, "groups")[0][kept]
     likelihood = DiscreteLikelihood(excesses, law, values[kept] if times is None else None)
-    best = maximise(likelihood, held)
+    found = maximise(likelihood, held)
+    best = CountMaximum(likelihood, found.point, found.free, found.llf, found.outcome, held)
     if best.status == "q_limit" and best.values[0] > 1:
         raise failure(
             Outcome.FLAT,

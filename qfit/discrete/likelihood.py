@@ -27,7 +27,7 @@ from .._runtime import special
 from ..data.chunks import tally
 from ..engine.dependence_kernels import is_dependent
 from ..engine.likelihood import Likelihood, Parameter, Space
-from ..engine.maximum import maximise
+from ..engine.maximum import Maximum, maximise
 from ..results.checks import DISTANCES, LEAST_TAIL
 from ..results.distance_kernels import distance
 from .kernels import ISF, LOGPMF, LOWEST_Q, SF, Tallied, climb, fill, log_likelihood
@@ -292,6 +292,21 @@ class DiscreteLikelihood(Likelihood):
         lower, upper = (np.maximum([1 - sf, sf], LEAST_TAIL) for sf in survival)
         below = np.append(0.0, self.tally.weights.cumsum() / self.tally.total)
         return distance(DISTANCES[statistic], lower, upper, below, self.tally.total)
+
+
+class CountMaximum(Maximum):
+    """A maximum of a `DiscreteLikelihood`, whose covariance ignores the cusps."""
+
+    @cached_property
+    def covariance(self) -> FloatArray:
+        # Below q = 1/2 the likelihood bends without bound wherever the law gains a value. The law
+        # that is truncated at the greatest count gains none.
+        likelihood = self.likelihood
+        assert isinstance(likelihood, DiscreteLikelihood)
+        if self.values[0] < 1 / 2:
+            law = CountLaw(0.0, likelihood.tally.values[-1])
+            likelihood = DiscreteLikelihood(likelihood.tally, law)
+        return Maximum(likelihood, self.point, self.free, self.llf, self.outcome, {}).covariance
 
 
 _PowerLike = Literal["power_law", "cutoff_power_law", "lognormal", "stretched_exponential"]

@@ -104,3 +104,11 @@ def test_too_few_clusters_leave_a_quantile_above_a_minimum_no_bounds():
     groups = {"groups": np.arange(COUNTS.size) % 2}
     level = qfit.fit_discrete(COUNTS, 3, cov_type="cluster", cov_kwds=groups).quantile(0.99)
     assert np.isnan([level.low, level.high]).all()
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+def test_errors_ignore_the_cusps_of_a_low_q(cov_type):
+    law = qfit.discrete_qexponential(0.2, 20)
+    fits = [qfit.fit_discrete(law.rvs(500, rng=seed), cov_type=cov_type) for seed in range(20)]
+    ratios = [fit.bse for fit in fits] / np.std([fit.params for fit in fits], axis=0)
+    assert ratios.min() > 0.5 and ratios.max() < 2.5
