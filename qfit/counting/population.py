@@ -276,6 +276,8 @@ class CountSample:
     def entropy(self, q: float, critical: float) -> Estimate:
         """Return S_q, with limits `critical` standard errors wide."""
         size, counts = self.size, self.counts
+        commonest = float(counts[self.states > 0][-1])
+        spread = math.sqrt(commonest * (1 - commonest / size))  # of that count
         terms = self._terms(counts, q)
         (correction, least, most), shares = self._correction(q, critical)
         value = float(self.states @ terms + correction)
@@ -297,9 +299,21 @@ class CountSample:
             if q >= 2:
                 least_seen = np.array([float(math.ceil(q))])
                 one = least_seen * ceiling / size - self._terms(least_seen, q)
-                low -= critical**2 * float(one[0])
+                # The jackknife is linear, but the commonest state's p^q bends within its error.
+                steps = np.array([-1, 0, 1, critical * spread])
+                before, at, after, far = self._terms(commonest + steps, q)
+                bend = at + steps[-1] * (after - before) / 2 - far
+                low -= max(critical**2 * float(one[0]), bend)
         else:  # Unseen states can only add to the uncorrected sum.
+            # The correction's own error may cancel that of the sum, but only if its law is true.
+            low = min(low, value - critical * plain_error)
             low = max(low, value - max(correction, 0) - critical * plain_error)
+            low = math.floor(low) if q == 0 else low  # A fraction of an unseen state may be none.
+        # Merging all other states lowers S_q. Wilson's limit holds even if none of them was seen.
+        reach = critical * (critical / 2 + math.hypot(spread, critical / 2))
+        share = min((size - commonest + reach) / (size + critical**2), 1 / 2)
+        logs = -np.array([math.log(share), math.log1p(-share)])
+        high = max(high, float(np.exp(-logs) @ (logs * exprel((1 - q) * logs))))
         floor = float(self.states.sum() - 1) if q == 0 else 0.0  # The states that were seen exist.
         value = max(value, floor)
         return Estimate(value, error, min(max(float(low), floor), value), max(high, value))

@@ -89,3 +89,21 @@ def test_containers_shapes_and_plot():
 def test_bad_input_is_named(counts, q, message):
     with pytest.raises(ValueError, match=message):
         qfit.estimate_entropy(counts, q)
+
+
+@pytest.mark.parametrize(
+    ("weights", "size", "q"),
+    [
+        (np.random.default_rng(1).exponential(size=300), 300, 6),
+        (0.5 ** RANKS[:60], 30, 6),
+        (np.array([99.0, 1.0]), 30, 1),
+        (np.array([99.0, 1.0]), 300, 3),
+        (np.array([99.0, 1.0]), 300, 0.25),
+        (np.ones(1000), 10_000, 0),
+    ],
+)
+def test_intervals_cover_where_a_few_counts_decide(weights, size, q):
+    shares = weights / weights.sum()
+    truth, rng = round(qfit.tsallis_entropy(shares, q), 15 if q else 0), np.random.default_rng(0)
+    found = [qfit.estimate_entropy(rng.multinomial(size, shares), q) for _ in range(60)]
+    assert sum(each.low <= truth <= each.high for each in found) >= 51
