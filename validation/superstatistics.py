@@ -64,6 +64,10 @@ def rounded(step: float) -> Trial:
     return Trial(draw, covers("q", GAMMA.q))
 
 
+def with_slow_mean(rng: np.random.Generator) -> np.ndarray:
+    return rng.standard_normal(100_000) + 0.7 * study.steady(100_000, 1000, rng)
+
+
 def with_gaps(rng: np.random.Generator) -> np.ndarray:
     return np.where(rng.random(15_000) < 0.15, np.nan, BECK.draw(rng))
 
@@ -109,7 +113,7 @@ TRIALS: dict[str, tuple[tuple[float, ...], Trial, Trial]] = {
         simulated(60_000, 40, "differentiable", covers("timescale", 40), WAITS),
         simulated(60_000, 40, "differentiable", lambda r: np.ptp(r.conf_int()[1]) < 12, WAITS),
     ),
-    "timescale._SATURATION": ((1, 0.99, 0.95, 0.5), Trial(with_outlier, near(50)), DRIFT),
+    "timescale._SATURATION": ((1e9, 16, 8.4, 4), Trial(with_outlier, near(50)), DRIFT),
     "timescale._HOLDS_A_COSINE": (
         (0.01, 3, 6, 12),
         FEW_HOLDS,
@@ -124,7 +128,7 @@ TRIALS: dict[str, tuple[tuple[float, ...], Trial, Trial]] = {
     "series._MOST_SPACING": ((math.inf, 8, 4, 1), CYCLE, WAITING),
     "series._SPACING_MARGIN": ((1, 1.25, 1.5, 2), WAITING, CYCLE),
     "series._SEPARATION": ((0, 1.5, 3, 6), SINH, BECK),
-    "series._PERSISTENT_RANGE": ((1, 4, 8, 16), Trial(study.drifting_mean, none_found), CYCLE),
+    "series._PERSISTENT_RANGE": ((1, 4, 8, 16), Trial(with_slow_mean, none_found), CYCLE),
     "findings._STRADDLING_MISFIT": ((0, 0.0075, 0.015, 0.03), TRUE_LAW, SEASON),
     "findings._COARSE_STEP": ((math.inf, 1, 0.5, 0.25), rounded(1.0), rounded(0.4)),
     "series._autoregression: .max(axis=0) / {4}": (

@@ -421,7 +421,7 @@ def analyse(
     as when it is the friction that fluctuates, the values are judged in interleaved strands.
     """
     strands = series._replace(spacing=memory.spacing)
-    if not (whitened := whiten(series, memory.spacing)):
+    if not (whitened := whiten(series, max(memory.spacing, memory.reach))):
         return _examine(strands, marginal, memory, timescale), list(memory.notes())
     errors, order = whitened
     left = memory._replace(time=max(memory.time, order), spacing=1, persistence=0.0)

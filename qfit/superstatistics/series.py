@@ -6,7 +6,8 @@ Rounded zeros get their cell's mean energy, and values at a cap get the mean ene
 
 Values that are correlated given beta would pass for a slow beta. That correlation is measured from
 ratios of values, which a shared beta leaves alone. It is removed by a linear prediction, or else
-avoided by dealing the values into interleaved strands.
+avoided by dealing the values into interleaved strands. For Gaussian values it may lie at a distant
+lag alone, as a season's or an echo's does.
 """
 
 from __future__ import annotations
@@ -326,6 +327,7 @@ class Memory(NamedTuple):
     spacing: int  # of the values of a strand
     persistence: float  # the length of a correlation that outlasts that spacing, or 0
     wanders: bool  # over much of the series
+    reach: int = 0  # the last lag at which Gaussian values are seen to be correlated
 
     def can_mimic(self, timescale: float) -> bool:
         """Say whether this correlation alone could give such a time scale."""
@@ -360,7 +362,11 @@ def own_memory(series: PreparedSeries, step: float) -> Memory:
     # At twice that spacing an exponential decay has left e^-8, which no pairs can measure.
     persistence = needed if needed > 2 * spacing else 0.0
     spacing = min(int(_SPACING_MARGIN * spacing), nobs // _FEWEST_VALUES)
-    return Memory(time, spacing, persistence, wanders=False)
+    lags = _correlated_lags(z, math.sqrt(tolerance)) if law.p == 2 else []
+    # No strand may hold both a value and its echo, which comes after a lull.
+    while any(lag > needed and lag % spacing == 0 for lag in lags):
+        spacing += 1
+    return Memory(time, spacing, persistence, wanders=False, reach=max(lags, default=0))
 
 
 def _decay(
@@ -381,6 +387,26 @@ def _decay(
         spacing = min(spacing, lag) if quiet else math.inf
         lag, last_lag, last = max(lag + 1, round(_LAG_GROWTH * lag)), lag, value
     return max(time, 1.0), spacing
+
+
+def _sign_correlations(values: FloatArray, lags: int) -> FloatArray:
+    """Return the autocorrelations of the signs, which beta does not affect, from lag 1 on."""
+    signs = np.sign(values)
+    signs = np.nan_to_num(signs - np.nanmean(signs))
+    length = next_fast_len(signs.size + lags, real=True)
+    products = irfft(np.abs(rfft(signs, length)) ** 2, length)[: lags + 1]
+    return products[1:] / products[0] if products[0] > 0 else np.zeros(lags)
+
+
+def _correlated_lags(z: FloatArray, negligible: float) -> list[int]:
+    """Return every lag at which Gaussian values are correlated; none if that never dies out."""
+    cases = np.flatnonzero(~np.isnan(z))[:_MOST_CASES]
+    found = _sign_correlations(z[cases[0] : cases[-1] + 1], cases.size // _FEWEST_VALUES)
+    # Bartlett's error at each lag allows for the correlations at the lower ones.
+    errors = np.sqrt((1 + 2 * (np.cumsum(found**2) - found**2)) / cases.size)
+    least = np.maximum(2 / math.pi * negligible, -ndtri(FALSE_ALARM / 2 / found.size) * errors)
+    lags = np.flatnonzero(np.abs(found) > least) + 1
+    return lags.tolist() if (lags <= found.size / 2).all() else []
 
 
 def prediction_errors(series: PreparedSeries, spacing: int) -> tuple[FloatArray, int] | None:
@@ -407,15 +433,10 @@ def prediction_errors(series: PreparedSeries, spacing: int) -> tuple[FloatArray,
 
 
 def _uncorrelated(values: FloatArray, lags: int) -> bool:
-    """Apply Box and Pierce's test to the signs, which beta does not affect."""
-    signs = np.sign(values[:_MOST_CASES])
-    signs -= signs.mean()
-    lags = min(lags, signs.size // 2)
-    length = next_fast_len(signs.size + lags, real=True)
-    products = irfft(np.abs(rfft(signs, length)) ** 2, length)[: lags + 1]
-    if not products[0] > 0:
-        return False
-    return bool(chdtrc(lags, signs.size * np.sum((products[1:] / products[0]) ** 2)) > FALSE_ALARM)
+    """Apply Box and Pierce's test to the signs."""
+    values = values[:_MOST_CASES]
+    found = _sign_correlations(values, min(lags, values.size // 2))
+    return bool(found.any() and chdtrc(found.size, values.size * (found @ found)) > FALSE_ALARM)
 
 
 def _autoregression(target: FloatArray, z: FloatArray) -> FloatArray | None:

@@ -51,7 +51,9 @@ _POWERS = np.linspace(1, 2, 9)
 _JUMPS = slice(0, _BENDS.size)
 _DRIFT = slice(np.count_nonzero(_BENDS < 0), None)
 
-_SATURATION = 0.95  # The bounded function reaches a half at this quantile of the energy.
+# The bounded function reaches a half at so many times the median energy, which one normal value in
+# 20 exceeds. A high quantile would follow a wide beta's hottest spells, which end too soon.
+_SATURATION = 8.4
 _FEWEST_WITHIN_DF = 8  # With fewer, the beta law no longer describes the shuffles.
 
 _BAND = (0.6, 1.5)  # These frequencies, in units of 1 / time, leave out the second harmonic.
@@ -132,7 +134,7 @@ class Fluctuation:
 
     def __init__(self, energy: FloatArray) -> None:
         seen = ~np.isnan(energy)
-        typical = np.quantile(subsample(energy[seen]), _SATURATION)
+        typical = _SATURATION * np.median(subsample(energy[seen]))
         signal = energy / (energy + typical)
         signal[~seen] = 0.0
         signal -= signal.sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True).clip(1)

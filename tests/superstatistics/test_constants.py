@@ -15,6 +15,7 @@ RUNS = {
     "timescale._HOLDS_A_COSINE": 20,
     "timescale.FEWEST_HOLDS": 10,
     "series._SPACING_MARGIN": 6,
+    "series._PERSISTENT_RANGE": 6,
     "series.own_memory: tolerance = {2}": 12,
     "findings._fit_mixing: time / {4}": 6,
     "findings._fit_mixing: {2} * math.sqrt(time)": 10,

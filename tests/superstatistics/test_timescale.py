@@ -130,3 +130,20 @@ def test_plots_hold_their_curves_in_any_unit(unit):
     bottom, top = mixing.get_ylim()
     assert all(10 * bottom < line.get_ydata().max() < top for line in mixing.lines)
     plt.close("all")
+
+
+@pytest.mark.parametrize("lag", [4, 7, 12])
+@pytest.mark.parametrize("seasonal", [True, False])
+def test_a_season_or_an_echo_is_not_taken_for_beta(lag, seasonal):
+    taps = np.r_[1, np.zeros(lag - 1), -0.7]
+    sides = ([1], taps) if seasonal else (taps, [1])
+    noise = np.random.default_rng(0).normal(size=20_000)
+    assert fit_superstatistics(signal.lfilter(*sides, noise)).timescale is None
+    x = qfit.GammaSuperstatistics(3).simulate(20_000, 100, rng=0)
+    assert fit_superstatistics(signal.lfilter(*sides, x)).timescale == pytest.approx(100, rel=0.2)
+
+
+def test_the_drift_of_a_wide_beta_is_not_shortened():
+    model = qfit.LognormalSuperstatistics(2)
+    series = (model.simulate(50_000, 100, holding="smooth", rng=seed) for seed in range(5))
+    assert 85 < np.mean([fit_superstatistics(x).timescale for x in series]) < 110
