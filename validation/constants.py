@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import fft, stats
 
 import qfit
-from validation.studies import Quality, markdown, processes
+from validation.studies import Quality, changed, markdown, percent, processes
 from validation.studies.sharpness import PROCESSES
 
 Generator = np.random.Generator
@@ -163,6 +163,34 @@ def cluster_row(runs: int) -> list[str]:
     return ["the number of clusters", *(f"{count}: {each}" for count, each in found.items())]
 
 
+def rounded_regression(q: float, step: float, runs: int) -> float:
+    """Return how often q's interval covers, for 200 rounded responses and 6 coefficients."""
+    rng, covered = np.random.default_rng(SEED), 0
+    for _ in range(runs):
+        x = np.c_[np.ones(200), rng.normal(size=(200, 5))]
+        y = np.rint((x.sum(axis=1) + qfit.qgaussian.rvs(q, size=200, rng=rng)) / step) * step
+        _, _, low, high = qfit.QGaussianRegression(y, x).fit(resolution=step).estimate("q")
+        covered += low <= q <= high
+    return covered / runs
+
+
+_BLURRED_SLOPE = {
+    "1 + {3} * np.power": (0, 1.5, 3, 6),
+    "_FLATNESS, {1.5})": (0.5, 3),
+    "1) ** {0.33}": (0.1, 1),
+}
+_BLURRED_CASES = [(q, step) for q in (-np.inf, -3, -1, 0) for step in (0.1, 0.3, 1.2)]
+
+
+def blurred_slope_rows(runs: int) -> Iterator[list[str]]:
+    """Vary the factor by which rounding lowers the slope of a regression's adjustment."""
+    for code, values in _BLURRED_SLOPE.items():
+        for value in values:
+            with changed(f"elliptical.overfitting.Overfitting.__init__: {code}", value):
+                cells = [percent(rounded_regression(*case, runs)) for case in _BLURRED_CASES]
+            yield [f"{code}: {value}", *cells]
+
+
 _LOG_SHAPES = np.linspace(-3.0, 2.0, 51)  # These are values of v = log(1 + k).
 PRIORS = [
     (0.45, 0.45, 0.6, 1.45),
@@ -225,6 +253,8 @@ def main(argv: list[str] | None = None) -> None:
     cases = [f"{dist}, q = {q}" for dist, q in _PRIOR_CASES]
     print("", markdown(["slope; hump at, width, power", *cases], [*prior_rows(runs)]), "", sep="\n")
     print(markdown(["cosines, margin, its cap", *PROCESSES], list(cosine_rows(runs))))
+    cases = [f"q = {q}, step {step}" for q, step in _BLURRED_CASES]
+    print("", markdown(["number", *cases], list(blurred_slope_rows(runs // 6 + 1))), sep="\n")
 
 
 if __name__ == "__main__":

@@ -75,6 +75,7 @@ class Overfitting:
     Rounding errors whose variance is `blur` hide an edge as a fit with that load does. They also
     leave the rows less to say about a flat law, so its slope is less. That factor is fitted to the
     mean slopes of simulated regressions, which it follows to about a fifth.
+    `python -m validation.constants` shows what its three numbers do to the coverage.
     """
 
     def __init__(self, size: int, count: int, dim: int, blur: float = 0.0) -> None:
@@ -82,7 +83,7 @@ class Overfitting:
         slopes, self._variances, self._shrinkages = _effects(self._load, dim)
         if blur > self._load:
             slopes, _, self._shrinkages = _effects(blur, dim)
-        slopes /= 1 + 3 * np.power(_FLATNESS, 3 / 2) * min(blur / self._load, 1) ** (1 / 3)
+        slopes /= 1 + 3 * np.power(_FLATNESS, 1.5) * min(blur / self._load, 1) ** 0.33
         self._slopes: list[float] = slopes.tolist()
         self._totals: list[float] = [0, *np.cumsum(_WIDTHS * (slopes[1:] + slopes[:-1]) / 2)]
 
