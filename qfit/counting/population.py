@@ -303,7 +303,9 @@ class CountSample:
                 steps = np.array([-1, 0, 1, critical * spread])
                 before, at, after, far = self._terms(commonest + steps, q)
                 bend = at + steps[-1] * (after - before) / 2 - far
-                low -= max(critical**2 * float(one[0]), bend)
+                # That counts as far as the sum rests on it: among equals, it is a lucky one.
+                own, total = commonest * ceiling / size - at, ceiling - value
+                low -= max(critical**2 * float(one[0]), bend * (own / total if own < total else 1))
         else:  # Unseen states can only add to the uncorrected sum.
             # The correction's own error may cancel that of the sum, but only if its law is true.
             low = min(low, value - critical * plain_error)
