@@ -112,6 +112,7 @@ def _samples() -> None:
             result.summary(), result.quantile(0.3), result.estimate("beta")
         qfit.fit(x).goodness_of_fit(n_mc_samples=9, rng=0), qfit.fit(x).bootstrap(9, rng=0)
         qfit.fit(np.column_stack([x, x])).to_frame()
+    qfit.fit(_X[_X < 2], truncation=(None, 2)).summary()
     large = np.resize(_X, _LARGE) + 1e-9 * np.arange(_LARGE)
     qfit.fit(large).summary(), qfit.fit(large.round(4), weights=np.full(_LARGE, 2)).summary()
     qfit.fit(_X).compare(), qfit.fit(_X, cov_type="HC0").bse, qfit.fit(_TABLE).quantile(0.01)

@@ -154,21 +154,26 @@ class Misfit(_Measures):
             warnings.warn(f"the fit's far quantiles are wrong: {cause}. {FIT_TAIL}", stacklevel=3)
 
 
-def tail_shape(distances: FloatArray, counts: FloatArray | None = None) -> float:
-    """Return the shape xi of the largest sqrt(n) of some distances from the law's centre or start.
+def tail_shape(values: FloatArray, origin: float, counts: FloatArray | None = None) -> float:
+    """Return the shape xi of the largest sqrt(n) distances from the law's centre or start.
 
     This is the moment estimator of Dekkers, Einmahl and de Haan (1989), Annals of Statistics 17,
     1833, as the manual of R's heavytails package gives it. With M_j the mean j-th power of their
     logs above the next one, it is M_1 + 1 - 1 / (2 (1 - M_1^2 / M_2)).
     """
-    wanted = math.sqrt(distances.size if counts is None else counts.sum())
-    rows = min(int(wanted) + 1, distances.size - 1)
-    top = np.argpartition(distances, -1 - rows)[-1 - rows :]
-    top = top[np.argsort(-distances[top])]
+    wanted = math.sqrt(values.size if counts is None else counts.sum())
+    rows = min(int(wanted) + 1, values.size - 1)
+    # Each column of this table has a value at least `reach` away, so few need to be sorted.
+    table = values[: values.size // (rows + 1) * (rows + 1)].reshape(-1, rows + 1)
+    reach = np.maximum(table.max(axis=0) - origin, origin - table.min(axis=0)).min()
+    reach -= 2 * np.spacing(reach + abs(origin))
+    top = np.flatnonzero((values >= origin + reach) | (values <= origin - reach))
+    top = top[np.argsort(-np.abs(values[top] - origin))[: rows + 1]]
+    distances = np.abs(values[top] - origin)
     weights = np.ones(top.size) if counts is None else counts[top]
     rows = min(int(weights.cumsum().searchsorted(wanted)) + 1, rows)
     with np.errstate(all="ignore"):
-        logs = np.log(distances[top[:rows]] / distances[top[rows]])
+        logs = np.log(distances[:rows] / distances[rows])
         first, second = np.array([logs, logs**2]) @ weights[:rows] / weights[:rows].sum()
         return float(first + 1 - 0.5 / np.maximum(1 - first**2 / second, 0.0))
 

@@ -139,8 +139,7 @@ def _tail_shape(maxima: Maxima) -> float:
     if data.counts.size:
         values = np.r_[data.cells[0], data.ends.mean(axis=1)]
         weights = np.r_[data.cells[1], data.counts]
-    distances = values - centres[0]
-    return tail_shape(np.abs(distances, out=distances), weights)
+    return tail_shape(values, centres[0], weights)
 
 
 class SampleResult(LikelihoodResult[Number]):

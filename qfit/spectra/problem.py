@@ -204,6 +204,9 @@ class SpectrumProblem:
     def _find_superfluous(self, found: Jobs, rows: IntArray) -> None:
         """Refit without each part, but one that cannot vanish or that has a known shape."""
         members, heights = self.layout.members, self.layout.indices[:, AMPLITUDE]
+        # An amplitude that is ten errors from 0 is needed, and that spares the refits.
+        clear = 10 * found.states[rows, ERRORS] < found.values[rows]
+        rows = rows[~clear[:, heights[heights >= 0]].all(axis=1)]
         for member, amplitude in zip(members, heights, strict=True):
             others = {j for each in members if each is not member for j in each.columns}
             own = [j for j in member.columns if self.free[j] and j not in others]
