@@ -154,7 +154,7 @@ class Misfit(_Measures):
             warnings.warn(f"the fit's far quantiles are wrong: {cause}. {FIT_TAIL}", stacklevel=3)
 
 
-def tail_shape(values: FloatArray, origin: float, counts: FloatArray | None = None) -> float:
+def tail_shape(values: FloatArray, counts: FloatArray | None = None, origin: float = 0.0) -> float:
     """Return the shape xi of the largest sqrt(n) distances from the law's centre or start.
 
     This is the moment estimator of Dekkers, Einmahl and de Haan (1989), Annals of Statistics 17,

@@ -139,7 +139,7 @@ def _tail_shape(maxima: Maxima) -> float:
     if data.counts.size:
         values = np.r_[data.cells[0], data.ends.mean(axis=1)]
         weights = np.r_[data.cells[1], data.counts]
-    return tail_shape(values, centres[0], weights)
+    return tail_shape(values, weights, centres[0])
 
 
 class SampleResult(LikelihoodResult[Number]):

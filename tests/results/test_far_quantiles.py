@@ -90,9 +90,9 @@ def test_a_hidden_heavy_tail_withholds_the_claim_of_a_variance():
 @pytest.mark.parametrize("shape", [-0.5, 0, 0.3, 1.2])
 def test_the_shape_of_the_largest_values(shape):
     x = stats.genpareto(shape).rvs(400_000, random_state=R(65))
-    assert tail_shape(x, 0) == pytest.approx(shape, abs=0.15)
+    assert tail_shape(x) == pytest.approx(shape, abs=0.15)
     values, counts = np.unique(x.round(4), return_counts=True)
-    assert tail_shape(values, 0, counts.astype(float)) == pytest.approx(tail_shape(x, 0), abs=0.02)
+    assert tail_shape(values, counts.astype(float)) == pytest.approx(tail_shape(x), abs=0.02)
 
 
 @pytest.mark.parametrize("decimals", [0, 1])
@@ -105,4 +105,4 @@ def test_values_sorted_by_a_rounded_copy_look_sorted(decimals):
 
 
 def test_largest_values_that_are_all_equal_have_a_bounded_shape():
-    assert tail_shape(np.r_[np.ones(56), np.full(8, 2.0)], 0) == -np.inf
+    assert tail_shape(np.r_[np.ones(56), np.full(8, 2.0)]) == -np.inf
