@@ -157,13 +157,14 @@ def test_the_uniform_limit_of_cells_reaches_the_maximum_past_its_kinks(step, see
     corners = np.geomspace(1e-3, 20, 300)
     slopes, spare = np.diff(np.log(corners)) / np.diff(corners), room(np.zeros(89))
     rows = sparse.csr_array(np.column_stack([spare - room(unit) for unit in np.eye(89)]))
-    pieces = sparse.block_diag([np.eye(9), sparse.kron(np.eye(80), np.ones((1, 299)))])
-    bounds = [(None, None)] * 9 + [(0, width) for width in np.diff(corners)] * 80
-    spare = room(np.r_[np.zeros(9), np.full(80, corners[0])])
-    best = optimize.linprog(
-        -np.r_[np.zeros(9), np.tile(slopes, 80)], rows @ pieces, spare, bounds=bounds
-    )
-    assert result.llf == pytest.approx(80 * np.log(corners[0]) - best.fun, abs=0.03)
+    # Each side is a constraint, since SciPy 1.15 takes minutes over so many variables.
+    chances = sparse.kron(sparse.eye_array(80, 89, k=9), -slopes[:, None])
+    logs = sparse.kron(sparse.eye_array(80), np.ones((299, 1)))
+    matrix = sparse.block_array([[rows, None], [chances, logs]])
+    limits = np.r_[spare, np.tile(np.log(corners[:-1]) - slopes * corners[:-1], 80)]
+    bounds = [(None, None)] * 9 + [(corners[0], corners[-1])] * 80 + [(None, None)] * 80
+    best = optimize.linprog(-np.r_[np.zeros(89), np.ones(80)], matrix, limits, bounds=bounds)
+    assert result.llf == pytest.approx(-best.fun, abs=0.03)
 
 
 @pytest.mark.parametrize("step", [0.3, 1.2])
