@@ -6,17 +6,15 @@ use is marked with a star. Compiled constants cannot be set from outside, so `co
 """
 
 import argparse
-import importlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from unittest import mock
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft, stats
 
 import qfit
-from validation.studies import Quality, changed, markdown, percent, processes
+from validation.studies import Quality, changed, in_use, markdown, percent, processes
 from validation.studies.sharpness import PROCESSES
 
 Generator = np.random.Generator
@@ -123,7 +121,7 @@ TRIALS: dict[str, tuple[Trial, tuple[float, ...]]] = {
 
 def judge(constant: str, value: float, runs: int) -> Quality:
     """Return the quality of a constant's trial when it has this value, always on the same data."""
-    with mock.patch(f"qfit.{constant}", value):
+    with changed(constant, value):
         return TRIALS[constant][0](np.random.default_rng(SEED), runs)
 
 
@@ -156,7 +154,7 @@ def cosine_rows(runs: int) -> Iterator[list[str]]:
 
 def cluster_row(runs: int) -> list[str]:
     """Show how wide q's interval would be from very few clusters."""
-    with mock.patch("qfit.engine.sandwich.LEAST_CLUSTERS", 2):
+    with changed("engine.sandwich.LEAST_CLUSTERS", 2):
         found = {
             count: clusters(np.random.default_rng(SEED), runs, count) for count in (2, 3, 5, 8)
         }
@@ -245,8 +243,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--quick", action="store_true", help="show only that it runs")
     runs, rows = 4 if parser.parse_args(argv).quick else 600, []
     for constant, (_, values) in TRIALS.items():
-        module, name = constant.rsplit(".", 1)
-        used = getattr(importlib.import_module(f"qfit.{module}"), name)
+        used = in_use(constant)
         cells = (f"{v:g}{'*' * (v == used)}: {judge(constant, v, runs)}" for v in values)
         rows.append([constant, *cells])
     print(markdown(["constant", *["value: coverage / width"] * 4], [*rows, cluster_row(runs)]))

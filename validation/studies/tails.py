@@ -5,13 +5,12 @@ As a program, it scores the threshold under other values of its price.
 
 import itertools
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from scipy import stats
 
 import qfit
-from qfit.tail import series
+from validation.studies import changed
 
 P = 0.999
 RUNS = {1000: 300, 10_000: 150}
@@ -155,7 +154,7 @@ def scan_prices() -> None:
     """Print the geometric mean of the quantile's score under each price of a rung."""
     for price in 1, 2, 4, 8, 32:
         rng, scores = np.random.default_rng(0), []
-        with mock.patch.object(series, "_PRICE", price):
+        with changed("tail.series._PRICE", price):
             for (law, _), (size, runs) in itertools.product(LAWS.values(), RUNS.items()):
                 samples = (law.rvs(size=size, random_state=rng) for _ in range(runs))
                 scores.append(score([qfit.fit_tail(x).quantile(P) for x in samples], law.ppf(P)))
